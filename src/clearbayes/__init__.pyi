@@ -1,0 +1,10 @@
+from . import estimators as estimators
+from . import noise as noise
+from .core.errors import InputError as InputError
+from .core.image import Image as Image
+from .core.progress import on_progress as on_progress
+from .files import read as read
+from .files import write as write
+from .tasks.denoise import denoise as denoise
+from .tasks.estimate import Estimate as Estimate
+from .tasks.estimate_noise import estimate_noise as estimate_noise
