@@ -1,0 +1,85 @@
+"""One pool of threads per call, shared by every level of the work."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
+from numbers import Integral
+from typing import Any, TypeVar
+
+from clearbayes.core.errors import InputError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_pool: ContextVar[tuple[ThreadPoolExecutor, int] | None] = ContextVar("pool", default=None)
+_on_pool = ContextVar("on_pool", default=False)
+
+
+def usable_cores() -> int:
+    """The number of cores that this process may run on."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def using_workers(workers: int | None) -> Iterator[None]:
+    """Let `thread_map` use this many threads. None keeps an outer choice, or else takes every core."""
+    if workers is not None and (not isinstance(workers, Integral) or workers < 1):
+        raise InputError(f"workers is {workers!r}; pass a whole number of 1 or more, or None for every core.")
+    if workers is None and _pool.get():
+        yield
+        return
+    count = workers or usable_cores()
+    with ThreadPoolExecutor(count) as pool:
+        token = _pool.set((pool, count))
+        try:
+            yield
+        finally:
+            _pool.reset(token)
+
+
+def thread_map(
+    function: Callable[[Item], Result], items: Iterable[Item], *, at_once: int | None = None
+) -> list[Result]:
+    """``[function(item) for item in items]`` on the pool, with at most `at_once` in progress.
+
+    Calls may nest: a thread that runs out of outer items helps with the inner ones of others.
+    """
+    waiting = list(enumerate(items))[::-1]
+    pool, workers = _pool.get() or (None, 1)
+    threads = min(workers, len(waiting), at_once or workers)
+    results: list[Any] = [None] * len(waiting)
+
+    def drain() -> None:
+        try:
+            while True:
+                try:
+                    index, item = waiting.pop()
+                except IndexError:
+                    return
+                results[index] = function(item)
+        finally:
+            waiting.clear()  # after a failure, the others stop too
+
+    def assist() -> None:
+        _on_pool.set(True)
+        drain()
+
+    if pool is None or threads <= 1:
+        drain()
+        return results
+    nested = _on_pool.get()
+    helpers = [pool.submit(copy_context().run, assist) for _ in range(threads - nested)]
+    try:
+        if nested:
+            drain()
+        else:
+            wait(helpers)
+    finally:
+        waiting.clear()
+        started = [helper for helper in helpers if not helper.cancel()]
+        wait(started)
+    for helper in started:
+        helper.result()
+    return results

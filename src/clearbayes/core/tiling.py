@@ -1,0 +1,115 @@
+"""Cutting an array into overlapping tiles, and results that are computed tile by tile."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise, product
+from typing import Any
+from uuid import uuid4
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clearbayes.core import progress
+from clearbayes.core.layout import Index, Layout
+from clearbayes.core.threads import thread_map, usable_cores, using_workers
+
+TILE_SAMPLES = 1_500_000
+"""About this many values make a tile. The grid never depends on the number of workers."""
+_TILE_PLANES = 20
+_THREADS_PER_TILE = 4  # the work inside a tile is threaded too, so memory need not grow with every core
+
+
+@dataclass(frozen=True)
+class Tile:
+    """The part that is kept (`core`) and the larger part that is read (`outer`)."""
+
+    core: Index
+    outer: Index
+
+    @property
+    def inner(self) -> Index:
+        """The core's place in the outer part."""
+        pairs = zip(self.core, self.outer, strict=True)
+        return tuple(slice(core.start - outer.start, core.stop - outer.start) for core, outer in pairs)
+
+
+def _cut(length: int, most: int, halo: int, alignment: int) -> list[tuple[slice, slice]]:
+    """Like cores and their outer parts, which start on multiples of `alignment`."""
+    count = math.ceil((length - 2 * halo) / max(most, alignment, 2 * halo))
+    starts = (round((length - 2 * halo) * i / count / alignment) * alignment for i in range(1, count))
+    edges = sorted({0, length, *(start + halo for start in starts if 0 < start < length - halo)})
+    return [(slice(a, b), slice(max(a - halo, 0), min(b + halo, length))) for a, b in pairwise(edges)]
+
+
+def plan_tiles(layout: Layout, halo: tuple[int, int], alignment: tuple[int, int]) -> list[Tile]:
+    """Cover an array with tiles. `halo` and `alignment` are (across planes, within a plane)."""
+    planes, rows, columns = layout.extent
+    # Colours share their groups and take turns with the working memory.
+    area = TILE_SAMPLES * 3 // (2 + layout.colours) * math.prod(layout.mosaic)
+    depth = min(planes, max(_TILE_PLANES, area // (rows * columns)))
+    area = area * min(depth, 2) // depth  # a volume's tiles are larger, as they have more halo
+    height = min(rows, max(math.isqrt(area), area // columns))
+    cuts = [_cut(planes, depth, halo[0], alignment[0])]
+    for length, most, period in zip((rows, columns), (height, area // height), layout.mosaic, strict=True):
+        cuts.append(_cut(length, most, halo[1] * period, alignment[1] * period))
+    return [
+        Tile(*(layout.within(unit, region) for region in zip(*parts, strict=True)))
+        for unit in layout.units()
+        for parts in product(*cuts)
+    ]
+
+
+@dataclass(frozen=True, eq=False)
+class TiledArray:
+    """An array that is computed when it is stored or converted, in bounded memory.
+
+    A tile's value is ``process(tile, *blocks)``, given the outer part of each of `inputs`.
+    """
+
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    tiles: Sequence[Tile]
+    process: Callable[..., NDArray[Any]]
+    inputs: tuple[Any, ...]
+    workers: int | None = None
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self.shape)
+
+    def _blocks(self, tile: Tile) -> Iterator[Any]:
+        return (None if array is None else array[tile.outer] for array in self.inputs)
+
+    def store(self, target: Any) -> None:
+        """Assign every tile to ``target[index]``, from a pool of threads."""
+        advance = progress.counter(len(self.tiles))
+
+        def run(tile: Tile) -> None:
+            target[tile.core] = self.process(tile, *self._blocks(tile))
+            advance()
+
+        with using_workers(self.workers):
+            thread_map(run, self.tiles, at_once=max(2, (self.workers or usable_cores()) // _THREADS_PER_TILE))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        result = np.empty(self.shape, dtype or self.dtype)
+        self.store(result)
+        return result
+
+    def to_dask(self) -> Any:
+        """The same array in Dask, one task per tile."""
+        import dask
+        import dask.array
+
+        edges = [sorted({tile.core[axis].start for tile in self.tiles}) for axis in range(self.ndim)]
+        grid, process = (
+            np.empty([len(starts) for starts in edges], object),
+            dask.delayed(self.process, name=f"tile-{uuid4().hex}"),
+        )
+        for tile in self.tiles:
+            place = tuple(starts.index(part.start) for starts, part in zip(edges, tile.core, strict=True))
+            shape = tuple(part.stop - part.start for part in tile.core)
+            grid[place] = dask.array.from_delayed(process(tile, *self._blocks(tile)), shape, self.dtype)
+        return dask.array.block(grid.tolist())
