@@ -1,0 +1,212 @@
+"""Filter groups of patches by their own statistics, and add up what is removed.
+
+With Y the group's centred noisy patches (one per row) and X those of the pilot, the noise
+estimate is ``Y @ inverse(X.T @ X + ridge * N) @ N * strength`` across pixels (non-local Bayes), or
+``inverse(X @ X.T + ridge * I) @ Y * strength`` across patches, which suits small groups.
+Summing the noise, not the signal, keeps bright pixels exact in float32.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clearbayes.kernels.compiling import kernel, routine
+from clearbayes.kernels.lanes import Pointer, address, fill16, load8, load16, store, total
+from clearbayes.kernels.matrices import PITCH, multiply, negate_inverse, scatter_matrix, transpose_into
+
+ACROSS_PIXELS, ACROSS_PATCHES, MEAN_ONLY = range(3)
+MAX_GROUP = 128
+_BUFFER = (MAX_GROUP + 1) * PITCH
+SCRATCH_SIZE = 6 * _BUFFER
+# A ridge this far below the trace would drown in float32 rounding.
+_LEAST_RIDGE = np.float32(2e-6)
+_ZERO, _ONE = np.float32(0), np.float32(1)
+
+
+class Recipe(NamedTuple):
+    """One pass's constants, in the kernel's terms."""
+
+    form: int
+    size: int  # patches in a group
+    pixels: int  # in a patch: a multiple of 16
+    offsets: NDArray[np.int32]  # of each patch row, from the corner in the image
+    starts: NDArray[np.int32]  # of each patch row, in the packed patch
+    window: NDArray[np.float32]  # eight weights for each patch row, zero past its end
+    covariance: NDArray[np.float32]  # N, with rows `PITCH` apart; empty for white noise
+    ridge: np.float32
+    strength: np.float32
+    flat: np.float32  # a group whose variance is under this share of the noise's is flat
+    trust: np.float32  # share of the pilot's mean in the prior mean
+
+
+@routine
+def _gather(
+    image: Pointer, corners: Pointer, size: int, offsets: Pointer, starts: Pointer, rows: int, out: Pointer
+) -> None:
+    """Pack patches, less one common value so that sums stay small on a bright background."""
+    base = image[corners[0] + offsets[0]]
+    for row in range(rows):
+        source, target = image + offsets[row], out + starts[row]
+        for i in range(0, size, 2):
+            store(target + i * PITCH, 0, load8(source + corners[i], 0) - base)
+            store(target + (i + 1) * PITCH, 0, load8(source + corners[i + 1], 0) - base)
+
+
+@routine
+def _moments(patches: Pointer, size: int, pixels: int) -> tuple[np.float32, np.float32]:
+    """Put the mean patch after the last one; return the mean and variance of all values."""
+    sums = squares = fill16(0)
+    for j in range(0, pixels, 16):
+        column = even = odd = fill16(0)
+        for i in range(0, size, 2):
+            a, b = load16(patches + (i * PITCH + j), 0), load16(patches + ((i + 1) * PITCH + j), 0)
+            column, even, odd = column + (a + b), even + a * a, odd + b * b
+        store(patches + (size * PITCH + j), 0, column * (_ONE / np.float32(size)))
+        sums, squares = sums + column, squares + even + odd
+    share = _ONE / np.float32(size * pixels)
+    mean = total(sums) * share
+    return mean, total(squares) * share - mean * mean
+
+
+@routine
+def _subtract_row(patches: Pointer, size: int, pixels: int, row: Pointer) -> None:
+    for j in range(0, pixels, 16):
+        values = load16(row + j, 0)
+        for i in range(size):
+            store(patches + (i * PITCH + j), 0, load16(patches + (i * PITCH + j), 0) - values)
+
+
+@routine
+def _add_ridge(matrix: Pointer, order: int, ridge: np.float32, covariance: Pointer, white: bool) -> None:
+    trace = _ZERO
+    for i in range(order):
+        trace += matrix[i * PITCH + i]
+    diagonal = trace * _LEAST_RIDGE + (ridge if white else _ZERO)
+    for i in range(order):
+        matrix[i * PITCH + i] += diagonal
+    if not white:
+        for j in range(0, order, 16):
+            for i in range(j + 16):
+                at = i * PITCH + j
+                store(matrix + at, 0, load16(matrix + at, 0) + load16(covariance + at, 0) * ridge)
+
+
+@routine
+def _noise_passed(matrix: Pointer, order: int, strength: np.float32, out: Pointer) -> np.float32:
+    """Write the squared norm of each column of ``I + strength * matrix``; return their mean."""
+    for j in range(0, order, 16):
+        even = odd = fill16(0)
+        for i in range(0, order, 2):
+            a, b = load16(matrix + (i * PITCH + j), 0), load16(matrix + ((i + 1) * PITCH + j), 0)
+            even, odd = even + a * a, odd + b * b
+        store(out + j, 0, (even + odd) * (strength * strength) + _ONE)
+    passed = _ZERO
+    for i in range(order):
+        out[i] += (strength + strength) * matrix[i * PITCH + i]
+        passed += out[i]
+    return passed / np.float32(order)
+
+
+@routine
+def _weighted_mean(
+    patches: Pointer, size: int, pixels: int, variance: np.float32, width: np.float32, shares: Pointer
+) -> None:
+    """Non-local means: weigh patches by their distance to the first; put the mean after the last."""
+    scale, weight = _ONE / (np.float32(pixels) * variance), _ZERO
+    for i in range(size):
+        squares = fill16(0)
+        for j in range(0, pixels, 16):
+            gap = load16(patches + (i * PITCH + j), 0) - load16(patches + j, 0)
+            squares = squares + gap * gap
+        shares[i] = np.exp(-min(max(total(squares) * scale - np.float32(2), _ZERO) / width, np.float32(40)))
+        weight += shares[i]
+    for j in range(0, pixels, 16):
+        mean = fill16(0)
+        for i in range(size):
+            mean = mean + load16(patches + (i * PITCH + j), 0) * shares[i]
+        store(patches + (size * PITCH + j), 0, mean / weight)
+
+
+@kernel
+def filter_strip(
+    noisy: NDArray[np.float32],
+    pilot: NDArray[np.float32],
+    variances: NDArray[np.float32],
+    groups: NDArray[np.int32],
+    recipe: Recipe,
+    scratch: NDArray[np.float32],
+    sums: NDArray[np.float32],
+    weights: NDArray[np.float32],
+) -> None:
+    """Add each patch's weighted noise estimate to `sums`, and its weight to its corner in `weights`.
+
+    `variances` scales the noise for each group.
+    """
+    form, size, pixels, rows = recipe.form, recipe.size, recipe.pixels, len(recipe.offsets)
+    offsets, starts, window = address(recipe.offsets), address(recipe.starts), address(recipe.window)
+    covariance, white = address(recipe.covariance), len(recipe.covariance) == 0
+    data, guide, sum_at, weight_at = address(noisy), address(pilot), address(sums), address(weights)
+    y = address(scratch)
+    x, turned, inverse, removed, shares = (
+        y + _BUFFER,
+        y + 2 * _BUFFER,
+        y + 3 * _BUFFER,
+        y + 4 * _BUFFER,
+        y + 5 * _BUFFER,
+    )
+    y_mean, x_mean, mean_noise = y + size * PITCH, x + size * PITCH, _ONE / np.float32(size)
+    for group in range(len(groups)):
+        corners, variance = address(groups) + group * groups.shape[1], variances[group]
+        _gather(data, corners, size, offsets, starts, rows, y)
+        level, spread = _moments(y, size, pixels)
+        noise, factor = y, _ONE
+        if form == MEAN_ONLY:
+            _weighted_mean(y, size, pixels, variance, recipe.strength, shares)
+            _subtract_row(y, size, pixels, y_mean)
+        elif spread < recipe.flat * variance:
+            for j in range(0, pixels, 16):
+                store(y_mean + j, 0, fill16(level))
+            _subtract_row(y, size, pixels, y_mean)
+            for i in range(size):
+                shares[i] = np.float32(size)
+        else:
+            _gather(guide, corners, size, offsets, starts, rows, x)
+            _moments(x, size, pixels)
+            first = corners[0] + offsets[0]
+            for j in range(0, pixels, 16):
+                own = load16(y_mean + j, 0)
+                gap = load16(x_mean + j, 0) - own + (guide[first] - data[first])
+                store(y_mean + j, 0, own + gap * recipe.trust)
+            _subtract_row(y, size, pixels, y_mean)
+            _subtract_row(x, size, pixels, x_mean)
+            samples, count, order = x, size, pixels
+            if form == ACROSS_PATCHES:
+                transpose_into(x, size, pixels, turned)
+                samples, count, order = turned, pixels, size
+            scale = variance * np.float32(count)
+            scatter_matrix(samples, count, order, inverse)
+            _add_ridge(inverse, order, recipe.ridge * scale, covariance, white)
+            negate_inverse(inverse, order, turned)
+            gain, noise, factor = inverse, removed, -recipe.strength * scale
+            if not white:
+                multiply(inverse, covariance, order, order, order, turned)
+                gain = turned
+            passed = _noise_passed(gain, order, -factor, shares)
+            if form == ACROSS_PATCHES:
+                multiply(gain, y, size, size, pixels, removed)
+                # The group's mean passes whole, whatever the matrix does along it.
+                along_mean = _ONE - recipe.strength / recipe.ridge
+                for i in range(size):
+                    shares[i] = _ONE / (max(shares[i] - along_mean * along_mean * mean_noise, _ZERO) + mean_noise)
+            else:
+                multiply(y, gain, size, pixels, pixels, removed)
+                for i in range(size):
+                    shares[i] = _ONE / (passed + mean_noise)
+        for i in range(size):
+            weight = shares[i] / variance
+            weight_at[corners[i]] += weight
+            source, target, amount = noise + i * PITCH, sum_at + corners[i], weight * factor
+            for row in range(rows):
+                place = target + offsets[row]
+                store(place, 0, load8(place, 0) + load8(source + starts[row], 0) * load8(window + 8 * row, 0) * amount)
