@@ -1,0 +1,29 @@
+"""Noise laws: how an observation scatters around the clean value."""
+
+from clearbayes.noise.composite import Composite, PerChannel
+from clearbayes.noise.correlated import Correlated
+from clearbayes.noise.curve import VarianceCurve
+from clearbayes.noise.gaussian import Gaussian
+from clearbayes.noise.heavy_tails import Cauchy, Laplace
+from clearbayes.noise.impulse import Impulse
+from clearbayes.noise.law import NoiseLaw
+from clearbayes.noise.photon import Poisson, PoissonGaussian
+from clearbayes.noise.speckle import Gamma
+from clearbayes.noise.storage import load, save
+
+__all__ = [
+    "Cauchy",
+    "Composite",
+    "Correlated",
+    "Gamma",
+    "Gaussian",
+    "Impulse",
+    "Laplace",
+    "NoiseLaw",
+    "PerChannel",
+    "Poisson",
+    "PoissonGaussian",
+    "VarianceCurve",
+    "load",
+    "save",
+]

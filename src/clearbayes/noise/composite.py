@@ -1,0 +1,189 @@
+"""Laws made of other laws: one per channel, and real noise as a whole."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from clearbayes.core.errors import InputError
+from clearbayes.core.types import Floats
+from clearbayes.noise.correlated import describe_correlation, filter_by_spectrum, spectral_log_density
+from clearbayes.noise.law import NoiseLaw, Stabilisable, describe
+
+
+@dataclass(frozen=True, eq=False)
+class PerChannel(NoiseLaw):
+    """Independent noise in each channel, each under its own law.
+
+    Parameters
+    ----------
+    laws : sequence of NoiseLaw
+        One for each ``C`` channel or, if the image has none, for each ``S`` colour.
+    """
+
+    laws: tuple[NoiseLaw, ...]
+
+    def __post_init__(self) -> None:
+        if not (
+            isinstance(self.laws, list | tuple) and self.laws and all(isinstance(law, NoiseLaw) for law in self.laws)
+        ):
+            raise InputError("laws must be a list with one noise law for each channel.")
+        object.__setattr__(self, "laws", tuple(self.laws))
+
+    def __str__(self) -> str:
+        return "; ".join(f"channel {index}: {law}" for index, law in enumerate(self.laws))
+
+    def _each(self, call: Callable[..., Floats], *arrays: Floats) -> Floats:
+        if arrays[0].shape[-1:] != (len(self.laws),):
+            raise InputError(
+                f"the law has {len(self.laws)} channels and the array the shape {arrays[0].shape}; put channels last."
+            )
+        return np.stack(
+            [call(law, *(array[..., index] for array in arrays)) for index, law in enumerate(self.laws)], -1
+        )
+
+    def _sample(self, clean: Floats, rng: np.random.Generator) -> Floats:
+        return self._each(lambda law, x: law.sample(x, rng=rng), clean)
+
+    def _log_likelihood(self, observed: Floats, clean: Floats) -> Floats:
+        return self._each(lambda law, y, x: law.log_likelihood(y, x), observed, clean)
+
+    def variance(self, clean: Floats) -> Floats:
+        """Each channel's variance; channels are on the last axis."""
+        return self._each(lambda law, x: law.variance(x), clean)
+
+    @property
+    def channels(self) -> int:
+        """The number of laws."""
+        return len(self.laws)
+
+    def channel(self, index: int) -> NoiseLaw:
+        """The law of one channel."""
+        return self.laws[index]
+
+
+@dataclass(frozen=True, eq=False)
+class Composite(NoiseLaw):
+    """Real noise: a level that follows the intensity, a correlation, and impulses.
+
+    With correlation, ``y = x + sqrt(base.variance(x)) * (basis @ n)``, where the components of n
+    are independent stationary Gaussian fields. Then some pixels are replaced by impulses.
+
+    Parameters
+    ----------
+    base : NoiseLaw
+        The law of one pixel, for all colours or for each.
+    spectra : array_like, optional
+        Shape (colours, rows, columns): each component's power spectrum, as in `Correlated`. None
+        is noise that is independent between pixels and between colours.
+    basis : array_like, optional
+        Shape (colours, colours): each component's colour, as a column.
+    impulses : float
+        The chance that a value is replaced by one drawn evenly from `impulse_range`.
+    impulse_range : array_like
+        The lowest and highest impulse, in the units of the image.
+    salt_and_pepper : bool
+        Impulses take only those two values.
+    """
+
+    base: NoiseLaw
+    spectra: Any = None
+    basis: Any = None
+    impulses: float = 0.0
+    impulse_range: Any = (0.0, 255.0)
+    salt_and_pepper: bool = False
+
+    def __post_init__(self) -> None:
+        parts = self.base.laws if isinstance(self.base, PerChannel) else (self.base,)
+        if not all(isinstance(part, Stabilisable) for part in parts):
+            raise InputError(f"base is {self.base}; pass Gaussian, photon or speckle noise, or a VarianceCurve.")
+        self._require("impulses", lambda share: 0 <= share < 1, "a share from 0 up to, but not including, 1")
+        self._require(
+            "impulse_range", lambda ends: len(ends) == 2 and ends[0] < ends[1], "a low and a high value", (1,)
+        )
+        if self.spectra is not None:
+            self._require("spectra", lambda spectra: spectra >= 0, "one 2-D spectrum for each colour", (3,))
+            count = len(self.spectra)
+            if self.basis is None:
+                object.__setattr__(self, "basis", np.eye(count))
+            usable = f"an invertible {count} x {count} matrix"
+            self._require(
+                "basis", lambda basis: basis.shape == (count, count) and np.linalg.cond(basis) < 1e8, usable, (2,)
+            )
+            if self.base.channels not in (None, count):
+                raise InputError(
+                    f"base has {self.base.channels} channels and there are {count} spectra; give one each."
+                )
+
+    def __str__(self) -> str:
+        parts = [str(self.base)]
+        if self.spectra is not None and self.spectra[0].any():
+            parts.append(describe_correlation(self.spectra[0]))
+            if len(self.spectra) > 1:
+                covariance = self.basis * self.spectra.mean(axis=(1, 2)) @ self.basis.T
+                parts.append(f"colours correlated {covariance[np.triu_indices(len(covariance), 1)].mean():.2f}")
+        if self.impulses:
+            parts.append(
+                f"{describe(100 * self.impulses)}% {'salt and pepper' if self.salt_and_pepper else 'impulses'}"
+            )
+        return "; ".join(parts)
+
+    @property
+    def sigma(self) -> Any:
+        """The `sigma` of the base law, or of each of its channels."""
+        laws = [self.base.channel(index) for index in range(self.base.channels or 1)]
+        return np.array([law.sigma for law in laws]).squeeze()[()]  # type: ignore[attr-defined]
+
+    @property
+    def channels(self) -> int | None:
+        """The number of colours, if it is fixed."""
+        return self.base.channels if self.spectra is None or len(self.spectra) == 1 else len(self.spectra)
+
+    def channel(self, index: int) -> NoiseLaw:
+        """The law of one colour, without its ties to the others."""
+        if self.spectra is None or len(self.spectra) == 1:
+            return self.replace(base=self.base.channel(index))
+        spectrum = np.einsum("c,cyx->yx", self.basis[index] ** 2, self.spectra)
+        return self.replace(base=self.base.channel(index), spectra=spectrum[None], basis=None)
+
+    def _colours_last(self, values: Floats) -> Floats:
+        return values if len(self.spectra) > 1 else values[..., None]
+
+    def _sample(self, clean: Floats, rng: np.random.Generator) -> Floats:
+        if self.spectra is None:
+            noisy = self.base.sample(clean, rng=rng)
+        else:
+            shape = self._colours_last(clean).shape[:-1]
+            fields = np.stack([filter_by_spectrum(rng.standard_normal(shape), psd, 0.5) for psd in self.spectra], -1)
+            noisy = clean + np.sqrt(self.base.variance(clean)) * (fields @ self.basis.T).reshape(clean.shape)
+        ends = self.impulse_range
+        impulses = rng.choice(ends, clean.shape) if self.salt_and_pepper else rng.uniform(ends[0], ends[1], clean.shape)
+        return np.where(rng.random(clean.shape) < self.impulses, impulses, noisy)
+
+    def _log_likelihood(self, observed: Floats, clean: Floats) -> Floats:
+        if self.spectra is None or self.impulses:  # with impulses there is no closed form: each pixel by itself
+            terms = self.base.log_likelihood(observed, clean)
+        else:
+            deviation = np.sqrt(self.base.variance(clean))
+            fields = self._colours_last((observed - clean) / deviation) @ np.linalg.inv(self.basis).T
+            parts = [spectral_log_density(fields[..., index], psd) for index, psd in enumerate(self.spectra)]
+            volume = np.linalg.slogdet(self.basis)[1] / len(parts)
+            terms = np.stack(parts, -1).reshape(clean.shape) - np.log(deviation) - volume
+        with np.errstate(divide="ignore"):
+            return np.logaddexp(terms + np.log1p(-self.impulses), np.log(self.impulse_density(observed)))
+
+    def impulse_density(self, observed: Floats) -> Floats:
+        """The chance of an impulse times its density (for salt and pepper, its probability) at each value."""
+        low, high = self.impulse_range.astype(observed.dtype)
+        if self.salt_and_pepper:
+            return ((observed == low) | (observed == high)) * observed.dtype.type(self.impulses / 2)
+        return ((low <= observed) & (observed <= high)) * (self.impulses / (high - low))
+
+    def variance(self, clean: Floats) -> Floats:
+        """The variance of the pixels that are not impulses."""
+        return self.base.variance(clean)
+
+    def check(self, observed: Floats) -> None:
+        """Refuse what the base law refuses."""
+        self.base.check(observed)

@@ -1,0 +1,88 @@
+"""Gaussian noise whose level is any function of the intensity, as after a camera's tone curve."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from clearbayes.core.types import Floats
+from clearbayes.noise.law import Stabilisable, describe, normal_log_density
+
+_FAR = 1e12  # standard deviations to which the tables extend
+
+
+@dataclass(frozen=True, eq=False)
+class VarianceCurve(Stabilisable):
+    """``y = x + sigma(x) * n``, with ``sigma(x)**2`` linear between points and constant beyond them.
+
+    Parameters
+    ----------
+    levels : array_like
+        Increasing clean values, in the units of the image.
+    sigmas : array_like
+        The standard deviation at each, in the same units.
+    """
+
+    levels: Any
+    sigmas: Any
+
+    def __post_init__(self) -> None:
+        self._require(
+            "levels", lambda levels: len(levels) > 1 and np.all(np.diff(levels) > 0), "increasing values", (1,)
+        )
+        self._require(
+            "sigmas",
+            lambda sigmas: len(sigmas) == len(self.levels) and sigmas.min() > 0,
+            "one value above 0 for each level",
+            (1,),
+        )
+
+    def __str__(self) -> str:
+        return f"noise that varies with intensity, sigma {describe(self.sigmas.min())} to {describe(self.sigmas.max())}"
+
+    @property
+    def sigma(self) -> float:
+        """A typical standard deviation."""
+        return float(np.median(self.sigmas))
+
+    def _sample(self, clean: Floats, rng: np.random.Generator) -> Floats:
+        return rng.normal(clean, np.sqrt(self.variance(clean)))
+
+    def _log_likelihood(self, observed: Floats, clean: Floats) -> Floats:
+        return normal_log_density(observed - clean, self.variance(clean))
+
+    def variance(self, clean: Floats) -> Floats:
+        """``sigma(x)**2``."""
+        return np.interp(clean, self.levels, self.sigmas**2).astype(clean.dtype)
+
+    @cached_property
+    def _tables(self) -> tuple[Floats, Floats, Floats]:
+        """A grid of x, ``f(x) = integral of dx / sigma(x)``, and ``E[f(y)]``."""
+        steps = np.arange(len(self.levels))
+        below, above = np.outer(self.sigmas[[0, -1]], [0.5, 1, 2, 4, _FAR])
+        inside = np.interp(np.linspace(0, steps[-1], max(4, 64 // steps[-1]) * steps[-1] + 1), steps, self.levels)
+        grid = np.unique(np.concatenate([inside[0] - below, inside, inside[-1] + above]))
+        sigmas = np.sqrt(self.variance(grid))
+        gains = 2 * np.diff(grid) / (sigmas[1:] + sigmas[:-1])
+        forward = np.concatenate([[-gains[0], 0], np.cumsum(gains[1:])])
+        nodes, weights = np.polynomial.hermite_e.hermegauss(9)
+        expected = np.interp(grid[1:-1, None] + np.outer(sigmas[1:-1], nodes), grid, forward) @ weights / weights.sum()
+        return grid, forward, np.maximum.accumulate([forward[0], *expected, forward[-1]])
+
+    @staticmethod
+    def _look_up(values: Floats, table: Floats, results: Floats) -> Floats:
+        # Measured from the far end, np.interp would lose the digits that matter.
+        inner = np.interp(values, table[1:-1], results[1:-1]).astype(values.dtype)
+        low, high = (float((results[a] - results[b]) / (table[a] - table[b])) for a, b in ((0, 1), (-1, -2)))
+        return inner + np.minimum(values - float(table[1]), 0) * low + np.maximum(values - float(table[-2]), 0) * high
+
+    def stabilise(self, observed: Floats) -> Floats:
+        """``f(y)``, the integral of ``1 / sigma``."""
+        grid, forward, _ = self._tables
+        return self._look_up(observed, grid, forward)
+
+    def unstabilise(self, expected: Floats) -> Floats:
+        """The inverse of ``E[f(y)]``, which is tabulated by quadrature."""
+        grid, _, means = self._tables
+        return self._look_up(expected, means, grid)

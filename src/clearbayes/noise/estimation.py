@@ -1,0 +1,179 @@
+"""From a survey of one image to its noise law."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from clearbayes.core.filters import fill_missing, regional_mean
+from clearbayes.core.source import Survey
+from clearbayes.core.threads import thread_map
+from clearbayes.core.types import Floats
+from clearbayes.noise.blocks import Blocks
+from clearbayes.noise.clipping import Limits
+from clearbayes.noise.colour import are_tied, largest_correlation, mix, principal_colours, shared_sigma, typical_sigmas
+from clearbayes.noise.composite import Composite, PerChannel
+from clearbayes.noise.correlated import Correlated
+from clearbayes.noise.curve import VarianceCurve
+from clearbayes.noise.fit_level import Points, choose_law, measure_points
+from clearbayes.noise.fit_outliers import fit_outliers
+from clearbayes.noise.fit_speckle import fit_speckle
+from clearbayes.noise.fit_spectrum import SIZE, fit_spectra
+from clearbayes.noise.gaussian import Gaussian
+from clearbayes.noise.law import NoiseLaw, Stabilisable
+from clearbayes.noise.outliers import first_guess, inlier_weights
+from clearbayes.noise.photon import Poisson, PoissonGaussian
+from clearbayes.noise.speckle import Gamma
+
+_LEAST_BLOCKS = 16
+_ALIKE = 1.2  # variances within this ratio are one level, measured twice
+_UNTIED = 0.1
+_FARTHEST = 1e12  # in units of the noise; squares of it still fit float32
+
+
+def _sigma_from_differences(planes: Floats) -> float:
+    """For images with too few blocks: the median second difference along the longer side."""
+    axis = -1 if planes.shape[-1] >= planes.shape[-2] else -2
+    for order in (2, 1):
+        steps = np.diff(planes.astype(np.float64), order, axis)
+        if (steps := abs(steps[np.isfinite(steps)])).size >= 8:
+            return float(np.median(steps)) / 0.6745 / (6 if order == 2 else 2) ** 0.5
+    return 0.0
+
+
+def standardised(planes: Floats, sample: Floats) -> tuple[Floats, float, float]:
+    """Planes near 0 and of moderate size, then the centre and unit that made them so."""
+    centre = float(np.median(sample))
+    steps = abs(np.diff(sample.astype(np.float64)))
+    unit = float(np.median(steps[steps > 0])) if steps.any() else 1.0
+    return np.clip((planes - centre) / unit, -_FARTHEST, _FARTHEST).astype(np.float32, copy=False), centre, unit
+
+
+def _as_counts(law: Stabilisable, points: Points, sample: Floats) -> Stabilisable:
+    """Values that are whole multiples of the measured gain are photon counts, exactly."""
+    values = np.unique(sample)
+    if len(values) < 2 or values[0] < 0 or points.levels.max() <= 0:
+        return law
+    step = float(np.diff(values).min())
+    if abs(values / step - np.round(values / step)).max() > 1e-2:
+        return law
+    gains = points.powers[points.levels > 0] / points.levels[points.levels > 0] / step
+    likely = isinstance(law, PoissonGaussian) or points.levels.max() < 10 * step
+    if likely and np.mean((gains > 0.7) & (gains < 1.25)) >= 0.7:
+        return Poisson() if step == 1 else PoissonGaussian(step)
+    return law
+
+
+def fit_level(planes: Floats) -> tuple[Stabilisable, Floats | None]:
+    """One colour's law, as if its noise were white; then its stabilised values, if blocks can be measured."""
+    known = planes[np.isfinite(planes)]
+    if not known.size or known.min() == known.max():
+        return Gaussian(0), None
+    sample = known[:: known.size // 4000 | 1]
+    standard, centre, unit = standardised(planes, sample)
+    if min(planes.shape[1:]) < 8 or len((blocks := Blocks(standard)).usable) < _LEAST_BLOCKS:
+        return Gaussian(_sigma_from_differences(planes)), None
+    found = measure_points(blocks)
+    points = Points(found.levels * unit + centre, found.powers * unit**2, found.errors)
+    limits = Limits.of(known)
+    law = _as_counts(choose_law(points, limits, float(known.min())), points, sample)
+    if isinstance(law, Gaussian):
+        stabilised = standard * (unit / law.sigma)
+        # Near a limit the noise is cut short. The mean of a few pixels tells, without favouring weak noise.
+        near = limits.near(planes, law.sigma)
+        return law, np.where(near, np.nan, stabilised) if near is not None and near.mean() < 0.8 else stabilised
+    stabilised = law.stabilise(planes)
+    return law, (stabilised - float(np.median(law.stabilise(sample)))).astype(np.float32)
+
+
+def _rescaled(law: Stabilisable, factor: float, planes: Floats, white: bool) -> Stabilisable:
+    """The law of the same shape whose stabilised variance, `factor` now, would be 1."""
+    if isinstance(law, Gaussian):
+        return Gaussian(law.sigma * factor**0.5)
+    if isinstance(law, Gamma):
+        return fit_speckle(law, factor, planes, lag=1 if white else 3)
+    if white:  # the points measured it, and better than a stabiliser can at low counts
+        return law
+    if isinstance(law, VarianceCurve):
+        return VarianceCurve(law.levels, law.sigmas * factor**0.5)
+    assert isinstance(law, Poisson | PoissonGaussian)
+    return PoissonGaussian(law.gain * factor, law.sigma * factor**0.5, law.offset)
+
+
+def join_channels(laws: Sequence[NoiseLaw]) -> NoiseLaw:
+    """One law for independent channels, in its simplest form."""
+    if all(law == laws[0] for law in laws) and (len(laws) == 1 or laws[0].channels is None):
+        return laws[0]
+    sigmas = [law.sigma for law in laws if isinstance(law, Gaussian) and law.channels is None]
+    return Gaussian(sigmas) if len(sigmas) == len(laws) else PerChannel(tuple(laws))
+
+
+def components_of(
+    laws: Sequence[Stabilisable], stabilised: Sequence[Floats | None], values: Floats
+) -> tuple[Floats, Floats, Floats | None]:
+    """A colour basis; the image along it, with noise of one level; and the map that levelled tied colours."""
+    measurable = [planes is not None for planes in stabilised]
+    channels = np.array([np.zeros(values.shape[1:], np.float32) if planes is None else planes for planes in stabilised])
+    scale = None
+    if all(measurable) and are_tied(channels):
+        typical, valid = typical_sigmas(laws, values), np.isfinite(values)
+        filled = values if valid.all() else fill_missing(values, valid)
+        scale = np.array(typical, values.dtype)[:, None, None, None] * shared_sigma(laws, typical, filled)
+        channels = np.where(np.isnan(channels), np.nan, (values - regional_mean(filled, 5)) / scale).astype(np.float32)
+    basis = principal_colours(channels, measurable, tied=scale is not None)
+    return basis, mix(np.linalg.inv(basis), channels) if len(basis) > 1 else channels, scale
+
+
+def _fit_stationary(values: Floats, may_correlate: bool) -> NoiseLaw:
+    laws, stabilised = zip(*thread_map(fit_level, values), strict=True)
+    measurable = [planes is not None for planes in stabilised]
+    if not any(measurable):
+        return join_channels(laws)
+    basis, components, _ = components_of(laws, stabilised, values)
+    count = sum(measurable)
+    found = fit_spectra(components[:count], may_correlate)
+    # A colour that could not be measured has the white noise of its own law.
+    rest = [float(law != Gaussian(0)) for law, measured in zip(laws, measurable, strict=True) if not measured]
+    powers = np.array([*map(np.mean, found), *rest])
+    powers[powers < 1e-8 * powers.max()] = 0  # the differences of equal channels
+    if not powers[:count].any():
+        return join_channels(laws)
+    white = not any(np.ndim(spectrum) for spectrum in found)
+    independent = white and largest_correlation(basis * powers @ basis.T) < _UNTIED
+    factors = np.maximum(basis**2 @ powers, 1e-8 * powers.max())
+    scaled = [_rescaled(law, factor, planes, white) for law, factor, planes in zip(laws, factors, values, strict=True)]
+    base = join_channels(scaled)
+    if independent:
+        alike = isinstance(base, Gaussian) and np.max(base.sigma) ** 2 <= _ALIKE * np.min(base.sigma) ** 2
+        return Gaussian(np.mean(base.sigma)) if alike else base  # type: ignore[attr-defined]
+    side = 1 if white else SIZE
+    spectra = np.array(
+        [
+            np.broadcast_to(spectrum * (power > 0), (side, side))
+            for spectrum, power in zip([*found, *rest], powers, strict=True)
+        ]
+    )
+    if len(laws) == 1:
+        spectra = spectra / powers[0]
+        return Correlated(spectra[0] * base.sigma**2) if isinstance(base, Gaussian) else Composite(base, spectra)
+    return Composite(base, spectra, basis / np.sqrt(factors)[:, None])
+
+
+def tamed(law: NoiseLaw, values: Floats) -> Floats:
+    """`values` with their outliers replaced by what the neighbours suggest; NaNs stay."""
+    valid = np.isfinite(values)
+    filled = values if valid.all() else fill_missing(values, valid)
+    guess = first_guess(law, filled)
+    return np.where(inlier_weights(law, filled, guess, 0.0) > 0.25, values, np.where(valid, guess, np.nan))
+
+
+def estimate_law(survey: Survey, outliers: Composite | None = None) -> NoiseLaw:
+    """The noise law of one channel's colours. If impulses are known, pass them as `outliers`."""
+    values = survey.values if survey.valid.all() else np.where(survey.valid, survey.values, np.nan)
+    found = outliers or fit_outliers(values)
+    if found is None:
+        return _fit_stationary(values, may_correlate=True)
+    if not isinstance(found, Composite):
+        return found
+    # Replacing impulses by their neighbours correlates the noise, so no spectrum is fitted.
+    rest = _fit_stationary(tamed(found, values), may_correlate=False)
+    return found.replace(base=rest.base if isinstance(rest, Composite) else rest)

@@ -1,0 +1,84 @@
+"""Additive white noise with heavy tails."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from clearbayes.core.types import Floats
+from clearbayes.noise.law import HeavyTailed, describe
+
+
+@dataclass(frozen=True, eq=False)
+class Laplace(HeavyTailed):
+    """Laplace noise: ``p(y; x) = exp(-abs(y - x) / scale) / (2 * scale)``.
+
+    Parameters
+    ----------
+    scale : float
+        The mean absolute error, in the units of the image.
+    """
+
+    scale: float
+
+    def __post_init__(self) -> None:
+        self._require_positive("scale")
+
+    def __str__(self) -> str:
+        return f"Laplace noise, scale {describe(self.scale)}"
+
+    def _sample(self, clean: Floats, rng: np.random.Generator) -> Floats:
+        return rng.laplace(clean, self.scale)
+
+    def _log_likelihood(self, observed: Floats, clean: Floats) -> Floats:
+        return -abs(observed - clean) / self.scale - np.log(2 * self.scale)
+
+    def variance(self, clean: Floats) -> Floats:
+        """``2 * scale**2``."""
+        return np.full_like(clean, 2 * self.scale**2)
+
+    @property
+    def core(self) -> float:
+        """The standard deviation that is left after `inlier_weight`."""
+        return 1.25 * self.scale
+
+    def inlier_weight(self, residual: Floats, spread: Floats) -> Floats:
+        """Huber's weight: residuals are cut off at twice `spread`."""
+        return 1 / np.maximum(abs(residual) / (2 * spread), 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Cauchy(HeavyTailed):
+    """Cauchy noise: ``p(y; x) = 1 / (pi * scale * (1 + ((y - x) / scale)**2))``.
+
+    Parameters
+    ----------
+    scale : float
+        The median absolute error, in the units of the image.
+    """
+
+    scale: float
+
+    def __post_init__(self) -> None:
+        self._require_positive("scale")
+
+    def __str__(self) -> str:
+        return f"Cauchy noise, scale {describe(self.scale)}"
+
+    def _sample(self, clean: Floats, rng: np.random.Generator) -> Floats:
+        return clean + self.scale * rng.standard_cauchy(clean.shape)
+
+    def _log_likelihood(self, observed: Floats, clean: Floats) -> Floats:
+        return -np.log1p(((observed - clean) / self.scale) ** 2) - np.log(np.pi * self.scale)
+
+    def variance(self, clean: Floats) -> Floats:
+        """Infinite."""
+        return np.full_like(clean, np.inf)
+
+    @property
+    def core(self) -> float:
+        """The standard deviation that is left after `inlier_weight`."""
+        return 1.3 * self.scale
+
+    def inlier_weight(self, residual: Floats, spread: Floats) -> Floats:
+        """A weight that falls to zero, so that wild values count for nothing."""
+        return 1 / (1 + np.minimum(abs(residual) / (3 * spread), 1e6) ** 4)

@@ -1,0 +1,44 @@
+"""Pixels that are replaced by random values."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from clearbayes.core.types import Floats
+from clearbayes.noise.law import NoiseLaw, describe
+
+
+@dataclass(frozen=True, eq=False)
+class Impulse(NoiseLaw):
+    """Impulse noise: ``p(y; x) = probability / levels + (1 - probability) * [y == x]``.
+
+    Parameters
+    ----------
+    probability : float
+        The chance that a pixel is replaced.
+    levels : int
+        A replaced pixel takes one of the values 0, 1, ..., ``levels - 1``, all equally likely.
+    """
+
+    probability: float
+    levels: int = 256
+
+    def __post_init__(self) -> None:
+        self._require("probability", lambda share: 0 <= share < 1, "a share from 0 up to, but not including, 1")
+        self._require("levels", lambda levels: levels >= 2 and levels % 1 == 0, "a whole number of 2 or more")
+        object.__setattr__(self, "levels", int(self.levels))
+
+    def __str__(self) -> str:
+        return f"impulse noise, {describe(100 * self.probability)}% of pixels replaced by 0..{self.levels - 1}"
+
+    def _sample(self, clean: Floats, rng: np.random.Generator) -> Floats:
+        return np.where(rng.random(clean.shape) < self.probability, rng.integers(self.levels, size=clean.shape), clean)
+
+    def _log_likelihood(self, observed: Floats, clean: Floats) -> Floats:
+        with np.errstate(divide="ignore"):
+            return np.log(self.probability / self.levels + (1 - self.probability) * (observed == clean))
+
+    def variance(self, clean: Floats) -> Floats:
+        """``P * (Q**2 - 1) / 12 + P * (1 - P) * (x - (Q - 1) / 2)**2``."""
+        share, levels = self.probability, self.levels
+        return share * (levels**2 - 1) / 12 + share * (1 - share) * (clean - (levels - 1) / 2) ** 2

@@ -1,0 +1,141 @@
+"""Photon counts, alone or through a sensor."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from clearbayes.core.types import Floats
+from clearbayes.noise.law import Stabilisable, describe, normal_log_density, refuse_negative
+
+_DARK = 0.1  # photons: an estimate of zero must not promise zero variance
+
+
+class _Counting(Stabilisable):
+    """``y = gain * Poisson((x - offset) / gain) + offset + sigma * n``."""
+
+    gain: float
+    sigma: float
+    offset: float
+
+    @property
+    def _read_variance(self) -> float:
+        return (self.sigma / self.gain) ** 2
+
+    def _photons(self, values: Floats) -> Floats:
+        return (values - self.offset) / self.gain
+
+    def _sample(self, clean: Floats, rng: np.random.Generator) -> Floats:
+        refuse_negative(clean - self.offset, "light", "Clip the clean image at the offset first.")
+        return self.gain * rng.poisson(self._photons(clean)) + rng.normal(self.offset, self.sigma, clean.shape)
+
+    def _log_terms(self, observed: Floats, clean: Floats) -> tuple[Floats, Floats]:
+        """Counts k on a last axis, and ``log(Poisson(k; x) N(y - k))`` in photons, for all k that matter."""
+        from scipy.special import gammaln, xlogy
+
+        y, x, read = self._photons(observed)[..., None], self._photons(clean)[..., None], self._read_variance
+        counts, stride = y, np.ones(1)
+        if read > 0:
+            mode = np.maximum(y, 0)
+            for _ in range(8):  # Newton's method for the most likely count
+                slope = np.log(np.maximum(x, 1e-300) / (mode + 0.5)) + (y - mode) / read
+                mode = np.maximum(mode + slope / (1 / (mode + 0.5) + 1 / read), mode / 8)
+            stride = np.maximum(np.floor(0.7 / np.sqrt(1 / (mode + 0.5) + 1 / read)), 1)
+            counts = np.round(mode) + stride * np.arange(-24, 25)
+        with np.errstate(invalid="ignore"):
+            terms = np.where((counts >= 0) & (x >= 0), xlogy(counts, x) - x - gammaln(counts + 1), -np.inf)
+        if read > 0:
+            terms += normal_log_density(y - counts, np.array(read)) + np.log(stride / self.gain)
+        return counts, terms
+
+    def _log_likelihood(self, observed: Floats, clean: Floats) -> Floats:
+        return np.logaddexp.reduce(self._log_terms(observed, clean)[1], axis=-1)
+
+    def variance(self, clean: Floats) -> Floats:
+        """``gain * (x - offset) + sigma**2``."""
+        return self.gain * np.maximum(clean - self.offset, 0) + self.sigma**2
+
+    def stabilise(self, observed: Floats) -> Floats:
+        """The generalised Anscombe transform, ``2 * sqrt(photons + 3/8 + (sigma / gain)**2)``."""
+        return 2 * np.sqrt(np.maximum(self._photons(observed) + (0.375 + self._read_variance), 0))
+
+    @cached_property
+    def _inverse_table(self) -> tuple[Floats, Floats]:
+        """``D = E[f(y)]`` on a grid of mean counts, and what ``D**2 / 4`` lacks of each."""
+        read, means, counts = self._read_variance, np.linspace(0, 8, 129)[1:] ** 2, np.arange(140.0)
+        nodes = np.linspace(-6, 6, 241)
+        weights = np.exp(-(nodes**2) / 2)
+        given_count = 2 * np.sqrt(np.maximum(counts[:, None] + read**0.5 * nodes + 0.375 + read, 0))
+        given_count = np.sum(given_count * weights, axis=1) / weights.sum()
+        log_factorials = np.array([math.lgamma(count + 1) for count in counts])
+        chances = np.exp(np.outer(np.log(means), counts) - means[:, None] - log_factorials)
+        expected = np.append(given_count[0], np.sum(chances * given_count, axis=1))
+        return expected, np.append(0, means) - expected**2 / 4
+
+    def unstabilise(self, expected: Floats) -> Floats:
+        """The exact unbiased inverse (Mäkitalo and Foi, 2013).
+
+        With read noise, values under the offset are let through: cutting them would brighten dark regions.
+        """
+        photons = np.maximum(expected, 0) ** 2 / 4 + np.interp(expected, *self._inverse_table).astype(expected.dtype)
+        return self.gain * np.maximum(photons, -self._read_variance) + self.offset
+
+    def _photon_variance(self, clean: Floats) -> Floats:
+        return np.maximum(self._photons(clean) + self._read_variance, 0) + _DARK
+
+    def skewness(self, clean: Floats) -> Floats:
+        """``photons / (photons + (sigma / gain)**2)**1.5``."""
+        return (np.maximum(self._photons(clean), 0) + _DARK) / self._photon_variance(clean) ** 1.5
+
+    def linearise(self, clean: Floats) -> tuple[Floats, Floats]:
+        """``g(x)`` is twice the standard deviation in photons."""
+        deviation = np.sqrt(self._photon_variance(clean))
+        return 2 * deviation, self.gain * deviation
+
+    def floor(self, pilot: Floats) -> Floats:
+        """The value at which the variance vanishes."""
+        return np.full_like(pilot, self.offset - self.sigma**2 / self.gain)
+
+
+@dataclass(frozen=True, eq=False)
+class Poisson(_Counting):
+    """Photon counts: ``p(y; x) = exp(-x) * x**y / y!``. The image's unit is one photon."""
+
+    gain, sigma, offset = 1.0, 0.0, 0.0
+
+    def __str__(self) -> str:
+        return "Poisson noise (photon counts)"
+
+    def check(self, observed: Floats) -> None:
+        """Refuse negative counts."""
+        remedy = "If a dark frame was subtracted, use PoissonGaussian(gain, sigma) instead."
+        refuse_negative(observed, "Poisson counts", remedy)
+
+
+@dataclass(frozen=True, eq=False)
+class PoissonGaussian(_Counting):
+    """A sensor: ``y = gain * Poisson((x - offset) / gain) + offset + sigma * n``, with ``n ~ N(0, I)``.
+
+    Parameters
+    ----------
+    gain : float
+        Units of the image per photon.
+    sigma : float
+        Read noise, in the units of the image.
+    offset : float
+        The value of a pixel in the dark.
+    """
+
+    gain: float = 1.0
+    sigma: float = 0.0
+    offset: float = 0.0
+
+    def __post_init__(self) -> None:
+        self._require_positive("gain")
+        self._require("sigma", lambda sigma: sigma >= 0, "a finite number of 0 or more")
+        self._require("offset", np.isfinite, "a finite number")
+
+    def __str__(self) -> str:
+        gain, sigma, offset = map(describe, (self.gain, self.sigma, self.offset))
+        return f"photon noise, gain {gain}, read noise {sigma}, offset {offset}"

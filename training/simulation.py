@@ -1,0 +1,114 @@
+"""Noise as cameras and microscopes make it, over clean pictures in 0..255.
+
+Each device returns ``(expose, truth)``: ``expose()`` takes one noisy picture, and the truth went
+through the same device without noise.
+"""
+
+import io
+
+import numpy as np
+from PIL import Image
+from scipy import ndimage
+
+import clearbayes.noise as laws
+
+LUMA = np.array([0.299, 0.587, 0.114])
+COLOUR_MATRIX = np.array([[1.7, -0.55, -0.15], [-0.2, 1.5, -0.3], [0.0, -0.5, 1.5]])
+
+
+def random_spectrum(rng, sigma, side):
+    """Blurred, smeared, sharpened, 1/f or banded noise, often over a white floor."""
+    kind, point = rng.choice(4, p=[0.45, 0.15, 0.28, 0.12]), np.pad([[1.0]], 12)
+    if kind == 2:
+        psd = laws.Correlated.power_law(1, (side, side), rng.choice([1, 1, 2, rng.uniform(0.5, 2)])).psd
+    elif kind == 3:
+        psd = np.ones((side, side))
+        psd[(slice(None), 0)[:: rng.choice([1, -1])]] += side * 10 ** rng.uniform(-1.3, 0)
+    else:
+        widths = np.exp(rng.uniform(np.log(0.4), np.log(1.8))) * (np.ones(2) if kind == 0 else rng.uniform(0, 1.2, 2))
+        kernel = ndimage.gaussian_filter(point, widths)
+        kernel -= (rng.random() < 0.15) * rng.uniform(0, 0.6) * ndimage.gaussian_filter(kernel, 1.5)
+        psd = laws.Correlated.from_kernel(kernel, 1, (side, side)).psd
+    psd = psd / psd.mean() + (rng.random() < 0.35) * 10 ** rng.uniform(-2, 0.3)
+    return laws.Correlated(psd * sigma**2 / psd.mean())
+
+
+def enlarged(picture, rng, side, zoom):
+    """A random crop, enlarged: at pixel scale, optics give softer pictures than reduced photographs."""
+    span = min(int(side / zoom), *picture.shape[:2])
+    top, left = (rng.integers(length - span + 1) for length in picture.shape[:2])
+    crop = Image.fromarray(picture[top : top + span, left : left + span].clip(0, 255).astype(np.uint8))
+    return np.asarray(crop.resize((side, side), Image.Resampling.LANCZOS), float)
+
+
+def demosaic(mosaic, sites):
+    """Bilinear green; red and blue from their differences to it."""
+    green = ndimage.convolve(mosaic * sites[..., 1], np.array([[0, 1, 0], [1, 4, 1], [0, 1, 0]]) / 4, mode="mirror")
+    taps = np.array([-1, 0, 2, 0, -1]) / 8
+    green += sum(ndimage.convolve1d(mosaic, taps, axis, mode="mirror") for axis in (0, 1)) * (1 - sites[..., 1])
+    tent = np.outer([1, 2, 1], [1, 2, 1]) / 4
+    red, blue = (green + ndimage.convolve((mosaic - green) * sites[..., c], tent, mode="mirror") for c in (0, 2))
+    return np.stack([red, green, blue], -1)
+
+
+def cored(image, width, threshold):
+    """A camera's own noise reduction: weak detail goes, so flat regions keep less noise than busy ones."""
+    detail = image - ndimage.gaussian_filter(image, width, axes=(0, 1))
+    energy = ndimage.gaussian_filter(detail**2, width, axes=(0, 1))
+    return image - 0.8 * detail * threshold**2 / (threshold**2 + energy + 1e-9)
+
+
+def camera(picture, rng, side=384):
+    """Photon noise on a Bayer sensor, then demosaicing, tone curve, smoothing, sharpening and JPEG."""
+    scene = ndimage.gaussian_filter(enlarged(picture, rng, side, rng.uniform(1, 3)), rng.uniform(0.3, 1), axes=(0, 1))
+    linear = (scene / 255 * rng.uniform(0.6, 1)) ** 2.2 @ np.linalg.inv(COLOUR_MATRIX).T
+    sites = np.eye(3)[np.add.outer(np.arange(side) % 2, np.arange(side) % 2)]
+    step = sites @ [rng.uniform(1.5, 2.4), 1, rng.uniform(1.3, 2.2)] / np.exp(rng.uniform(np.log(100), np.log(2500)))
+    clean = np.sum(linear * sites, -1)
+    read_noise, quality, subsampling = rng.uniform(0.7, 2.5), int(rng.integers(85, 101)), int(rng.integers(3))
+    chroma_blur, luma_blur, sharpening = rng.uniform(0, 2), rng.uniform(0, 0.7), rng.uniform(0, 1.2)
+    contrast, saturation = rng.uniform(0, 0.9), rng.uniform(0.9, 1.5)
+    coring = 100 * step.min() ** 0.5 * rng.uniform(0.3, 1.5) * (rng.random() < 0.75)
+
+    def develop(mosaic):
+        tone = np.clip(demosaic(mosaic, sites) @ COLOUR_MATRIX.T + 0.01, 0, 1) ** (1 / 2.2)
+        luma = tone @ LUMA * 255
+        chroma = cored(ndimage.gaussian_filter(tone * 255 - luma[..., None], chroma_blur, axes=(0, 1)), 3, coring)
+        luma = ndimage.gaussian_filter(cored(luma, 1.5, coring), luma_blur)
+        luma += sharpening * (luma - ndimage.gaussian_filter(luma, 1.2))
+        tone = np.clip((luma[..., None] + saturation * chroma) / 255, 0, 1)
+        return np.clip(275 * (tone + contrast * tone * (1 - tone) * (2 * tone - 1)) - 20, 0, 255)
+
+    def expose():
+        mosaic, file = (rng.poisson(clean / step) + rng.normal(0, read_noise, clean.shape)) * step, io.BytesIO()
+        Image.fromarray(develop(mosaic).round().astype(np.uint8)).save(
+            file, "JPEG", quality=quality, subsampling=subsampling
+        )
+        return np.asarray(Image.open(file))
+
+    return expose, develop(clean)
+
+
+def microscope(picture, rng, side=384):
+    """Bright structures on a dark ground, through a photomultiplier that smears along rows, or a camera."""
+    grey = enlarged(picture, rng, side, rng.uniform(1, 2.5))
+    grey = ndimage.gaussian_filter(grey @ LUMA if grey.ndim == 3 else grey, rng.uniform(0.5, 1.5))
+    grey = abs(grey - np.quantile(grey, rng.uniform(0, 0.5))) ** rng.uniform(1, 2)
+    clean = grey * rng.uniform(80, 220) / max(np.quantile(grey, 0.995), 1) + rng.uniform(0.5, 12)
+    gain, offset, read_noise = np.exp(rng.uniform(np.log(0.7), np.log(20))), rng.uniform(2, 15), rng.uniform(0.3, 2)
+    scanning, shape, lag, blur = (
+        rng.random() < 0.6,
+        rng.uniform(2, 8),
+        max(rng.uniform(-0.1, 0.3), 0),
+        rng.uniform(0, 0.9),
+    )
+
+    def expose():
+        photons = rng.poisson(clean / gain)
+        if scanning:
+            noise = ndimage.convolve1d(gain * rng.gamma(photons * shape, 1 / shape) - clean, [0, 1 - lag, lag], axis=1)
+        else:
+            noise = ndimage.gaussian_filter(gain * photons - clean, blur)
+        return np.clip(np.round(clean + noise + rng.normal(offset, read_noise, clean.shape)), 0, 255).astype(np.uint8)
+
+    return expose, np.clip(clean + offset, 0, 255)
