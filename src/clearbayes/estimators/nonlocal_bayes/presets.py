@@ -1,0 +1,182 @@
+"""The chains behind each preset, as (fast, balanced, best).
+
+The constants maximise PSNR on training images (``training/tune_presets.py``).
+"""
+
+from dataclasses import replace
+from functools import partial
+
+from clearbayes.estimators.nonlocal_bayes.passes import CosinePass, GroupPass
+from clearbayes.estimators.nonlocal_bayes.scheme import Scheme
+from clearbayes.estimators.nonlocal_bayes.search import Search
+from clearbayes.kernels.group_filter import ACROSS_PATCHES, MEAN_ONLY
+
+SMALL, MEDIUM, LARGE, HUGE = (1,) * 4, (1, 2, 2, 2, 2, 1), (1, 2, 2, 2, 2, 2, 2, 1), (2,) * 10
+
+Bayes, Cosine = GroupPass, CosinePass
+Gram = partial(GroupPass, form=ACROSS_PATCHES, pixels=64)
+Opening = partial(Gram, size=16, ridge=0.22, boost=6.8, flat=0.66)
+
+_LOCAL = Scheme((Cosine(ridge=7.0, slope=0.2), Cosine(ridge=0.8)), (Cosine(ridge=10.0, slope=0.2), Cosine()))
+_WHITE_FAST = Scheme(
+    (
+        Opening(search=Search(SMALL, 16, skip=4, pull=0.5)),
+        Gram(
+            search=Search(SMALL, 16, skip=4, phase=2, pull=0.34),
+            size=16,
+            kept=0.45,
+            taper=0.2,
+            ridge=1.54,
+            flat=0.94,
+            trust=0.3,
+        ),
+        Cosine(kept=0.85, share=0.7, ridge=0.7, slope=1.18),
+    ),
+    (
+        Cosine(ridge=12.8, slope=0.45),
+        Gram(size=16, kept=0.55, share=1.2, ridge=2.75, flat=1.12, trust=0.45),
+        Cosine(kept=0.76, share=0.56, slope=0.75),
+    ),
+)
+_WHITE_BALANCED = Scheme(
+    (
+        Opening(search=Search(MEDIUM, 16, skip=3, pull=1.7)),
+        Cosine(kept=0.53, share=0.34, ridge=1.37, slope=2.47),
+        Gram(
+            search=Search(LARGE, 32, skip=3, phase=1, pull=0.1), kept=0.42, taper=-0.9, ridge=0.8, flat=0.86, trust=-0.8
+        ),
+        Bayes(kept=0.61, share=1.05, taper=1.0, flat=0.74, trust=1.15),
+        Cosine(kept=0.28, share=0.4, ridge=0.63, slope=1.75),
+    ),
+    (
+        Cosine(ridge=10.0, slope=0.87),
+        Gram(kept=0.8, share=1.3, ridge=2.14, flat=1.0, trust=0.37),
+        Cosine(kept=0.56, share=0.5, slope=0.75),
+    ),
+    _LOCAL,
+    (0.4, 0.3),
+)
+_WHITE_BEST = Scheme(
+    (
+        Opening(search=Search(LARGE, 16, pull=0.73)),
+        Cosine(kept=0.46, share=0.24, ridge=1.76, slope=1.95),
+        Gram(search=Search(LARGE, 32, phase=1, pull=0.6), kept=0.47, taper=0.0, ridge=0.94, flat=0.95, trust=-0.28),
+        Cosine(kept=0.4, share=0.1, slope=1.2),
+        Bayes(search=Search(HUGE, 64, pull=0.4), size=64, kept=0.61, share=1.05, taper=1.5, flat=0.74, trust=1.15),
+        Gram(pixels=48, kept=0.18, share=0.7, ridge=1.2),
+        Cosine(kept=0.19, share=0.4, ridge=0.49, slope=1.0),
+    ),
+    (
+        Opening(ridge=0.27, flat=0.89),
+        Cosine(kept=0.94, share=0.5, ridge=2.75, slope=0.75),
+        Gram(kept=0.52, ridge=1.73, flat=1.0, trust=0.2),
+        Bayes(size=64, kept=0.58, ridge=1.2, trust=0.65),
+        Cosine(kept=0.46, share=0.19, ridge=0.77, slope=0.75),
+    ),
+    _WHITE_BALANCED,
+    (0.7, 0.5),
+)
+WHITE = _WHITE_FAST, _WHITE_BALANCED, _WHITE_BEST
+
+
+def across_planes(scheme: Scheme) -> Scheme:
+    """The same scheme, with three planes on each side joining the groups."""
+    passes = (
+        replace(step, search=replace(step.search, planes=3)) if isinstance(step, GroupPass) and step.search else step
+        for step in scheme.leading
+    )
+    return replace(scheme, leading=tuple(passes))
+
+
+# Planes offer true matches, so the groups deserve more trust and the cosine basis less.
+_VOLUME_OPENING = (
+    Opening(search=Search(MEDIUM, 16, skip=3, pull=7.0), boost=7.2, flat=0.6),
+    Cosine(kept=0.36, share=0.41, ridge=2.26, slope=2.7),
+)
+_VOLUME_GRAM = Gram(
+    search=Search(MEDIUM, 32, skip=3, phase=1, pull=0.1), kept=0.57, taper=-0.9, ridge=1.32, flat=0.86, trust=-0.8
+)
+_VOLUME_CLOSING = (
+    Bayes(kept=0.47, share=0.8, taper=-0.25, flat=0.74, trust=1.8),
+    Cosine(kept=0.19, share=0.15, ridge=0.81, slope=1.75),
+)
+_VOLUME_AGAIN = replace(_VOLUME_GRAM, search=Search(LARGE, 32, pull=0.1), kept=0.4, trust=0.0)
+VOLUME = tuple(
+    across_planes(replace(scheme, leading=leading))
+    for scheme, leading in (
+        (_WHITE_FAST, (*_WHITE_FAST.leading[:2], Cosine(kept=0.5, share=0.4, ridge=0.8, slope=1.5))),
+        (_WHITE_BALANCED, (*_VOLUME_OPENING, _VOLUME_GRAM, *_VOLUME_CLOSING)),
+        (_WHITE_BALANCED, (*_VOLUME_OPENING, _VOLUME_GRAM, _VOLUME_AGAIN, *_VOLUME_CLOSING)),
+    )
+)
+
+# Only the forms across pixels and in the cosine basis can tell one frequency's noise from another's.
+_SLOW = Scheme((Cosine(ridge=8.0, slope=-0.1), Cosine()), (Cosine(ridge=8.0, slope=-0.1), Cosine()))
+_CHROMA_OPENING = Cosine(ridge=12.0)
+_CHROMA_LOCAL = _CHROMA_OPENING, Cosine(ridge=2.14, slope=-0.6)
+_QUARTER = replace(_SLOW, coarse=_SLOW, fusion=(0.9, 1.1))
+_HALF = Scheme((Cosine(ridge=8.0, slope=-0.7), Cosine(ridge=1.3, slope=-0.6)), _CHROMA_LOCAL, _QUARTER, (1.1, 1.1))
+_CORRELATED_FAST = Scheme(
+    (
+        Cosine(ridge=8.2),
+        Bayes(search=Search(SMALL, 32, skip=4, pull=0.5), kept=0.81, share=1.25, taper=1.9, ridge=0.9, trust=1.3),
+        Cosine(kept=0.42, share=0.7, ridge=0.71, slope=1.3),
+    ),
+    _CHROMA_LOCAL,
+    _HALF,
+    (0.9, 1.1),
+)
+_CORRELATED_BALANCED = Scheme(
+    (
+        Cosine(ridge=8.2),
+        Bayes(search=Search(MEDIUM, 32, skip=3, pull=0.8), kept=0.81, share=1.5, taper=3.5, ridge=0.9, trust=1.14),
+        Bayes(
+            search=Search(LARGE, 48, skip=3, phase=1, pull=0.5),
+            size=48,
+            kept=0.81,
+            share=1.15,
+            taper=2.2,
+            ridge=0.9,
+            trust=1.16,
+        ),
+        Cosine(kept=0.28, share=0.7, ridge=0.31, slope=1.3),
+    ),
+    (
+        _CHROMA_OPENING,
+        Bayes(share=1.15, ridge=2.4, trust=0.95),
+        Cosine(kept=0.38, share=0.5, ridge=2.5, slope=0.55),
+    ),
+    _HALF,
+    (0.6, 1.0),
+)
+_CORRELATED_BEST = Scheme(
+    (
+        Cosine(ridge=8.2, slope=-0.44),
+        Bayes(search=Search(MEDIUM, 32, pull=0.5), kept=0.81, share=1.5, taper=3.5, ridge=0.9, trust=1.14),
+        Gram(search=Search(LARGE, 32, phase=1, pull=0.5), kept=0.34, share=0.45, ridge=0.93, trust=0.55),
+        Bayes(
+            search=Search(LARGE, 64, skip=3, pull=0.5),
+            size=64,
+            pixels=48,
+            kept=0.88,
+            share=1.25,
+            taper=2.2,
+            ridge=0.9,
+            trust=1.16,
+        ),
+        Cosine(kept=0.29, share=0.77, ridge=0.32, slope=2.05),
+    ),
+    (
+        _CHROMA_OPENING,
+        Bayes(share=1.15, taper=2.0, ridge=2.4, trust=1.0),
+        Bayes(size=48, kept=0.94, share=0.91, taper=0.4, ridge=1.91, trust=0.8),
+        Cosine(kept=0.34, share=0.17, ridge=0.7, slope=0.8),
+    ),
+    replace(_CORRELATED_FAST, coarse=_QUARTER),
+    (0.84, 0.8),
+)
+CORRELATED = _CORRELATED_FAST, _CORRELATED_BALANCED, _CORRELATED_BEST
+
+# With the covariance left out, `boost` is the width of the weights exp(-(distance - 2) / width).
+_MEAN = Bayes(form=MEAN_ONLY, size=32, boost=0.4)
+MEANS = Scheme((replace(_MEAN, search=Search(MEDIUM, 32, skip=1, pull=1.0)),), (_MEAN,))

@@ -1,0 +1,116 @@
+"""Denoising one image."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from clearbayes.core.source import Source
+from clearbayes.core.threads import thread_map, using_workers
+from clearbayes.core.tiling import plan_tiles
+from clearbayes.estimators.colour import Denoiser
+from clearbayes.estimators.methods import METHODS, PRESETS, Setting
+from clearbayes.estimators.under_law import LawDenoiser
+from clearbayes.noise import Gaussian, NoiseLaw
+from clearbayes.noise.estimation import estimate_law, join_channels
+from clearbayes.tasks.estimate import Estimate
+from clearbayes.tasks.path import Plan, apply_plans, as_law, channel_laws, choose
+
+_HALO = (2, 32)
+_ALIGNMENT = (1, 96)  # every lattice of references, on two scales, repeats in this many pixels
+
+
+@dataclass(frozen=True)
+class DenoiseDetails:
+    """`lone_pixels` counts single bright pixels; on a large image, from a sample."""
+
+    lone_pixels: int
+
+
+def _split_map(law: NoiseLaw | None, source: Source) -> tuple[NoiseLaw | None, Any]:
+    """A Gaussian law with a map becomes one sigma, and a map of multiples of it."""
+    if not isinstance(law, Gaussian) or not np.ndim(law.sigma):
+        return law, None
+    if law.sigma.ndim == 1 and len(source.layout.shape) > 1:
+        return law, None
+    typical = float(np.median(law.sigma)) or float(law.sigma.max())
+    return Gaussian(typical), source.spread(law.sigma / (typical or 1), "the sigma map")
+
+
+def denoise(
+    image: Any,
+    noise: Any = None,
+    *,
+    method: str | Denoiser = "auto",
+    preset: str = "balanced",
+    axes: str | None = None,
+    mask: Any = None,
+    hot_pixels: bool = False,
+    workers: int | None = None,
+) -> Estimate:
+    """Estimate the clean image x behind a noisy one y.
+
+    Non-local Bayes groups similar patches, takes their mean mu and covariance L as a Gaussian
+    prior, and averages the overlapping estimates ``mu + L (L + N)^-1 (y - mu)``, where N is the
+    noise's covariance.
+
+    Parameters
+    ----------
+    image : array_like or Image
+        Any real type and units. NaN, infinities and masked values are missing.
+    noise : NoiseLaw, float or array_like, optional
+        A law, or a Gaussian sigma in the image's units. By default it is estimated.
+    method : {"auto", "nlbayes", "nlmeans"} or callable
+        A name, or a denoiser such as `clearbayes.estimators.TextbookBayes`.
+    preset : {"fast", "balanced", "best"}
+        Time against quality.
+    axes : str, optional
+        One letter per axis, such as ``"TZCYX"``. ``S`` is a photograph's colours, filtered
+        together; ``C`` is independent channels. By default a file's own, or a guess from the shape.
+    mask : array_like of bool, optional
+        True where pixels are missing.
+    hot_pixels : bool
+        Replace lone bright pixels. By default they are kept, since they may be stars.
+    workers : int, optional
+        Threads; by default one per core. The result does not depend on it.
+
+    Returns
+    -------
+    Estimate
+        In the input's units, with NaN where pixels are missing. It is float32, or float64 if the
+        input has more digits than that.
+    """
+    source, given = Source.of(image, axes, mask), None if noise is None else as_law(noise)
+    layout = source.layout
+    level = choose(PRESETS, preset, "preset")
+    build = (lambda _: method) if callable(method) else choose(METHODS, method, "method")
+    plain, sigmas = _split_map(given, source)
+    known = None if plain is None else channel_laws(plain, layout)
+
+    def fit(channel: int) -> tuple[NoiseLaw, Plan, int]:
+        survey = source.survey(channel)
+        law = estimate_law(survey) if known is None else known[channel]
+        fitted = LawDenoiser.fit(law, survey)
+        kind = layout.extent, fitted.axes.correlated, source.planes_are_related(channel)
+        denoiser, quick = (build(Setting(own, *kind)) for own in (level, 0))
+        return law, partial(fitted, denoiser, quick, hot_pixels=hot_pixels, strict=given is not None), fitted.lone_count
+
+    with using_workers(workers):
+        laws, plans, lone = zip(*thread_map(fit, range(layout.size("C"))), strict=True)
+    notes = [*source.notes]
+    law = given or join_channels(laws)
+    if given is None:
+        notes.append(f"found {law}")
+    if count := sum(lone):
+        notes.append(f"{'replaced' if hot_pixels else 'kept'} {count} lone bright pixel{'s' * (count > 1)}")
+    options = {"method": method, "preset": preset, "hot_pixels": hot_pixels, "workers": workers}
+    return Estimate(
+        apply_plans(source, plans, plan_tiles(layout, _HALO, _ALIGNMENT), [sigmas], workers),
+        law,
+        notes=tuple(notes),
+        details=DenoiseDetails(count),
+        axes=layout.axes,
+        metadata={**source.image.metadata, "history": f"denoised ({preset}) under {law}"},
+        companions=tuple(denoise(other, noise, **options) for other in source.image.companions),  # type: ignore[arg-type]
+    )

@@ -1,0 +1,59 @@
+"""Coordinate search over the float constants of nested frozen dataclasses."""
+
+from dataclasses import fields, is_dataclass, replace
+
+import numpy as np
+
+# The first step for each constant; those in FACTORS move by a factor of exp(step).
+STEPS = {"ridge": 0.25, "boost": 0.06, "kept": 0.15, "share": 0.1, "taper": 0.5, "slope": 0.25}
+STEPS |= {"flat": 0.06, "trust": 0.25, "pull": 0.5, "fusion": 0.2}
+FACTORS = {"ridge", "boost", "kept", "pull"}
+
+
+def constants(value, path=()):
+    """The path to each constant that has a step and is not at its default."""
+    if is_dataclass(value):
+        for field in fields(value):
+            if getattr(value, field.name) != field.default:
+                yield from constants(getattr(value, field.name), (*path, field.name))
+    elif isinstance(value, tuple):
+        for index, item in enumerate(value):
+            yield from constants(item, (*path, index))
+    elif isinstance(value, float) and name_of(path) in STEPS:
+        yield path
+
+
+def name_of(path):
+    return [part for part in path if isinstance(part, str)][-1]
+
+
+def moved(value, path, steps, name):
+    """`value` with the constant at `path` moved by a number of steps."""
+    if not path:
+        change = steps * STEPS[name]
+        return round(float(value * np.exp(change) if name in FACTORS else value + change), 2)
+    head, *rest = path
+    if isinstance(head, int):
+        return (*value[:head], moved(value[head], rest, steps, name), *value[head + 1 :])
+    return replace(value, **{head: moved(getattr(value, head), rest, steps, name)})
+
+
+def maximise(score, value, paths, sweeps=2):
+    """Fit a parabola along each constant in turn, and keep what scores best."""
+    best = score(value)
+    for sweep in range(sweeps):
+        for path in paths:
+
+            def at(steps, value=value, path=path, scale=0.7**sweep):
+                return moved(value, path, steps * scale, name_of(path))
+
+            scores = {0: best, 1: score(at(1))}
+            second = 2 if scores[1] > best else -1
+            scores[second] = score(at(second))
+            curvature, slope, _ = np.polyfit(list(scores), list(scores.values()), 2)
+            peak = np.clip(-slope / (2 * curvature), -2.5, 3) if curvature < 0 else 1.5 * second
+            if max(scores.values()) > best + 1e-3 and min(abs(peak - steps) for steps in scores) > 0.3:
+                scores[peak] = score(at(peak))
+            steps = max(scores, key=lambda steps: scores[steps] - 3e-4 * abs(steps))
+            best, value = scores[steps], at(steps)
+    return value, best
