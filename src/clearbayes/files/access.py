@@ -1,0 +1,87 @@
+"""`read` and `write` for every format."""
+
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import DTypeLike
+
+from clearbayes.core.errors import InputError
+from clearbayes.core.image import Image
+from clearbayes.core.source import Source, as_array, as_image
+from clearbayes.core.tiling import TiledArray
+from clearbayes.core.writing import replacing
+from clearbayes.files.formats import Format, by_content, by_name
+from clearbayes.files.limits import unreadable
+from clearbayes.files.samples import Converter
+
+
+def read(path: str | PathLike[str], *, in_memory: int = 100_000_000) -> Image:
+    """Read an image with its axes and metadata. Values are neither scaled nor turned.
+
+    Parameters
+    ----------
+    path : path
+        PNG, JPEG, TIFF, FITS, NPY, MRC, Zarr, BMP, PGM, WebP or camera raw.
+    in_memory : int
+        An image with more samples than this stays on disk if its format allows. Its ``data`` can
+        then be sliced, and tasks and `write` stream it.
+
+    Returns
+    -------
+    Image
+    """
+    with unreadable(path):
+        image = by_content(Path(path)).module.read(Path(path).absolute(), in_memory)
+    return _remembering_type(image)
+
+
+def _remembering_type(image: Image) -> Image:
+    metadata = {"dtype": image.data.dtype.newbyteorder("="), **image.metadata}
+    return replace(image, metadata=metadata, companions=tuple(map(_remembering_type, image.companions)))
+
+
+def write(path: str | PathLike[str], image: Any, *, dtype: DTypeLike | None = None) -> tuple[str, ...]:
+    """Write an image in the format that its name asks for. The file appears whole or not at all.
+
+    Parameters
+    ----------
+    path : path
+        A file that exists there is replaced.
+    image : Estimate, Image or array
+        Axes and metadata are kept as far as the format can hold them.
+    dtype : dtype, optional
+        By default PNG, JPEG and RGB TIFF keep the depth that was read, and other formats hold the
+        values as they are. Nothing is rescaled: values are rounded, and clipped to the type.
+
+    Returns
+    -------
+    tuple of str
+        Notes on anything that was lost, such as how many values were clipped.
+    """
+    path, converter = Path(path), Converter(dtype)
+    kind = by_name(path)
+    if not hasattr(kind.module, "write"):
+        raise InputError(f"cannot write {path}: camera raw files are only read; write a .tif.")
+    checked = _checked(image)
+    if "raw" in checked.metadata and kind.name in ("tiff", "png", "jpeg", "bitmap"):
+        checked = Format("raw", ()).module.develop(checked, 16 if kind.name in ("tiff", "png") else 8)
+    if checked.companions and kind.name not in ("tiff", "fits"):
+        raise InputError(
+            f"cannot write {path}: it holds one image, not {len(checked.companions) + 1}; write FITS or TIFF."
+        )
+    with replacing(path) as temporary:
+        kind.module.write(temporary, checked, converter)
+    return converter.notes()
+
+
+def _checked(given: Any) -> Image:
+    """An `Image` whose axes, and whose companions' axes, are named."""
+    image = as_image(given)
+    if not isinstance(image.data, TiledArray):  # which would be computed whole
+        data = as_array(image.data)
+        image = Source.of(
+            replace(image, data=data), image.axes or ("ABDEFGHTZYX"[-data.ndim :] if data.ndim > 3 else None)
+        ).image
+    return replace(image, companions=tuple(map(_checked, image.companions)))

@@ -1,0 +1,41 @@
+"""Refusing files that are damaged or too large, before they cost memory."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from os import PathLike
+
+from clearbayes.core.errors import InputError
+
+MAX_PIXELS = 1_000_000_000
+"""The largest image in a format that must be decoded whole."""
+DEFLATE_RATIO = 1032
+"""No deflated stream expands more than this."""
+
+
+def check_size(pixels: int) -> None:
+    """Refuse an image that cannot be streamed and is past the limit."""
+    if pixels > MAX_PIXELS:
+        raise InputError(
+            f"it has {pixels / 1e6:,.0f} megapixels, and a file of this kind is read whole, up to "
+            f"{MAX_PIXELS // 10**6:,}; convert it to tiled TIFF, FITS, NPY or Zarr, which are streamed."
+        )
+
+
+def check_claim(needed: float, present: int) -> None:
+    """Refuse a header that promises more pixels than the file's bytes could hold."""
+    if needed > present:
+        raise InputError(
+            f"it is truncated or its header is wrong: it needs at least {needed:,.0f} bytes and has {present:,}."
+        )
+
+
+@contextmanager
+def unreadable(path: str | PathLike[str]) -> Iterator[None]:
+    """Turn whatever a decoder raises on a damaged file into one line that names the file."""
+    try:
+        yield
+    except Exception as error:
+        cause = getattr(error, "strerror", None) or " ".join(str(error).split()) or type(error).__name__
+        if not isinstance(error, InputError | MemoryError) and not getattr(error, "strerror", None):
+            cause = f"it is truncated or damaged ({cause})"
+        raise InputError(f"cannot read {path}: {cause.rstrip('.')}.") from error

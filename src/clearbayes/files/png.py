@@ -1,0 +1,80 @@
+"""PNG at every depth. Pillow would cut 16-bit colour to 8 bits, so imagecodecs does the pixels."""
+
+import logging
+import struct
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import imagecodecs
+
+from clearbayes.core.errors import InputError
+from clearbayes.core.image import Image
+from clearbayes.files.limits import DEFLATE_RATIO, check_claim, check_size
+from clearbayes.files.samples import Converter
+
+logging.getLogger("imagecodecs").addFilter(lambda record: "PNG warning" not in record.getMessage())  # harmless ones
+
+_HEADER_END = 33
+_SAMPLES = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}
+_CARRIED = {b"gAMA", b"cHRM", b"sRGB", b"cICP", b"tEXt", b"zTXt", b"iTXt"}
+_MOST_PROFILE_BYTES = 2**26
+_INCH = 0.0254
+
+
+def _chunks(content: bytes) -> Iterator[tuple[bytes, bytes]]:
+    at, name = 8, b""
+    while name != b"IEND":
+        check_claim(at + 12, len(content))
+        length, name = struct.unpack_from(">I4s", content, at)
+        if name != b"IDAT":
+            yield name, content[at + 8 : at + 8 + length]
+        at += length + 12
+
+
+def read(path: Path, in_memory: int) -> Image:
+    """Palettes become colours, depths of 2 and 4 bits become 8, and 1-bit grey becomes bool."""
+    content = path.read_bytes()
+    width, height, depth, kind = struct.unpack_from(">IIBB", content, 16)
+    check_claim(width * height * _SAMPLES[kind] * depth / 8 / DEFLATE_RATIO, len(content))
+    check_size(width * height)
+    chunks = list(_chunks(content))
+    named = dict(chunks)
+    data = imagecodecs.png_decode(content)
+    metadata: dict[str, Any] = {"png": [chunk for chunk in chunks if chunk[0] in _CARRIED]}
+    metadata["alpha"] = int(data.ndim == 3 and data.shape[2] in (2, 4))
+    if b"iCCP" in named:
+        metadata["icc"] = zlib.decompressobj().decompress(named[b"iCCP"].split(b"\0", 1)[1][1:], _MOST_PROFILE_BYTES)
+    if b"eXIf" in named:
+        metadata["exif"] = named[b"eXIf"]
+    if b"pHYs" in named:
+        across, down, metric = struct.unpack(">IIB", named[b"pHYs"])
+        if metric:
+            metadata["dpi"] = across * _INCH, down * _INCH
+        else:
+            metadata["png"].append((b"pHYs", named[b"pHYs"]))
+    return Image(data > 0 if depth == 1 and kind == 0 and data.ndim == 2 else data, "YXS"[: data.ndim], metadata)
+
+
+def write(path: Path, image: Image, converter: Converter) -> None:
+    """Write 8 or 16 bits, with the profile, EXIF, resolution and texts after the header."""
+    metadata = image.metadata
+    if metadata.get("cmyk"):
+        raise InputError("PNG cannot hold CMYK; write a JPEG or a TIFF.")
+    data = converter.picture(image, ("uint8", "uint16"), (2, 3, 4))
+    # Higher levels take several times as long and save a few percent.
+    content = imagecodecs.png_encode(data * 255 if image.data.dtype == bool else data, level=3)
+    chunks = list(metadata.get("png", ()))
+    if "icc" in metadata:
+        chunks.append((b"iCCP", b"ICC profile\0\0" + zlib.compress(metadata["icc"])))
+    if "exif" in metadata:
+        chunks.append((b"eXIf", metadata["exif"]))
+    if "dpi" in metadata:
+        chunks.append(
+            (b"pHYs", struct.pack(">IIB", *(min(round(dots / _INCH), 2**31 - 1) for dots in metadata["dpi"]), 1))
+        )
+    packed = (
+        struct.pack(">I", len(body)) + name + body + struct.pack(">I", zlib.crc32(name + body)) for name, body in chunks
+    )
+    path.write_bytes(b"".join([content[:_HEADER_END], *packed, content[_HEADER_END:]]))

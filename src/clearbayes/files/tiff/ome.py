@@ -1,0 +1,33 @@
+"""Bringing a file's OME-XML up to date with the pixels that are written under it."""
+
+from collections.abc import Sequence
+from xml.etree import ElementTree
+
+import numpy as np
+
+_TYPES = {"float32": "float", "float64": "double"}
+
+
+def updated(document: str, series: Sequence[tuple[np.dtype, int]]) -> str | None:
+    """The document for series of these (type, page count), stored in order; None if it describes others."""
+    root = ElementTree.fromstring(document)
+    namespace = root.tag.removesuffix("OME")
+    described = [
+        pixels for pixels in root.iter(f"{namespace}Pixels") if pixels.find(f"{namespace}MetadataOnly") is None
+    ]
+    if len(described) != len(series):
+        return None
+    root.attrib.pop("UUID", None)  # it names the input file
+    first = 0
+    for pixels, (dtype, pages) in zip(described, series, strict=True):
+        pixels.attrib.pop("SignificantBits", None)
+        pixels.attrib |= {"Type": _TYPES.get(dtype.name, dtype.name), "BigEndian": "false"}
+        for stale in pixels.findall(f"{namespace}TiffData") + pixels.findall(f"{namespace}BinData"):
+            pixels.remove(stale)
+        place = ElementTree.Element(f"{namespace}TiffData", IFD=str(first), PlaneCount=str(pages))
+        pixels.insert(len(pixels.findall(f"{namespace}Channel")), place)
+        first += pages
+    for element in root.iter():  # readers look for plain names under a default namespace
+        element.tag = element.tag.removeprefix(namespace)
+    root.set("xmlns", namespace.strip("{}"))
+    return '<?xml version="1.0" encoding="UTF-8"?>' + ElementTree.tostring(root, "us-ascii").decode()

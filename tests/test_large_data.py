@@ -1,0 +1,93 @@
+"""Streaming from disk and computing on a cluster give the result of a run in memory."""
+
+import os
+import signal
+import threading
+import time
+import tracemalloc
+
+import dask.array
+import numpy as np
+import pytest
+import tifffile
+from conftest import shapes
+from distributed import Client, LocalCluster
+
+import clearbayes as cb
+from clearbayes.cli import main
+from clearbayes.core import tiling
+
+
+@pytest.fixture(autouse=True)
+def small_tiles(monkeypatch):
+    monkeypatch.setattr(tiling, "TILE_SAMPLES", 200**2)
+
+
+@pytest.fixture
+def large(rng):
+    return rng.normal(1000 * shapes(500), 50).astype("u2")
+
+
+@pytest.mark.parametrize("suffix", [".tif", ".npy", ".fits", ".fits.fz", ".mrc", ".zarr"])
+def test_streaming_equals_memory(tmp_path, large, suffix):
+    cb.write(source := tmp_path / f"in{suffix}", large)
+    estimate = cb.denoise(cb.read(source, in_memory=0), preset="fast")
+    assert not isinstance(estimate.image, np.ndarray)
+    cb.write(target := tmp_path / f"out{suffix}", estimate)
+    np.testing.assert_array_equal(cb.read(target).data, cb.denoise(large, preset="fast").image)
+
+
+def test_streaming_interleaved_channels(tmp_path, large):
+    data = np.dstack([large, large.T // 2])
+    tifffile.imwrite(
+        tmp_path / "in.tif", data, tile=(64, 64), compression="zlib", photometric="minisblack", planarconfig="contig"
+    )
+    cb.write(tmp_path / "out.tif", cb.denoise(cb.read(tmp_path / "in.tif", in_memory=0), preset="fast"))
+    np.testing.assert_array_equal(tifffile.imread(tmp_path / "out.tif"), cb.denoise(data, preset="fast").image)
+
+
+def test_memory_does_not_grow_with_the_image(tmp_path, large):
+    peaks = []
+    for repeats in (3, 6):
+        np.save(tmp_path / "in.npy", np.tile(large, (repeats, repeats)))
+        estimate = cb.denoise(cb.read(tmp_path / "in.npy", in_memory=0), 50, preset="fast", workers=1)
+        tracemalloc.start()
+        cb.write(tmp_path / "out.npy", estimate)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] < 1.3 * peaks[0]
+
+
+def test_dask_in_gives_dask_out(large):
+    mask = large > 800
+    lazy = cb.denoise(dask.array.from_array(large, 130), mask=mask, preset="fast").image
+    assert isinstance(lazy, dask.array.Array)
+    np.testing.assert_array_equal(lazy.compute(), cb.denoise(large, mask=mask, preset="fast").image)
+
+
+def test_a_cluster_that_loses_a_worker(tmp_path, large):
+    np.save(tmp_path / "in.npy", data := np.tile(large, (3, 3)))
+    expected, killed = cb.denoise(data, preset="fast").image, []
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, dashboard_address=None, host="127.0.0.1") as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        victim = next(iter(client.run(os.getpid).values()))
+
+        def kill_mid_job():
+            deadline = time.monotonic() + 60
+            while time.monotonic() < deadline and not killed:
+                states = [task.state for task in list(cluster.scheduler.tasks.values())]
+                if len(states) > 60 and {"memory", "processing"} <= set(states):  # not the survey's few tasks
+                    os.kill(victim, signal.SIGKILL)
+                    killed.append(victim)
+                time.sleep(0.005)
+
+        (killer := threading.Thread(target=kill_mid_job, daemon=True)).start()
+        assert (
+            main(["denoise", str(tmp_path / "in.npy"), "--preset", "fast", "--scheduler", cluster.scheduler_address])
+            == 0
+        )
+        killer.join(1)
+    assert killed
+    np.testing.assert_array_equal(np.load(tmp_path / "in_denoised.npy"), expected)
