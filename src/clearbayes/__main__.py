@@ -1,0 +1,6 @@
+"""``python -m clearbayes``."""
+
+from clearbayes.cli import run
+
+if __name__ == "__main__":
+    run()

@@ -1,0 +1,36 @@
+"""The command line. Each command is a thin call of one task, imported only when it runs."""
+
+import signal
+import sys
+
+from cyclopts import App, CycloptsError
+
+from clearbayes.cli import demo, denoise, noise
+from clearbayes.cli.console import complain
+from clearbayes.core.errors import InputError
+
+app = App(
+    name="clearbayes",
+    help="Restore noisy images by Bayesian estimation, with no tuning.",
+    result_action="return_value",
+    suppress_keyboard_interrupt=False,
+)
+for _command in (denoise.denoise, noise.noise, demo.demo):
+    app.command(_command)
+
+
+def main(arguments: list[str] | None = None) -> int:
+    """Run one command and return its exit code: 0, 2 for bad input, or 130 if interrupted."""
+    try:
+        return app(arguments, exit_on_error=False, print_error=False) or 0
+    except (InputError, CycloptsError) as error:
+        complain(str(error))
+        return 2
+    except KeyboardInterrupt:
+        return 130
+
+
+def run() -> None:
+    """The entry point. A request to terminate cleans up as Ctrl-C does."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.exit(main())

@@ -1,0 +1,140 @@
+"""Running a task over many files without ever losing one."""
+
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from clearbayes.cli.console import complain, progress_bar, say
+from clearbayes.core.errors import InputError
+from clearbayes.files.formats import by_name, suffix_of
+
+Flag = Annotated[bool, Parameter(negative=())]
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Output:
+    """Where and how results are written.
+
+    Parameters
+    ----------
+    output
+        A file, or a folder for several inputs. By default, beside each input under a longer name.
+    dtype
+        The sample type to write, such as uint16 or float32. Values are never rescaled.
+    overwrite
+        Replace outputs that exist. Inputs are never replaced.
+    skip_existing
+        Leave out inputs whose output exists, to resume a batch.
+    """
+
+    output: Annotated[str | None, Parameter(name=("--output", "-o"))] = None
+    dtype: str | None = None
+    overwrite: Flag = False
+    skip_existing: Flag = False
+
+
+def _is_folder(path: Path) -> bool:
+    return path.is_dir() and not suffix_of(path).lower().endswith(".zarr")
+
+
+def _named(source: Path, tag: str) -> str:
+    """An output's name. Raw files, and files with no known ending, become TIFF."""
+    suffix = suffix_of(source)
+    if not suffix or by_name(source).name == "raw":
+        return f"{source.stem}{tag}.tif"
+    return f"{source.name.removesuffix(suffix)}{tag}{suffix}"
+
+
+def expand(inputs: Iterable[Path], tag: str) -> list[Path]:
+    """The inputs, with each folder replaced by its images, less earlier results beside them."""
+    found: list[Path] = []
+    for path in inputs:
+        if not _is_folder(path):
+            found.append(path)
+            continue
+        images = sorted(entry for entry in path.iterdir() if suffix_of(entry) and not entry.name.startswith("."))
+        results = {_named(image, tag) for image in images}
+        if not images:
+            raise InputError(f"the folder {path} holds no image files.")
+        found += [image for image in images if image.name not in results]
+    return list(dict.fromkeys(found))
+
+
+def _identity(path: Path) -> object:
+    """Equal for two names of one file, through links or letter case."""
+    return (path.stat().st_dev, path.stat().st_ino) if path.exists() else str(path.resolve()).casefold()
+
+
+def refuse_inputs(targets: Iterable[Path], inputs: Sequence[Path]) -> None:
+    """Raise `InputError` if writing would replace an input, or change a Zarr store that is one."""
+    taken = {_identity(path) for path in inputs}
+    holders = {parent for path in inputs for parent in path.resolve().parents}
+    for target in targets:
+        if taken & set(map(_identity, (target, *target.resolve().parents))) or target.resolve() in holders:
+            raise InputError(f"the output {target} would change an input; choose another name with -o.")
+
+
+def _targets(sources: Sequence[Path], output: str | None, tag: str, *, to_folder: bool) -> list[Path]:
+    if output is None:
+        return [source.with_name(_named(source, tag)) for source in sources]
+    place = Path(output)
+    if not (output.endswith(("/", "\\")) or _is_folder(place)):
+        if not to_folder or (len(sources) == 1 and suffix_of(place)):
+            by_name(place)
+            return [place]
+        if suffix_of(place) or place.exists():
+            raise InputError(f"there are {len(sources)} inputs and -o names one file, {place}; name a folder.")
+    return [place / _named(source, tag if source.parent.resolve() == place.resolve() else "") for source in sources]
+
+
+def prepare(target: Path, options: Output) -> None:
+    """Check, before any work, that `target` may be written, and make its folder."""
+    if target.exists() and not options.overwrite:
+        raise InputError(f"{target} exists; pass --overwrite to replace it, or --skip-existing to resume.")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot write {target}: {error.strerror}.") from error
+
+
+def run_batch(
+    inputs: Sequence[Path],
+    options: Output,
+    tag: str,
+    job: Callable[[Path, Path], Sequence[str]],
+    also_read: Sequence[Path] = (),
+) -> int:
+    """Call ``job(source, target)``, which returns notes, for each input. Return the exit code."""
+    sources = expand(inputs, tag)
+    targets = _targets(sources, options.output, tag, to_folder=len(sources) > 1 or _is_folder(inputs[0]))
+    refuse_inputs(targets, [*sources, *also_read])
+    claimed: dict[object, Path] = {}
+    for source, target in zip(sources, targets, strict=True):
+        if (other := claimed.setdefault(_identity(target), source)) != source:
+            raise InputError(f"{other} and {source} would both be written to {target}; run them with separate outputs.")
+    failed, skipped = [], 0
+    for source, target in zip(sources, targets, strict=True):
+        if options.skip_existing and target.exists():
+            skipped += 1
+            continue
+        start = time.perf_counter()
+        try:
+            if source.exists():
+                prepare(target, options)
+            with progress_bar(source.name):
+                notes = job(source, target)
+        except Exception as error:  # whatever one file does, the others are still owed their turn
+            message = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+            complain(message if str(source) in message or str(target) in message else f"{source}: {message}")
+            failed.append(str(source))
+        else:
+            say(f"{source} -> {target}: {'; '.join(notes)} ({time.perf_counter() - start:.1f} s)")
+    if len(sources) > 1 or skipped:
+        done = len(sources) - len(failed) - skipped
+        say(f"{done} done, {skipped} skipped, {len(failed)} failed{': ' * bool(failed)}{', '.join(failed)}")
+    return 2 if failed else 0

@@ -1,0 +1,38 @@
+"""What commands show: one line per file, and a bar while a terminal waits."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from clearbayes.core.progress import on_progress
+
+
+def _printable(text: str) -> str:
+    """File names and headers may hold line breaks and terminal codes."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
+
+
+def say(text: str) -> None:
+    """Print one line of results."""
+    print(_printable(text), flush=True)
+
+
+def complain(text: str) -> None:
+    """Print one line about a failure."""
+    print(f"clearbayes: {_printable(text)}", file=sys.stderr, flush=True)
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[None]:
+    """Show the progress of the tasks inside this block, if there is a terminal."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    from rich.console import Console
+    from rich.markup import escape
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task(escape(_printable(label)), total=None)
+        with on_progress(lambda share: bar.update(task, total=1, completed=share)):
+            yield

@@ -1,0 +1,107 @@
+"""Options that the commands share, and what they turn into."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from cyclopts import Parameter
+
+import clearbayes as cb
+from clearbayes.core.errors import InputError
+
+if TYPE_CHECKING:
+    from clearbayes.core.image import Image
+
+Inputs = Annotated[list[Path], Parameter(negative=())]
+_IN_MEMORY = 2**24  # samples; past this, streaming keeps the peak flat and costs nothing
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """How inputs are understood.
+
+    Parameters
+    ----------
+    axes
+        One letter per axis, such as ZYX. S is a photograph's colours, C independent channels.
+    mask
+        An image that is non-zero where pixels are missing.
+    workers
+        Threads. By default, one per core.
+    """
+
+    axes: str | None = None
+    mask: Path | None = None
+    workers: int | None = None
+
+    def read(self, path: Path) -> "Image":
+        """Read an image that is to be restored."""
+        image = cb.read(path, in_memory=_IN_MEMORY)
+        if image.data.dtype == bool:
+            raise InputError(f"{path} is a 1-bit image, which has no grey levels to restore.")
+        return image
+
+    def keywords(self) -> dict[str, Any]:
+        """These options as a task's keywords."""
+        mask = None if self.mask is None else cb.read(self.mask, in_memory=_IN_MEMORY)
+        if mask is not None and mask.axes == "YXS":  # a mask painted in an image editor
+            mask = replace(mask, data=mask.data[..., : mask.data.shape[2] - mask.metadata.get("alpha", 0)].any(axis=2))
+        return {"axes": self.axes, "mask": None if mask is None else mask.data, "workers": self.workers}
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class KnownNoise:
+    """The noise, where the user knows it.
+
+    Parameters
+    ----------
+    sigma
+        The standard deviation of white Gaussian noise, in the image's units. By default the noise is estimated.
+    noise
+        A noise law saved by 'clearbayes noise -o FILE.json'.
+    """
+
+    sigma: float | None = None
+    noise: Path | None = None
+
+    def law(self) -> Any:
+        """The law, or None if it is to be estimated."""
+        if self.noise is not None and self.sigma is not None:
+            raise InputError("both --sigma and --noise are given; pass one of them.")
+        if self.noise is not None:
+            return cb.noise.load(self.noise)
+        return None if self.sigma is None else cb.noise.Gaussian(self.sigma)
+
+
+@contextmanager
+def cluster(address: str | None) -> Iterator[None]:
+    """Let Dask arrays inside this block be computed by the scheduler at `address`, if one is given."""
+    if address is None:
+        yield
+        return
+    try:
+        from distributed import Client
+
+        client = Client(address, timeout=10)
+    except ModuleNotFoundError as error:
+        raise InputError("--scheduler needs Dask; install clearbayes with its 'all' extra.") from error
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from error
+    with client:
+        yield
+
+
+def in_dask(image: "Image") -> "Image":
+    """The image as a Dask array. Workers read a streamed file themselves, so they must see it at the same path."""
+    import dask.array
+
+    data = image.data
+    chunks = [min(side, 1024) if side > 64 or axis >= data.ndim - 2 else 1 for axis, side in enumerate(data.shape)]
+    lazy = dask.array.from_array(
+        data, chunks, name=False, fancy=False, inline_array=True, meta=data[(slice(0, 0),) * data.ndim]
+    )
+    return replace(image, data=lazy, companions=tuple(map(in_dask, image.companions)))
