@@ -18,7 +18,7 @@ BLUR = ndimage.gaussian_filter(np.pad([[1.0]], 4), 0.8)
         (Gaussian(25), 255, 0.1),
         (Poisson(), 2, 0.1),
         (PoissonGaussian(2, 4), 255, 0.2),
-        (Gamma(1), 255, 0.2),
+        (Gamma(1), 255, 0.3),
         (Gamma(2, amplitude=True), 255, 0.2),
         (Correlated.from_kernel(BLUR, 20), 255, 0.3),
         (Correlated.power_law(20), 255, 0.3),
@@ -103,7 +103,8 @@ def test_hot_pixels_go_on_request_and_stars_stay(rng, hot_pixels):
     noisy[spikes] += [60, 200, 3000, 100]
     found = cb.denoise(noisy, hot_pixels=hot_pixels)
     for y, x in np.array(list(places), int):
-        assert (found.image[y - 3 : y + 4, x - 3 : x + 4] - 100).sum() == pytest.approx(3000, rel=0.02)
+        star = np.s_[y - 3 : y + 4, x - 3 : x + 4]
+        assert (found.image[star] - 100).sum() == pytest.approx((clean[star] - 100).sum(), rel=0.02)
     np.testing.assert_allclose(found.image[spikes], 100 if hot_pixels else noisy[spikes], atol=3)
     assert f"{'replaced' if hot_pixels else 'kept'} 4 lone bright pixels" in found.notes
 

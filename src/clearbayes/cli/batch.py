@@ -10,7 +10,7 @@ from cyclopts import Parameter
 
 from clearbayes.cli.console import complain, progress_bar, say
 from clearbayes.core.errors import InputError
-from clearbayes.files.formats import by_name, suffix_of
+from clearbayes.files.formats import by_name, error_map_path, suffix_of
 
 Flag = Annotated[bool, Parameter(negative=())]
 
@@ -28,6 +28,8 @@ class Output:
         The sample type to write, such as uint16 or float32. Values are never rescaled.
     overwrite
         Replace outputs that exist. Inputs are never replaced.
+    uncertainty
+        Also write the standard deviation of each pixel's error: beside the result, or in it for FITS.
     skip_existing
         Leave out inputs whose output exists, to resume a batch.
     """
@@ -36,6 +38,11 @@ class Output:
     dtype: str | None = None
     overwrite: Flag = False
     skip_existing: Flag = False
+    uncertainty: Flag = False
+
+    def files(self, target: Path) -> list[Path]:
+        """Everything that writing one result creates."""
+        return [target, error_map_path(target)] if self.uncertainty and by_name(target).name != "fits" else [target]
 
 
 def _is_folder(path: Path) -> bool:
@@ -58,7 +65,9 @@ def expand(inputs: Iterable[Path], tag: str) -> list[Path]:
             found.append(path)
             continue
         images = sorted(entry for entry in path.iterdir() if suffix_of(entry) and not entry.name.startswith("."))
-        results = {_named(image, tag) for image in images}
+        results = {
+            name for image in images for name in (_named(image, tag), error_map_path(Path(_named(image, tag))).name)
+        }
         if not images:
             raise InputError(f"the folder {path} holds no image files.")
         found += [image for image in images if image.name not in results]
@@ -94,8 +103,8 @@ def _targets(sources: Sequence[Path], output: str | None, tag: str, *, to_folder
 
 def prepare(target: Path, options: Output) -> None:
     """Check, before any work, that `target` may be written, and make its folder."""
-    if target.exists() and not options.overwrite:
-        raise InputError(f"{target} exists; pass --overwrite to replace it, or --skip-existing to resume.")
+    if (taken := next(filter(Path.exists, options.files(target)), None)) and not options.overwrite:
+        raise InputError(f"{taken} exists; pass --overwrite to replace it, or --skip-existing to resume.")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -112,9 +121,12 @@ def run_batch(
     """Call ``job(source, target)``, which returns notes, for each input. Return the exit code."""
     sources = expand(inputs, tag)
     targets = _targets(sources, options.output, tag, to_folder=len(sources) > 1 or _is_folder(inputs[0]))
-    refuse_inputs(targets, [*sources, *also_read])
+    written = [
+        (source, file) for source, target in zip(sources, targets, strict=True) for file in options.files(target)
+    ]
+    refuse_inputs([file for _, file in written], [*sources, *also_read])
     claimed: dict[object, Path] = {}
-    for source, target in zip(sources, targets, strict=True):
+    for source, target in written:
         if (other := claimed.setdefault(_identity(target), source)) != source:
             raise InputError(f"{other} and {source} would both be written to {target}; run them with separate outputs.")
     failed, skipped = [], 0

@@ -40,7 +40,13 @@ def denoise(
     def job(source: Path, target: Path) -> list[str]:
         image = reading.read(source)
         estimate = cb.denoise(
-            in_dask(image) if scheduler else image, law, method=method, preset=preset, hot_pixels=hot_pixels, **keywords
+            in_dask(image) if scheduler else image,
+            law,
+            method=method,
+            preset=preset,
+            uncertainty=output.uncertainty,
+            hot_pixels=hot_pixels,
+            **keywords,
         )
         given, count = [] if law is None else [f"given {law}"], len(image.companions) + 1
         done = f"denoised{f' {count} images' * (count > 1)} ({method}, {preset})"

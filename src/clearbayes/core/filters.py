@@ -1,7 +1,5 @@
 """Small filters over the last two axes of an array: halving, doubling, smoothing, filling holes."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -16,11 +14,14 @@ def halve(image: Floats) -> Floats:
     return (rows[..., ::2] + rows[..., 1::2]) * 0.25
 
 
+def _lines(image: Floats, axis: int, *bounds: int | None) -> Floats:
+    return image[..., slice(*bounds)] if axis == -1 else image[..., slice(*bounds), :]
+
+
 def _neighbours(image: Floats, axis: int) -> tuple[Floats, Floats]:
     """The image moved by one line each way along `axis` (-1 or -2), its edge repeated."""
-    rest: Any = (slice(None),) * (-1 - axis)
-    padded = np.concatenate([image[..., :1, *rest], image, image[..., -1:, *rest]], axis)
-    return padded[..., :-2, *rest], padded[..., 2:, *rest]
+    padded = np.concatenate([_lines(image, axis, None, 1), image, _lines(image, axis, -1, None)], axis)
+    return _lines(padded, axis, None, -2), _lines(padded, axis, 2, None)
 
 
 def smooth(image: Floats, side: float = 0.25) -> Floats:
@@ -45,12 +46,11 @@ def median(image: Floats) -> Floats:
 def double(image: Floats, shape: tuple[int, ...]) -> Floats:
     """Interpolate bilinearly back to the `shape` that was halved."""
     for axis in (-1, -2):
-        rest: Any = (slice(None),) * (-1 - axis)
         sides = list(image.shape)
         sides[axis] *= 2
         doubled, own = np.empty(sides, image.dtype), image * 0.75
         for phase, neighbour in enumerate(_neighbours(image * 0.25, axis)):
-            np.add(own, neighbour, out=doubled[..., phase::2, *rest])
+            np.add(own, neighbour, out=_lines(doubled, axis, phase, None, 2))
         image = doubled
     return image[..., : shape[-2], : shape[-1]]
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise, product
 from typing import Any
 from uuid import uuid4
@@ -81,6 +81,10 @@ class TiledArray:
 
     def _blocks(self, tile: Tile) -> Iterator[Any]:
         return (None if array is None else array[tile.outer] for array in self.inputs)
+
+    def __getitem__(self, name: str) -> "TiledArray":
+        """One field of a structured array."""
+        return replace(self, dtype=self.dtype[name], process=lambda *arguments: self.process(*arguments)[name])
 
     def store(self, target: Any) -> None:
         """Assign every tile to ``target[index]``, from a pool of threads."""

@@ -41,19 +41,31 @@ class ColourAxes:
         """Whether any component's noise is correlated in space."""
         return any(field.correlation is not None for field in self.fields)
 
+    def scaled(self, factor: float) -> "ColourAxes":
+        """The same noise, `factor` times as strong."""
+        return replace(self, levels=self.levels * factor)
+
     def correction(
-        self, denoiser: Denoiser, values: Floats, variance: Floats | None = None, pilot: Floats | None = None
-    ) -> Floats:
-        """What `denoiser` adds to `values` (colours, planes, rows, columns).
+        self,
+        denoiser: Denoiser,
+        values: Floats,
+        variance: Floats | None = None,
+        pilot: Floats | None = None,
+        *,
+        with_variance: bool = False,
+    ) -> tuple[Floats, Floats | None]:
+        """What `denoiser` adds to `values` (colours, planes, rows, columns), and the variance that is left.
 
         Returning the change, not the result, keeps digits that float32 would lose. `variance` is a
-        map of the same shape that scales the noise.
+        map of the same shape that scales the noise. The variance left is None unless it is asked
+        for and the denoiser can tell it.
         """
         if len(values) > 1 and self.levels.all() and all(np.array_equal(colour, values[0]) for colour in values[1:]):
             # Grey stored as colour: whatever the law says, the channels share one noise.
             grey = ColourAxes(np.ones((1, 1)), np.linalg.norm(self.basis[:1] * self.levels, axis=1), self.fields[:1])
             parts = (None if part is None else part[:1] for part in (variance, pilot))
-            return np.repeat(grey.correction(denoiser, values[:1], *parts), len(values), axis=0)
+            change, left = grey.correction(denoiser, values[:1], *parts, with_variance=with_variance)
+            return change.repeat(len(values), axis=0), None if left is None else left.repeat(len(values), axis=0)
         noisy = np.flatnonzero(self.levels)
         forward = np.linalg.inv(self.basis)[noisy] / self.levels[noisy, None]
         backward = self.basis[:, noisy] * self.levels[noisy]
@@ -72,7 +84,12 @@ class ColourAxes:
             maps = mix(shares, variance.astype(np.float32))
             fields = [replace(field, variance=own) for field, own in zip(fields, maps, strict=True)]
         components = turn(values)
-        estimates = denoiser(list(components), fields, None if pilot is None else list(turn(pilot)))
+        arguments = list(components), fields, None if pilot is None else list(turn(pilot))
+        if with_variance and hasattr(denoiser, "with_variances"):
+            estimates, variances = denoiser.with_variances(*arguments)
+            left = mix(backward**2, np.array(variances))
+        else:
+            estimates, left = denoiser(*arguments), None
         for component, estimate in zip(components, estimates, strict=True):
             np.subtract(estimate, component, out=component, casting="same_kind")
-        return components if plain else mix(backward, components)
+        return components if plain else mix(backward, components), left

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from clearbayes.estimators.colour import Denoiser
+from clearbayes.estimators.learned.gains import LearnedGains
 from clearbayes.estimators.nonlocal_bayes import presets
 from clearbayes.estimators.nonlocal_bayes.scheme import Scheme
 from clearbayes.estimators.textbook import TextbookBayes
@@ -46,10 +47,16 @@ def _nlbayes(setting: Setting) -> Denoiser:
     return _scheme(setting)
 
 
+def _auto(setting: Setting) -> Denoiser:
+    if setting.thin or not setting.effort:
+        return _nlbayes(setting)
+    return LearnedGains(_scheme(setting), views=1 if setting.effort == 1 else 4)
+
+
 def _nlmeans(setting: Setting) -> Denoiser:
     if setting.thin:
         return _for_signals(use_covariance=False)
     return presets.across_planes(presets.MEANS) if setting.related_planes else presets.MEANS
 
 
-METHODS: dict[str, Callable[[Setting], Denoiser]] = {"auto": _nlbayes, "nlbayes": _nlbayes, "nlmeans": _nlmeans}
+METHODS: dict[str, Callable[[Setting], Denoiser]] = {"auto": _auto, "nlbayes": _nlbayes, "nlmeans": _nlmeans}

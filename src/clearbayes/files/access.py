@@ -12,7 +12,7 @@ from clearbayes.core.image import Image
 from clearbayes.core.source import Source, as_array, as_image
 from clearbayes.core.tiling import TiledArray
 from clearbayes.core.writing import replacing
-from clearbayes.files.formats import Format, by_content, by_name
+from clearbayes.files.formats import Format, by_content, by_name, error_map_path
 from clearbayes.files.limits import unreadable
 from clearbayes.files.samples import Converter
 
@@ -50,7 +50,8 @@ def write(path: str | PathLike[str], image: Any, *, dtype: DTypeLike | None = No
     path : path
         A file that exists there is replaced.
     image : Estimate, Image or array
-        Axes and metadata are kept as far as the format can hold them.
+        Axes and metadata are kept as far as the format can hold them. An estimate's error map
+        becomes a ``STD`` extension in FITS, and otherwise a file beside this one, ``NAME_std``.
     dtype : dtype, optional
         By default PNG, JPEG and RGB TIFF keep the depth that was read, and other formats hold the
         values as they are. Nothing is rescaled: values are rounded, and clipped to the type.
@@ -73,7 +74,14 @@ def write(path: str | PathLike[str], image: Any, *, dtype: DTypeLike | None = No
         )
     with replacing(path) as temporary:
         kind.module.write(temporary, checked, converter)
+        if "std" in checked.metadata and kind.name != "fits":
+            write(error_map_path(path), _error_map(checked))
     return converter.notes()
+
+
+def _error_map(image: Image) -> Image:
+    metadata = {key: value for key, value in image.metadata.items() if key not in ("std", "dtype", "icc")}
+    return Image(image.metadata["std"], image.axes, metadata, tuple(map(_error_map, image.companions)))
 
 
 def _checked(given: Any) -> Image:

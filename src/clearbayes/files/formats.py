@@ -74,3 +74,10 @@ def by_content(path: Path) -> Format:
     raise InputError(
         "it is not an image in a known format (PNG, JPEG, TIFF, FITS, NPY, MRC, Zarr, BMP, WebP, camera raw)."
     )
+
+
+def error_map_path(path: Path) -> Path:
+    """Where the error map of a result goes: beside it, as TIFF if its format has no floats."""
+    suffix = suffix_of(path)
+    ending = ".tif" if by_name(path).name in ("png", "jpeg", "bitmap") else suffix
+    return path.with_name(f"{path.name.removesuffix(suffix)}_std{ending}")

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from clearbayes.core.filters import regional_mean
 from clearbayes.core.types import Floats
+from clearbayes.noise.law import NoiseLaw
 
 _LEAST_SHARE = 1e-3
 
@@ -56,12 +57,14 @@ class Limits:
         shrinking = [np.interp(room, mean / deviation, deviation) for room in rooms]
         return sigmas / (shrinking[0] * shrinking[1]), np.minimum(*rooms) > 0.9
 
-    def unclip(self, means: Floats, sigma_low: float, sigma_high: float) -> Floats:
+    def unclip(self, means: Floats, observed: Floats, law: NoiseLaw) -> Floats:
         """The clean values whose clipped noisy copies have these means, kept within the limits."""
         t, mean, _ = _clipped_moments()
         result = means.copy()
-        for limit, sign, sigma in ((self.low, 1, sigma_low), (self.high, -1, sigma_high)):
-            if math.isfinite(limit) and sigma > 0:
-                near = sign * (means - limit) < 4 * sigma
-                result[near] += sign * sigma * np.interp(sign * (means[near] - limit) / sigma, mean, t - mean)
-        return np.clip(result, self.low, self.high, out=result)
+        for limit, sign in ((self.low, 1), (self.high, -1)):
+            if math.isfinite(limit) and (sigma := float(law.variance(np.array(limit))) ** 0.5) > 0:
+                # Limits come from a sample; a value beyond one shows that it does not hold there.
+                near = (sign * (means - limit) < 4 * sigma) & (sign * (observed - limit) >= 0)
+                room = sign * (means[near] - limit) / sigma
+                result[near] = limit + sign * sigma * np.maximum(room + np.interp(room, mean, t - mean), 0)
+        return result

@@ -168,7 +168,10 @@ def tamed(law: NoiseLaw, values: Floats) -> Floats:
 
 def estimate_law(survey: Survey, outliers: Composite | None = None) -> NoiseLaw:
     """The noise law of one channel's colours. If impulses are known, pass them as `outliers`."""
-    values = survey.values if survey.valid.all() else np.where(survey.valid, survey.values, np.nan)
+    values = survey.values
+    if not survey.valid.all():  # a few filled pixels disturb less than dropping every block that holds one
+        sparse = survey.valid.mean() > 0.99
+        values = fill_missing(values, survey.valid) if sparse else np.where(survey.valid, values, np.nan)
     found = outliers or fit_outliers(values)
     if found is None:
         return _fit_stationary(values, may_correlate=True)
@@ -176,4 +179,7 @@ def estimate_law(survey: Survey, outliers: Composite | None = None) -> NoiseLaw:
         return found
     # Replacing impulses by their neighbours correlates the noise, so no spectrum is fitted.
     rest = _fit_stationary(tamed(found, values), may_correlate=False)
-    return found.replace(base=rest.base if isinstance(rest, Composite) else rest)
+    base = rest.base if isinstance(rest, Composite) else rest
+    if found.salt_and_pepper and isinstance(base, Gaussian):  # the pixels that were filled in have no noise
+        base = Gaussian(base.sigma / (1 - found.impulses) ** 0.7)
+    return found.replace(base=base)

@@ -39,7 +39,7 @@ class Laplace(HeavyTailed):
     @property
     def core(self) -> float:
         """The standard deviation that is left after `inlier_weight`."""
-        return 1.25 * self.scale
+        return 1.15 * self.scale
 
     def inlier_weight(self, residual: Floats, spread: Floats) -> Floats:
         """Huber's weight: residuals are cut off at twice `spread`."""
@@ -77,7 +77,7 @@ class Cauchy(HeavyTailed):
     @property
     def core(self) -> float:
         """The standard deviation that is left after `inlier_weight`."""
-        return 1.3 * self.scale
+        return 1.6 * self.scale
 
     def inlier_weight(self, residual: Floats, spread: Floats) -> Floats:
         """A weight that falls to zero, so that wild values count for nothing."""

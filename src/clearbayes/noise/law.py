@@ -104,6 +104,10 @@ class Stabilisable(NoiseLaw):
     def unstabilise(self, expected: Floats) -> Floats:
         """The x for which ``E[f(y)]`` is `expected`: the unbiased inverse."""
 
+    def deviation(self, clean: Floats) -> Floats:
+        """The standard deviation of y at an estimate of the clean value."""
+        return np.sqrt(self.variance(clean))
+
     def skewness(self, clean: Floats) -> Floats:
         """The skewness of y. Where it is large, stabilising leaves noise that is far from Gaussian."""
         return np.zeros_like(clean)
@@ -113,7 +117,7 @@ class Stabilisable(NoiseLaw):
 
         ``g(x) + g'(x) * (y - x)`` then has unit variance and, being linear in y, no bias.
         """
-        return self.stabilise(clean), np.sqrt(self.variance(clean))
+        return self.stabilise(clean), self.deviation(clean)
 
     def floor(self, pilot: Floats) -> Floats:
         """The least value to which a linear step from `pilot` may go."""

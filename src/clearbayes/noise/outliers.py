@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from clearbayes.core.filters import fill_missing, median, smooth
+from clearbayes.core.filters import fill_missing, median, regional_mean, smooth
 from clearbayes.core.types import Floats
 from clearbayes.noise.composite import Composite
 from clearbayes.noise.law import HeavyTailed, NoiseLaw
@@ -17,7 +17,7 @@ def inlier_weights(law: NoiseLaw, observed: Floats, pilot: Floats, sigma: Floats
     residuals say by how much, and the test is widened to match.
     """
     residual = observed - pilot
-    spread = np.maximum(1.3 * smooth(median(abs(residual))), sigma) + _TINY
+    spread = np.maximum(regional_mean(median(abs(residual)), 1), sigma) + _TINY
     if isinstance(law, HeavyTailed):
         return law.inlier_weight(residual, spread)
     assert isinstance(law, Composite)

@@ -84,14 +84,18 @@ class _Counting(Stabilisable):
     def _photon_variance(self, clean: Floats) -> Floats:
         return np.maximum(self._photons(clean) + self._read_variance, 0) + _DARK
 
+    def deviation(self, clean: Floats) -> Floats:
+        """The standard deviation of y, kept above zero."""
+        return self.gain * np.sqrt(self._photon_variance(clean))
+
     def skewness(self, clean: Floats) -> Floats:
         """``photons / (photons + (sigma / gain)**2)**1.5``."""
         return (np.maximum(self._photons(clean), 0) + _DARK) / self._photon_variance(clean) ** 1.5
 
     def linearise(self, clean: Floats) -> tuple[Floats, Floats]:
         """``g(x)`` is twice the standard deviation in photons."""
-        deviation = np.sqrt(self._photon_variance(clean))
-        return 2 * deviation, self.gain * deviation
+        deviation = self.deviation(clean)
+        return deviation * (2 / self.gain), deviation
 
     def floor(self, pilot: Floats) -> Floats:
         """The value at which the variance vanishes."""

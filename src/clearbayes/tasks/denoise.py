@@ -1,7 +1,6 @@
 """Denoising one image."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,12 +9,13 @@ from clearbayes.core.source import Source
 from clearbayes.core.threads import thread_map, using_workers
 from clearbayes.core.tiling import plan_tiles
 from clearbayes.estimators.colour import Denoiser
+from clearbayes.estimators.law_plan import LawPlan
 from clearbayes.estimators.methods import METHODS, PRESETS, Setting
 from clearbayes.estimators.under_law import LawDenoiser
 from clearbayes.noise import Gaussian, NoiseLaw
 from clearbayes.noise.estimation import estimate_law, join_channels
 from clearbayes.tasks.estimate import Estimate
-from clearbayes.tasks.path import Plan, apply_plans, as_law, channel_laws, choose
+from clearbayes.tasks.path import Plan, apply_plans, as_law, carried_metadata, channel_laws, choose
 
 _HALO = (2, 32)
 _ALIGNMENT = (1, 96)  # every lattice of references, on two scales, repeats in this many pixels
@@ -46,6 +46,7 @@ def denoise(
     preset: str = "balanced",
     axes: str | None = None,
     mask: Any = None,
+    uncertainty: bool = False,
     hot_pixels: bool = False,
     workers: int | None = None,
 ) -> Estimate:
@@ -53,7 +54,8 @@ def denoise(
 
     Non-local Bayes groups similar patches, takes their mean mu and covariance L as a Gaussian
     prior, and averages the overlapping estimates ``mu + L (L + N)^-1 (y - mu)``, where N is the
-    noise's covariance.
+    noise's covariance. With ``method="auto"``, the two slower presets then apply learned Wiener
+    gains, which weigh that estimate against the data band by band.
 
     Parameters
     ----------
@@ -70,6 +72,8 @@ def denoise(
         together; ``C`` is independent channels. By default a file's own, or a guess from the shape.
     mask : array_like of bool, optional
         True where pixels are missing.
+    uncertainty : bool
+        Also give ``.std``, the standard deviation of each pixel's error, in the image's units.
     hot_pixels : bool
         Replace lone bright pixels. By default they are kept, since they may be stars.
     workers : int, optional
@@ -91,10 +95,14 @@ def denoise(
     def fit(channel: int) -> tuple[NoiseLaw, Plan, int]:
         survey = source.survey(channel)
         law = estimate_law(survey) if known is None else known[channel]
-        fitted = LawDenoiser.fit(law, survey)
+        fitted = LawPlan.fit(law, survey)
         kind = layout.extent, fitted.axes.correlated, source.planes_are_related(channel)
         denoiser, quick = (build(Setting(own, *kind)) for own in (level, 0))
-        return law, partial(fitted, denoiser, quick, hot_pixels=hot_pixels, strict=given is not None), fitted.lone_count
+        return (
+            law,
+            LawDenoiser(fitted, denoiser, quick, hot_pixels, uncertainty, strict=given is not None),
+            fitted.lone_count,
+        )
 
     with using_workers(workers):
         laws, plans, lone = zip(*thread_map(fit, range(layout.size("C"))), strict=True)
@@ -104,13 +112,23 @@ def denoise(
         notes.append(f"found {law}")
     if count := sum(lone):
         notes.append(f"{'replaced' if hot_pixels else 'kept'} {count} lone bright pixel{'s' * (count > 1)}")
-    options = {"method": method, "preset": preset, "hot_pixels": hot_pixels, "workers": workers}
+    options = {
+        "method": method,
+        "preset": preset,
+        "uncertainty": uncertainty,
+        "hot_pixels": hot_pixels,
+        "workers": workers,
+    }
+    image, std = apply_plans(
+        source, plans, plan_tiles(layout, _HALO, _ALIGNMENT), [sigmas], workers, with_std=uncertainty
+    )
     return Estimate(
-        apply_plans(source, plans, plan_tiles(layout, _HALO, _ALIGNMENT), [sigmas], workers),
+        image,
         law,
+        std,
         notes=tuple(notes),
         details=DenoiseDetails(count),
         axes=layout.axes,
-        metadata={**source.image.metadata, "history": f"denoised ({preset}) under {law}"},
+        metadata=carried_metadata(source, f"denoised ({preset}) under {law}"),
         companions=tuple(denoise(other, noise, **options) for other in source.image.companions),  # type: ignore[arg-type]
     )

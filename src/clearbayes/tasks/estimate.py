@@ -45,5 +45,6 @@ class Estimate:
         return np.asarray(self.image, dtype, copy=copy)
 
     def as_image(self) -> Image:
-        """The result with the input's axes and metadata."""
-        return Image(self.image, self.axes, self.metadata, tuple(other.as_image() for other in self.companions))
+        """The result with the input's axes and metadata, and the error map as ``metadata["std"]``."""
+        metadata = self.metadata if self.std is None else {**self.metadata, "std": self.std}
+        return Image(self.image, self.axes, metadata, tuple(other.as_image() for other in self.companions))

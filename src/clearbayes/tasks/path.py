@@ -14,8 +14,8 @@ from clearbayes.core.types import Floats
 from clearbayes.noise import Gaussian, NoiseLaw
 
 Option = TypeVar("Option")
-Plan = Callable[..., Floats]
-"""``plan(values, valid, *maps)`` restores one tile, as (colours, planes, rows, columns)."""
+Plan = Callable[..., Sequence[Floats]]
+"""``plan(values, valid, *maps)`` restores one tile, as (colours, planes, rows, columns); an error map may follow."""
 
 
 def choose(options: Mapping[str, Option], name: Any, what: str) -> Option:
@@ -28,6 +28,11 @@ def choose(options: Mapping[str, Option], name: Any, what: str) -> Option:
 def as_law(noise: Any) -> NoiseLaw:
     """A law as it is; numbers as Gaussian sigmas."""
     return noise if isinstance(noise, NoiseLaw) else Gaussian(noise)
+
+
+def carried_metadata(source: Source, history: str) -> dict[str, Any]:
+    """The input's metadata for its result, less an error map that no longer applies."""
+    return {key: value for key, value in source.image.metadata.items() if key != "std"} | {"history": history}
 
 
 def channel_laws(law: NoiseLaw, layout: Layout) -> list[NoiseLaw]:
@@ -49,21 +54,38 @@ class _Process:
 
     layout: Layout
     plans: Sequence[Plan]
+    dtype: np.dtype
 
     def __call__(self, tile: Tile, block: Any, mask: Any, *maps: Any) -> Floats:
         layout = self.layout
         arranged = (None if own is None else layout.arrange(own) for own in maps)
-        result = self.plans[layout.channel_of(tile.core)](*layout.unpack(block, mask), *arranged)
-        return layout.pack(result, block)[tile.inner]
+        image, *std = self.plans[layout.channel_of(tile.core)](*layout.unpack(block, mask), *arranged)
+        result = layout.pack(image, block)[tile.inner]
+        if not std:
+            return result
+        both = np.empty(result.shape, self.dtype)
+        both["image"], both["std"] = result, layout.pack(std[0], np.zeros(block.shape, bool))[tile.inner]
+        return both
 
 
 def apply_plans(
-    source: Source, plans: Sequence[Plan], tiles: Sequence[Tile], maps: Sequence[Any], workers: int | None
-) -> Any:
-    """Restore every tile: now for an array in memory, and on demand for one on disk or in Dask."""
+    source: Source,
+    plans: Sequence[Plan],
+    tiles: Sequence[Tile],
+    maps: Sequence[Any],
+    workers: int | None,
+    *,
+    with_std: bool,
+) -> tuple[Any, Any]:
+    """The image and its error map, or None: computed now for an array in memory, else on demand."""
     data, layout = source.image.data, source.layout
-    inputs = data, source.mask, *maps
-    result = TiledArray(layout.shape, result_type(layout.dtype), tiles, _Process(layout, plans), inputs, workers)
-    if is_dask(data):
-        return result.to_dask()
-    return np.asarray(result) if isinstance(data, np.ndarray) else result
+    dtype = result_type(layout.dtype)
+    dtype = np.dtype([("image", dtype), ("std", dtype)]) if with_std else dtype
+    result: Any = TiledArray(
+        layout.shape, dtype, tiles, _Process(layout, plans, dtype), (data, source.mask, *maps), workers
+    )
+    if isinstance(data, np.ndarray):
+        result = np.asarray(result)
+        return (result["image"].copy(), result["std"].copy()) if with_std else (result, None)
+    result = result.to_dask() if is_dask(data) else result
+    return (result["image"], result["std"]) if with_std else (result, None)

@@ -83,10 +83,14 @@ def find_groups(canvas: Canvas, guide: Sheet, search: Search) -> Groups:
     canvas.region(fenced, _OVERHANG, 2 * CELL)[inside] = canvas.region(guide, _OVERHANG, 2 * CELL)[inside]
     diagonals = np.add.outer(np.arange(rows) * max(search.skip // 2, 1), np.arange(columns))
 
+    border = np.zeros((rows, columns), bool)  # patches reach it from one side only, so it needs more references
+    border[[0, -1], ::2] = border[::2, [0, -1]] = True
+
     def match(strip: slice) -> NDArray[np.int32]:
         found = []
         for plane in range(canvas.shape[0]):
             chosen = (diagonals[strip] + plane * bool(search.planes)) % search.skip == search.phase
+            chosen |= border[strip]
             shifts, penalties = _candidates(canvas, search, plane)
             scratch = aligned_zeros(FINALISTS + 2 * (len(chosen) + 1) * len(shifts))
             found.append(np.empty((np.count_nonzero(chosen), search.size), np.int32))

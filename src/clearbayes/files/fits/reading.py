@@ -22,7 +22,7 @@ from clearbayes.files.limits import DEFLATE_RATIO, check_claim, check_size
 STORED_TYPES = {8: "u1", 16: ">i2", 32: ">i4", 64: ">i8", -32: ">f4", -64: ">f8"}
 BLOCK = 2880
 _ERRORS = re.compile(
-    r"(.*[_.-])?(ERR(ORS?)?|UNCERT(AINTY)?|I?VAR(IANCE)?|INVVAR|SIGMA|STAT|RMS|WHT|WEIGHTS?|NOISE)([_.-].*|\d*)"
+    r"(.*[_.-])?(ERR(ORS?)?|UNCERT(AINTY)?|I?VAR(IANCE)?|INVVAR|SIGMA|STD|STAT|RMS|WHT|WEIGHTS?|NOISE)([_.-].*|\d*)"
 )
 _BOOKKEEPING = re.compile(
     r"(.*[_.-])?(DQ|\w*MASKS?|FLAGS?|BPM|QUAL(ITY)?|CTX|CON|SAMP|TIME|COUNT|AREA|WAVELENGTH|WCSDVARR|D2IMARR)([_.-].*|\d*)"

@@ -108,6 +108,11 @@ def write(path: Path, image: Image, converter: Converter) -> None:
                 _append_compressed(plain, images.pop(0), converter)
             else:
                 _append_image(plain, images.pop(0), converter, first=position == 0)
+        for number, own in enumerate([image, *image.companions], 1):
+            if "std" in own.metadata:
+                header = _own_cards(own)
+                header["EXTNAME"], header["EXTVER"] = ("STD", "standard deviation of the error"), number
+                _append_image(plain, Image(own.metadata["std"], metadata={"fits": header}), Converter(), first=False)
     with plain.open("ab") as file:
         file.write(bytes(-file.tell() % BLOCK))
     if plain != path:

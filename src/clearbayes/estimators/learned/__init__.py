@@ -1,0 +1,1 @@
+"""Learned Wiener gains on top of non-local Bayes."""

@@ -1,0 +1,105 @@
+"""The learned gains and the error maps."""
+
+from importlib.resources import files
+
+import numpy as np
+import pytest
+import tifffile
+from astropy.io import fits
+from conftest import psnr, stars
+from scipy import ndimage, special
+
+import clearbayes as cb
+from clearbayes.cli import main
+from clearbayes.estimators.learned import gains
+from clearbayes.estimators.learned.features import FEATURES, Evidence
+
+
+def test_kernels_match_scipy(rng, monkeypatch):
+    weights = {name: value.astype(float) for name, value in np.load(files(gains.__package__) / "weights.npz").items()}
+
+    def layer(name, planes, dilation=1):
+        taps = weights[f"{name}.weight"]
+        spaced = np.zeros((*taps.shape[:2], *[(taps.shape[2] - 1) * dilation + 1] * 2))
+        spaced[..., ::dilation, ::dilation] = taps
+        sums = [
+            sum(ndimage.correlate(*pair, mode="constant") for pair in zip(planes, own, strict=True)) for own in spaced
+        ]
+        return np.array(sums) + weights[f"{name}.bias"][:, None, None]
+
+    evidence = Evidence(
+        *(rng.normal(0, scale, (100, 26)).astype("f4") for scale in (1, 0.2, 1, 0.5)), np.zeros(6, "f4")
+    )
+    evidence.fill(cells := np.empty((50, 13, FEATURES)))
+    state = np.maximum(layer("head", cells.transpose(2, 0, 1)), 0)
+    for index in (0, 2):
+        inner = np.maximum(layer(f"body.{index}", state, gains.DILATIONS[index]), 0)
+        state = np.maximum(state + layer(f"body.{index + 1}", inner, gains.DILATIONS[index + 1]), 0)
+    shares = special.expit(layer("tail", np.pad(state, ((0, 0), (0, 1), (0, 1)))))
+    removed, detail, change = (
+        np.pad(evidence.removed, 2, "edge"),
+        np.pad(evidence.detail, 2, "edge"),
+        np.zeros((104, 30)),
+    )
+    for y, x in np.ndindex(51, 14):
+        patch, (gain, loss) = np.s_[2 * y : 2 * y + 4, 2 * x : 2 * x + 4], np.split(shares[:, y, x], 2)
+        data, signal = (gains.ATOMS @ plane[patch].ravel() for plane in (removed, detail))
+        change[patch] += (gains.ATOMS.T @ (gain * data - (1 - gain) * loss * signal.clip(-3, 3))).reshape(4, 4) / 4
+    monkeypatch.setattr(gains, "_STRIP", 30)
+    found, variance = gains._in_strips(evidence, True)
+    np.testing.assert_allclose(found, change[2:-2, 2:-2], atol=3e-3)
+    np.testing.assert_allclose(np.log(variance[::2, 1::2]), np.minimum(layer("spread", state)[1], 2), atol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["photo", "colour_photo"])
+def test_gains_improve_on_non_local_bayes(request, name):
+    clean = request.getfixturevalue(name)
+    noisy = cb.noise.Gaussian(25).sample(clean, rng=0)
+    assert psnr(cb.denoise(noisy, 25), clean) > psnr(cb.denoise(noisy, 25, method="nlbayes"), clean) + 0.1
+
+
+def test_pure_noise_yields_nothing(rng):
+    assert abs(cb.denoise(rng.normal(size=(256, 256))).image).max() < 1
+
+
+def test_faint_stars_keep_as_much_flux_as_without_the_gains(rng):
+    clean = stars(256, (np.argwhere(np.ones((12, 12))) + rng.random((144, 2)) / 3) * 20 + 12, 2.5, 35)
+    noisy, near = rng.normal(clean), clean > 0.2
+    auto, plain = (cb.denoise(noisy, 1, method=method).image for method in ("auto", "nlbayes"))
+    assert psnr(auto, clean) > psnr(plain, clean)
+    assert abs(auto[near].sum() / clean[near].sum() - 1) <= abs(plain[near].sum() / clean[near].sum() - 1)
+
+
+@pytest.mark.parametrize(
+    ("law", "options", "margin"),
+    [
+        (cb.noise.Gaussian(25), {}, 0.05),
+        (cb.noise.PoissonGaussian(6), {}, 0.05),
+        (cb.noise.Gaussian(25), {"method": "nlbayes"}, 0.12),
+    ],
+)
+def test_intervals_cover_calm_and_busy_pixels_alike(photo, law, options, margin):
+    found = cb.denoise(law.sample(photo, rng=0), law, uncertainty=True, **options)
+    covered = (abs(found.image - photo) < 1.645 * found.std).ravel()[np.argsort(found.std, axis=None)]
+    np.testing.assert_allclose([part.mean() for part in np.array_split(covered, 5)], 0.9, atol=margin)
+
+
+def test_the_map_follows_units_and_ignores_what_is_masked(noisy):
+    mask = np.eye(64, dtype=bool)
+    plain = cb.denoise(noisy, 0.05, mask=mask, uncertainty=True)
+    scaled = cb.denoise(np.where(mask, 1e9, 1024 * noisy), 0.05 * 1024, mask=mask, uncertainty=True)
+    np.testing.assert_array_equal(np.isnan(plain.std), mask)
+    np.testing.assert_allclose(scaled.std, 1024 * plain.std, rtol=1e-4)
+    assert cb.denoise(noisy).std is None
+
+
+@pytest.mark.parametrize("suffix", [".png", ".fits"])
+def test_the_map_is_saved(tmp_path, noisy, suffix):
+    cb.write(tmp_path / f"a{suffix}", data := (noisy * 255).astype("u1"))
+    assert main(["denoise", str(tmp_path / f"a{suffix}"), "--uncertainty"]) == 0
+    found = (
+        fits.getdata(tmp_path / "a_denoised.fits", "STD")
+        if suffix == ".fits"
+        else tifffile.imread(tmp_path / "a_denoised_std.tif")
+    )
+    np.testing.assert_array_equal(found, cb.denoise(data, uncertainty=True).std)

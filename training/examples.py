@@ -1,0 +1,123 @@
+"""Training examples for the learned gains: what the real pipeline shows the network, and the truth."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import scenes
+import simulation
+from PIL import Image
+
+import clearbayes.noise as laws
+from clearbayes.core.source import Source
+from clearbayes.estimators.colour import ColourAxes
+from clearbayes.estimators.law_plan import LawPlan
+from clearbayes.estimators.learned.features import FEATURES
+from clearbayes.estimators.learned.gains import gather_evidence
+from clearbayes.estimators.methods import METHODS, Setting
+from clearbayes.estimators.under_law import LawDenoiser
+from clearbayes.noise.colour import mix
+from clearbayes.noise.estimation import estimate_law
+
+SIDE = 160
+KINDS = {
+    "grey": 0.58,
+    "colour": 0.08,
+    "camera": 0.13,
+    "microscope": 0.06,
+    "correlated": 0.06,
+    "photon": 0.04,
+    "speckle": 0.03,
+    "sequence": 0.02,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Recording(ColourAxes):
+    """Notes what each call is given. Once `answers` are set it repeats them, whatever it is given."""
+
+    given: list = field(default_factory=list)
+    answers: list = field(default_factory=list)
+
+    def correction(self, denoiser, values, *maps, **options):
+        self.given.append((values, self.levels))
+        if denoiser is None:
+            return self.answers.pop(0) - values, None
+        self.answers.append(values + super().correction(denoiser, values, *maps, **options)[0])
+        return self.answers[-1] - values, None
+
+
+def exposure(pictures, rng):
+    """A noisy image, its truth, its axes and its law (None to estimate it)."""
+    kind = rng.choice(list(KINDS), p=list(KINDS.values()))
+    picture = pictures[rng.integers(len(pictures))]
+    while kind in ("colour", "camera") and picture.ndim == 2:
+        picture = pictures[rng.integers(len(pictures))]
+    if kind not in ("colour", "camera") and rng.random() < 0.17:
+        picture = scenes.synthetic(rng, SIDE + 20)
+    elif kind != "camera" and picture.ndim == 3 and rng.random() < 0.75:  # reduced, it loses its JPEG blocks
+        size = (np.array(picture.shape[1::-1]) * rng.uniform(0.56, 0.9)).astype(int).tolist()
+        picture = np.asarray(Image.fromarray(picture).resize(size, Image.Resampling.LANCZOS))
+    if kind in ("camera", "microscope"):
+        expose, truth = getattr(simulation, kind)(picture, rng, SIDE + 64 * (kind == "camera"))
+        return expose(), truth, "YXS"[: truth.ndim], None
+    truth = scenes.crop(picture, rng, SIDE + 20)
+    truth = truth @ simulation.LUMA if truth.ndim == 3 and kind != "colour" else truth
+    sigma = np.exp(rng.normal(np.log(24), 0.6)).clip(3, 90)
+    law = laws.Gaussian(sigma)
+    if kind == "correlated":
+        law = simulation.random_spectrum(rng, sigma, SIDE)
+    elif kind == "photon":
+        law = laws.PoissonGaussian(10 ** rng.uniform(0.5, 2.5))
+    elif kind == "speckle":
+        law = laws.Gamma(rng.choice([1, 1, 2, 4, 9]))
+    if kind == "sequence":
+        step = rng.integers(5, size=2)
+        truth = np.array([truth[step[0] * t :, step[1] * t :][:SIDE, :SIDE] for t in range(5)])
+        return law.sample(truth, rng=rng), truth, "TYX", law
+    truth = np.maximum(truth[:SIDE, :SIDE], 0.5)
+    return law.sample(truth, rng=rng), truth, "YXS"[: truth.ndim], law
+
+
+def examples(pictures, seed):
+    """For each component: its features by cell; its (removed, detail, error) planes; its weight in the loss."""
+    rng = np.random.default_rng(seed)
+    noisy, truth, axes, law = exposure(pictures, rng)
+    survey, clean = (Source.of(np.float32(image), axes).survey(0) for image in (noisy, truth))
+    plan = LawPlan.fit(law or estimate_law(survey), survey)
+    if any(plan.outliers) or not plan.axes.levels.all():
+        return []
+    recording, seen = Recording(plan.axes.basis, plan.axes.levels, plan.axes.fields), []
+    efforts = 2 if rng.random() < 0.12 else 1, 0
+    scheme, quick = (
+        METHODS["nlbayes"](Setting(effort, survey.values.shape[1:], plan.axes.correlated, axes == "TYX"))
+        for effort in efforts
+    )
+
+    def watched(components, noises, pilots=None):
+        firsts, estimates = scheme.stages(components, noises, pilots)
+        seen.extend(gather_evidence(components, noises, firsts, estimates, refining=pilots is not None))
+        return estimates
+
+    plan = replace(plan, axes=recording)
+    LawDenoiser(plan, watched, quick)(survey.values, survey.valid)
+    calls = len(recording.given)
+    LawDenoiser(plan, None, None)(clean.values, clean.valid)  # the truth, through the same transforms
+    (seen_last, levels), (truth_last, _) = recording.given[calls - 1], recording.given[-1]
+    noise = mix(np.linalg.inv(plan.axes.basis) / levels[:, None], seen_last - truth_last)
+    noise -= noise.mean(axis=(1, 2, 3), keepdims=True) * (
+        law is None
+    )  # a stabiliser's bias is not the network's to mend
+    found = []
+    for index, plane, evidence, _ in seen:
+        if plane == noise.shape[1] // 2:
+            cells = np.empty((*(side // 2 for side in noise.shape[2:]), FEATURES), np.float32)
+            evidence.fill(cells)
+            planes = np.array([evidence.removed, evidence.detail, evidence.removed - noise[index, plane]])
+            found.append((cells.transpose(2, 0, 1).astype(np.float16), planes.clip(-1e3, 1e3).astype(np.float16)))
+    # Each image counts by its gain in dB, and each colour by its part in that image's error.
+    errors = np.array([np.mean(planes[2].astype(float) ** 2) + 0.015 for _, planes in found])
+    shares = plan.axes.levels**2 * errors
+    return [
+        (*example, weight)
+        for example, weight in zip(found, len(found) ** 0.5 * shares / shares.sum() / errors, strict=True)
+    ]
