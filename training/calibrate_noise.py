@@ -79,7 +79,7 @@ def level_examples(exposures):
     standard, _, unit = estimation.standardised(noisy, noisy.ravel()[::17])
     if len((blocks := Blocks(standard)).usable) < 16:
         return []
-    bins = fit_level.intensity_bins(blocks)
+    bins = fit_level.level_bins(blocks.means)
     features, _, flat = fit_level.level_features(blocks, bins)
     (order, starts), bands = blocks.ranks(bins), Blocks((other - truth) / unit).bands
     rings = bands[order[0], :6] + bands[order[1], 6:12]

@@ -18,7 +18,7 @@ def _lines(image: Floats, axis: int, *bounds: int | None) -> Floats:
     return image[..., slice(*bounds)] if axis == -1 else image[..., slice(*bounds), :]
 
 
-def _neighbours(image: Floats, axis: int) -> tuple[Floats, Floats]:
+def neighbours(image: Floats, axis: int) -> tuple[Floats, Floats]:
     """The image moved by one line each way along `axis` (-1 or -2), its edge repeated."""
     padded = np.concatenate([_lines(image, axis, None, 1), image, _lines(image, axis, -1, None)], axis)
     return _lines(padded, axis, None, -2), _lines(padded, axis, 2, None)
@@ -27,7 +27,7 @@ def _neighbours(image: Floats, axis: int) -> tuple[Floats, Floats]:
 def smooth(image: Floats, side: float = 0.25) -> Floats:
     """Filter rows and columns with the taps ``(side, 1 - 2 * side, side)``."""
     for axis in (-1, -2):
-        before, after = _neighbours(image, axis)
+        before, after = neighbours(image, axis)
         image = (before + after) * side + image * (1 - 2 * side)
     return image
 
@@ -39,8 +39,15 @@ def _sorted(a: Floats, b: Floats, c: Floats) -> tuple[Floats, Floats, Floats]:
 
 def median(image: Floats) -> Floats:
     """The 3x3 median, from sorted columns; many times faster than SciPy's."""
-    columns = _sorted(image, *_neighbours(image, -2))
-    return _sorted(*(_sorted(rank, *_neighbours(rank, -1))[2 - place] for place, rank in enumerate(columns)))[1]
+    columns = _sorted(image, *neighbours(image, -2))
+    return _sorted(*(_sorted(rank, *neighbours(rank, -1))[2 - place] for place, rank in enumerate(columns)))[1]
+
+
+def middle_neighbours(image: Floats) -> tuple[Floats, Floats]:
+    """The second lowest and second highest of the four side neighbours: a pair of bad pixels does not reach them."""
+    sides = neighbours(image, -1), neighbours(image, -2)
+    a, b = np.maximum(*(np.minimum(*pair) for pair in sides)), np.minimum(*(np.maximum(*pair) for pair in sides))
+    return np.minimum(a, b), np.maximum(a, b)
 
 
 def double(image: Floats, shape: tuple[int, ...]) -> Floats:
@@ -49,7 +56,7 @@ def double(image: Floats, shape: tuple[int, ...]) -> Floats:
         sides = list(image.shape)
         sides[axis] *= 2
         doubled, own = np.empty(sides, image.dtype), image * 0.75
-        for phase, neighbour in enumerate(_neighbours(image * 0.25, axis)):
+        for phase, neighbour in enumerate(neighbours(image * 0.25, axis)):
             np.add(own, neighbour, out=_lines(doubled, axis, phase, None, 2))
         image = doubled
     return image[..., : shape[-2], : shape[-1]]

@@ -1,5 +1,5 @@
-"""Estimators, on plain arrays in one layout."""
+"""Estimators on plain arrays, and ways to judge them."""
 
-from clearbayes.estimators.textbook import TextbookBayes, group_lmmse
+import lazy_loader
 
-__all__ = ["TextbookBayes", "group_lmmse"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

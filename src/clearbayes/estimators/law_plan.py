@@ -165,9 +165,7 @@ class LawPlan:
 
     def simulate(self, clean: Floats, rng: np.random.Generator) -> Floats:
         """A noisy copy of an estimate of shape (colours, planes, rows, columns)."""
-        clean = per_colour(
-            lambda law, colour: np.maximum(colour, getattr(law, "offset", -np.inf)), self.curves or self.laws, clean
-        )
+        clean = per_colour(lambda law, colour: np.maximum(colour, law.least_clean), self.curves or self.laws, clean)
         if ties_colours(self.law):
             return np.moveaxis(self.law.sample(np.moveaxis(clean, 0, -1), rng=rng), -1, 0).astype(clean.dtype)
         return per_colour(

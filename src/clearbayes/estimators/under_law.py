@@ -76,9 +76,8 @@ class LawDenoiser:
     def _restore(self, observed: Floats, sigmas: Floats | None) -> Restored:
         plan = self.plan
         if plan.curves:
-            sigmas = np.broadcast_to(
-                shared_sigma(plan.curves, typical_sigmas(plan.laws, observed), observed), observed.shape
-            )
+            shared = shared_sigma(plan.curves, typical_sigmas(plan.laws, observed), observed)
+            sigmas = np.broadcast_to(shared if sigmas is None else shared * sigmas, observed.shape)
         if any(plan.outliers):
             result, std = self._without_outliers(observed), None
         elif any(plan.noisy):

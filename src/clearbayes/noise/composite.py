@@ -8,6 +8,7 @@ import numpy as np
 
 from clearbayes.core.errors import InputError
 from clearbayes.core.types import Floats
+from clearbayes.noise.averages import as_views, median, weights_of
 from clearbayes.noise.correlated import describe_correlation, filter_by_spectrum, spectral_log_density
 from clearbayes.noise.law import NoiseLaw, Stabilisable, describe
 
@@ -32,7 +33,8 @@ class PerChannel(NoiseLaw):
         object.__setattr__(self, "laws", tuple(self.laws))
 
     def __str__(self) -> str:
-        return "; ".join(f"channel {index}: {law}" for index, law in enumerate(self.laws))
+        texts = [str(law) for law in self.laws]
+        return texts[0] if len(set(texts)) == 1 else "; ".join(f"channel {at}: {text}" for at, text in enumerate(texts))
 
     def _each(self, call: Callable[..., Floats], *arrays: Floats) -> Floats:
         if arrays[0].shape[-1:] != (len(self.laws),):
@@ -52,6 +54,18 @@ class PerChannel(NoiseLaw):
     def variance(self, clean: Floats) -> Floats:
         """Each channel's variance; channels are on the last axis."""
         return self._each(lambda law, x: law.variance(x), clean)
+
+    def expectation(self, clean: Floats) -> Floats:
+        """Each channel's mean."""
+        return self._each(lambda law, x: law.expectation(x), clean)
+
+    def _fisher_information(self, clean: Floats) -> Floats:
+        return self._each(lambda law, x: law.fisher_information(x), clean)
+
+    def mle(self, views: Floats, weights: Any = None) -> Floats:
+        """Each channel's MLE."""
+        views = as_views(views)
+        return self._each(lambda law, y, w: law.mle(y, w), views, weights_of(views, weights))
 
     @property
     def channels(self) -> int:
@@ -183,6 +197,29 @@ class Composite(NoiseLaw):
     def variance(self, clean: Floats) -> Floats:
         """The variance of the pixels that are not impulses."""
         return self.base.variance(clean)
+
+    def expectation(self, clean: Floats) -> Floats:
+        """The base law's mean, pulled towards the middle of the impulses' range."""
+        return (1 - self.impulses) * self.base.expectation(clean) + self.impulses * self.impulse_range.mean()
+
+    @property
+    def least_clean(self) -> float:
+        """The base law's."""
+        return self.base.least_clean
+
+    def _fisher_information(self, clean: Floats) -> Floats:
+        return (1 - self.impulses) * self.base.fisher_information(clean)  # impulses are as good as missing
+
+    def mle(self, views: Floats, weights: Any = None) -> Floats:
+        """The base law's MLE; with impulses, by expectation-maximisation from the median."""
+        views = as_views(views)
+        weights = weights_of(views, weights)
+        estimate = median(views, weights) if self.impulses else self.base.mle(views, weights)
+        for _ in range(12 if self.impulses else 0):
+            clean = np.maximum(estimate, self.least_clean)
+            honest = np.exp(self.base.log_likelihood(views, clean)) * (1 - self.impulses) + 1e-300
+            estimate = self.base.mle(views, np.nan_to_num(weights * honest / (honest + self.impulse_density(views))))
+        return estimate
 
     def check(self, observed: Floats) -> None:
         """Refuse what the base law refuses."""

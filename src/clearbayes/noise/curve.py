@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from clearbayes.core.types import Floats
+from clearbayes.noise.averages import mean
 from clearbayes.noise.law import Stabilisable, describe, normal_log_density
 
 _FAR = 1e12  # standard deviations to which the tables extend
@@ -55,6 +56,15 @@ class VarianceCurve(Stabilisable):
     def variance(self, clean: Floats) -> Floats:
         """``sigma(x)**2``."""
         return np.interp(clean, self.levels, self.sigmas**2).astype(clean.dtype)
+
+    def _fisher_information(self, clean: Floats) -> Floats:
+        slopes = np.pad(np.diff(self.sigmas**2) / np.diff(self.levels), 1)[np.searchsorted(self.levels, clean)]
+        return 1 / self.variance(clean) + (slopes / self.variance(clean)) ** 2 / 2
+
+    def mle(self, views: Floats, weights: Any = None) -> Floats:
+        """The peak of the likelihood near the mean; the views' scatter also tells of x."""
+        average = mean(views, weights)
+        return self._climb(views, weights, average, 2 * self.deviation(average))
 
     @cached_property
     def _tables(self) -> tuple[Floats, Floats, Floats]:

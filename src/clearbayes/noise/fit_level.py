@@ -46,10 +46,10 @@ class Points:
         return np.array([np.sum(8 * np.log1p(((gaps - shift) / self.errors) ** 2 / 8), axis=-1), np.exp(shift[..., 0])])
 
 
-def intensity_bins(blocks: Blocks) -> Floats:
-    """A bin for each usable block. Cuts go half by count and half by value, so that rare bright levels get one."""
-    order = np.argsort(blocks.means)
-    means, count = blocks.means[order], len(order)
+def level_bins(levels: Floats) -> Floats:
+    """A bin for each level. Cuts go half by count and half by value, so that rare bright levels get one."""
+    order = np.argsort(levels)
+    means, count = levels[order], len(order)
     place = np.arange(count) / count + (means - means[0]) / max(means[-1 - count // 200] - means[0], 1e-30)
     bins, last = np.zeros(count, np.int16), 0
     for edge in np.searchsorted(place, np.arange(1, _BINS) * 2 / _BINS):
@@ -81,7 +81,7 @@ def level_features(blocks: Blocks, bins: Floats) -> tuple[Floats, Floats, Floats
 
 def measure_points(blocks: Blocks) -> Points:
     """Average the rings, trusting those in which noise outweighs texture."""
-    features, levels, flat = level_features(blocks, intensity_bins(blocks))
+    features, levels, flat = level_features(blocks, level_bins(blocks.means))
     log_shares, errors = np.split(noise_shares("level", features), 2, axis=1)
     powers, errors = flat * np.exp(np.minimum(log_shares, 1.4)), np.exp(errors)
     weights = RING_SIZES * np.mean(1 / (errors**2 + 0.01), axis=0) ** 2

@@ -1,10 +1,13 @@
 """Additive white noise with heavy tails."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from clearbayes.core.errors import InputError
 from clearbayes.core.types import Floats
+from clearbayes.noise.averages import as_views, cauchy_location, median
 from clearbayes.noise.law import HeavyTailed, describe
 
 
@@ -35,6 +38,13 @@ class Laplace(HeavyTailed):
     def variance(self, clean: Floats) -> Floats:
         """``2 * scale**2``."""
         return np.full_like(clean, 2 * self.scale**2)
+
+    def _fisher_information(self, clean: Floats) -> Floats:
+        return np.full_like(clean, 1 / self.scale**2)
+
+    def mle(self, views: Floats, weights: Any = None) -> Floats:
+        """The median."""
+        return median(views, weights)
 
     @property
     def core(self) -> float:
@@ -73,6 +83,17 @@ class Cauchy(HeavyTailed):
     def variance(self, clean: Floats) -> Floats:
         """Infinite."""
         return np.full_like(clean, np.inf)
+
+    def expectation(self, clean: Floats) -> Floats:
+        """There is none."""
+        raise InputError("Cauchy noise has no mean, so it has no moments to match; use the MLE or the median.")
+
+    def _fisher_information(self, clean: Floats) -> Floats:
+        return np.full_like(clean, 1 / (2 * self.scale**2))
+
+    def mle(self, views: Floats, weights: Any = None) -> Floats:
+        """The highest of the likelihood's many peaks."""
+        return cauchy_location(as_views(views), weights, self.scale)
 
     @property
     def core(self) -> float:

@@ -1,10 +1,13 @@
 """Pixels that are replaced by random values."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from clearbayes.core.errors import InputError
 from clearbayes.core.types import Floats
+from clearbayes.noise.averages import mode
 from clearbayes.noise.law import NoiseLaw, describe
 
 
@@ -42,3 +45,16 @@ class Impulse(NoiseLaw):
         """``P * (Q**2 - 1) / 12 + P * (1 - P) * (x - (Q - 1) / 2)**2``."""
         share, levels = self.probability, self.levels
         return share * (levels**2 - 1) / 12 + share * (1 - share) * (clean - (levels - 1) / 2) ** 2
+
+    def expectation(self, clean: Floats) -> Floats:
+        """``(1 - P) * x + P * (Q - 1) / 2``."""
+        return (1 - self.probability) * clean + self.probability * (self.levels - 1) / 2
+
+    def _fisher_information(self, clean: Floats) -> Floats:
+        raise InputError(
+            "the likelihood of impulse noise has no slope, so it has no Fisher information; simulate the risk."
+        )
+
+    def mle(self, views: Floats, weights: Any = None) -> Floats:
+        """The mode."""
+        return mode(views, weights)

@@ -11,7 +11,9 @@ from numpy.typing import ArrayLike
 
 from clearbayes.core.errors import InputError
 from clearbayes.core.types import Floats
+from clearbayes.noise.averages import as_views, mean, weights_of
 
+_GOLDEN = (5**0.5 - 1) / 2
 Seed = np.random.Generator | int | None
 
 
@@ -45,6 +47,49 @@ class NoiseLaw(ABC):
     @abstractmethod
     def variance(self, clean: Floats) -> Floats:
         """The variance of y at each clean value, in squared units of the image."""
+
+    def expectation(self, clean: Floats) -> Floats:
+        """The mean of y at each clean value."""
+        return clean
+
+    @property
+    def least_clean(self) -> float:
+        """The lowest clean value that the law allows."""
+        return -np.inf
+
+    def fisher_information(self, clean: ArrayLike) -> Floats:
+        """``E[(d/dx log p(y; x))**2]`` for one view, in inverse squared units."""
+        with np.errstate(divide="ignore"):
+            return self._fisher_information(np.asarray(clean, np.float64))
+
+    def _fisher_information(self, clean: Floats) -> Floats:
+        return 1 / self.variance(clean)  # wherever the mean is the efficient estimate
+
+    def mle(self, views: Floats, weights: Any = None) -> Floats:
+        """The x that maximises ``sum(w * log p(y; x))`` over views on the first axis."""
+        return mean(views, weights)
+
+    def _climb(self, views: Floats, weights: Any, start: Floats, reach: Floats) -> Floats:
+        """The maximum of the likelihood within `reach` of `start`, by golden sections."""
+        views = as_views(views)
+        weights, known = weights_of(views, weights), np.where(np.isfinite(views), views, np.nan_to_num(start))
+        low, high = np.maximum(start - reach, self.least_clean).astype(np.float64), (start + reach).astype(np.float64)
+
+        def height(x: Floats) -> Floats:
+            return np.sum(np.where(weights > 0, self.log_likelihood(known, np.nan_to_num(x)), 0) * weights, axis=0)
+
+        best = high - _GOLDEN * (high - low)
+        top = height(best)
+        for _ in range(36 if views.dtype == np.float64 else 16):
+            trial = low + high - best
+            better = (found := height(trial)) > top
+            best, trial, top = (
+                np.where(better, trial, best),
+                np.where(better, best, trial),
+                np.where(better, found, top),
+            )
+            low, high = np.where(trial < best, trial, low), np.where(trial < best, high, trial)
+        return best.astype(views.dtype)[()]
 
     @property
     def channels(self) -> int | None:

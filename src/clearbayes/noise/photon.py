@@ -3,10 +3,12 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from clearbayes.core.types import Floats
+from clearbayes.noise.averages import mean
 from clearbayes.noise.law import Stabilisable, describe, normal_log_density, refuse_negative
 
 _DARK = 0.1  # photons: an estimate of zero must not promise zero variance
@@ -55,6 +57,31 @@ class _Counting(Stabilisable):
     def variance(self, clean: Floats) -> Floats:
         """``gain * (x - offset) + sigma**2``."""
         return self.gain * np.maximum(clean - self.offset, 0) + self.sigma**2
+
+    @property
+    def least_clean(self) -> float:
+        """The offset: no light."""
+        return self.offset
+
+    def _fisher_information(self, clean: Floats) -> Floats:
+        if not self.sigma:
+            return 1 / self.variance(clean)
+        # The score is E[k | y] / x - 1, in photons.
+        spread = np.sqrt(self.variance(clean))[..., None]
+        observed = clean[..., None] + (spread + self.gain) * np.linspace(
+            -8, 12, 161 if self.sigma > self.gain / 2 else 2001
+        )
+        photons = np.maximum(self._photons(clean), 1e-9)[..., None]
+        counts, terms = self._log_terms(observed, np.broadcast_to(photons * self.gain + self.offset, observed.shape))
+        masses = np.exp(terms)
+        density, first = masses.sum(axis=-1), np.sum(masses * counts, axis=-1)
+        scores = first / np.maximum(density, 1e-300) / photons - 1
+        return np.sum(density * scores**2, axis=-1) / density.sum(axis=-1) / self.gain**2
+
+    def mle(self, views: Floats, weights: Any = None) -> Floats:
+        """The mean for pure counts; with read noise, the peak of the exact likelihood near it."""
+        average = np.maximum(mean(views, weights), self.offset)
+        return self._climb(views, weights, average, self.deviation(average)) if self.sigma else average
 
     def stabilise(self, observed: Floats) -> Floats:
         """The generalised Anscombe transform, ``2 * sqrt(photons + 3/8 + (sigma / gain)**2)``."""

@@ -2,11 +2,13 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from clearbayes.core.errors import InputError
 from clearbayes.core.types import Floats
+from clearbayes.noise.averages import as_views, mean
 from clearbayes.noise.law import Stabilisable, describe, refuse_negative
 
 
@@ -63,6 +65,22 @@ class Gamma(Stabilisable):
             return clean**2 / self.looks
         return clean**2 * (1 - math.exp(2 * (math.lgamma(self.looks + 0.5) - math.lgamma(self.looks))) / self.looks)
 
+    def expectation(self, clean: Floats) -> Floats:
+        """x for an intensity, and a little less for an amplitude."""
+        return clean * (1 - self.variance(np.ones(())) if self.amplitude else 1) ** 0.5
+
+    @property
+    def least_clean(self) -> float:
+        """Zero."""
+        return 0.0
+
+    def _fisher_information(self, clean: Floats) -> Floats:
+        return self.looks * self.power**2 / clean**2
+
+    def mle(self, views: Floats, weights: Any = None) -> Floats:
+        """The mean intensity, or its root."""
+        return mean(as_views(views) ** self.power, weights) ** (1 / self.power)
+
     def check(self, observed: Floats) -> None:
         """Refuse negative values."""
         refuse_negative(observed, "speckled values", "For an image in decibels, pass 10**(image / 10).")
@@ -78,8 +96,8 @@ class Gamma(Stabilisable):
 
     def unstabilise(self, expected: Floats) -> Floats:
         """The exponential, with the log's bias ``psi(L) - log(L)`` taken out."""
-        mean, variance = log_moments(self.looks)
-        return np.exp((expected * variance**0.5 - mean) / self.power)
+        bias, variance = log_moments(self.looks)
+        return np.exp((expected * variance**0.5 - bias) / self.power)
 
     def skewness(self, clean: Floats) -> Floats:
         """``2 / sqrt(looks)``, that of the intensity."""

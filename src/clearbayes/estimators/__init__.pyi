@@ -1,0 +1,15 @@
+from .multiview import amplified_mean as amplified_mean
+from .multiview import best_gain as best_gain
+from .multiview import maximum_likelihood as maximum_likelihood
+from .multiview import mean as mean
+from .multiview import median as median
+from .multiview import method_of_moments as method_of_moments
+from .multiview import mode as mode
+from .multiview import trimmed_mean as trimmed_mean
+from .risk import Risk as Risk
+from .risk import cramer_rao_bound as cramer_rao_bound
+from .risk import efficiency as efficiency
+from .risk import linear_cramer_rao_bound as linear_cramer_rao_bound
+from .risk import monte_carlo_risk as monte_carlo_risk
+from .textbook import TextbookBayes as TextbookBayes
+from .textbook import group_lmmse as group_lmmse

@@ -1,0 +1,84 @@
+"""Judging an estimator: the least variance that any unbiased one can have, and its own error by simulation."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from clearbayes.core.errors import InputError
+from clearbayes.core.types import Floats
+from clearbayes.noise.law import NoiseLaw, Seed
+
+
+@dataclass(frozen=True, eq=False)
+class Risk:
+    """Maps of an estimator's bias, and of its variance in squared units."""
+
+    bias: Floats
+    variance: Floats
+
+    @property
+    def mse(self) -> Floats:
+        """The mean squared error, ``bias**2 + variance``."""
+        return self.bias**2 + self.variance
+
+
+def cramer_rao_bound(law: NoiseLaw, clean: Any, views: int = 1) -> Floats:
+    """``1 / (m * I(x))``, the least variance of an unbiased estimate from m views, in squared units."""
+    return 1 / (views * law.fisher_information(np.asarray(clean, np.float64)))
+
+
+def linear_cramer_rao_bound(matrix: Any, covariance: Any, views: int = 1) -> Floats:
+    """``inverse(m * H.T @ inverse(Sigma) @ H)``, the least covariance of an unbiased estimate.
+
+    The model is ``y = H x + noise``. `covariance` is Sigma, or its diagonal, or one variance.
+    """
+    matrix, covariance = np.atleast_2d(np.asarray(matrix, float)), np.asarray(covariance, float)
+    weighted = np.linalg.solve(covariance, matrix) if covariance.ndim == 2 else matrix / covariance.reshape(-1, 1)
+    if (rank := np.linalg.matrix_rank(matrix)) < matrix.shape[1]:
+        raise InputError(
+            f"the matrix has rank {rank} for {matrix.shape[1]} unknowns, so no estimate is unbiased; use a prior."
+        )
+    return np.linalg.inv(views * matrix.T @ weighted)
+
+
+def monte_carlo_risk(
+    estimator: Callable[[Floats], Any],
+    clean: Any,
+    law: NoiseLaw,
+    *,
+    views: int | None = None,
+    draws: int = 200,
+    rng: Seed = None,
+) -> Risk:
+    """Simulate observations of `clean` and measure an estimator's error at each pixel.
+
+    Parameters
+    ----------
+    estimator : callable
+        Takes one observation or, if `views` is given, that many on the first axis.
+    clean : array_like
+        The truth.
+    law : NoiseLaw
+        Or anything else with its ``sample``.
+    draws : int
+        The maps' own relative error is about ``sqrt(2 / draws)``.
+    """
+    if draws < 2:
+        raise InputError(f"draws is {draws}; a variance needs 2 or more.")
+    clean, rng = np.asarray(clean, np.float64), np.random.default_rng(rng)
+    bias, squares = np.zeros_like(clean), np.zeros_like(clean)
+    for done in range(1, draws + 1):
+        observed = law.sample(clean if views is None else np.broadcast_to(clean, (views, *clean.shape)), rng=rng)
+        gap = np.asarray(estimator(observed)) - clean - bias
+        bias, squares = bias + gap / done, squares + gap**2 * (1 - 1 / done)
+    return Risk(bias, squares / draws)
+
+
+def efficiency(
+    estimator: Callable[[Floats], Any], clean: Any, law: NoiseLaw, *, views: int, draws: int = 200, rng: Seed = None
+) -> float:
+    """The Cramér-Rao bound over the estimator's mean squared error, both averaged over pixels."""
+    risk = monte_carlo_risk(estimator, clean, law, views=views, draws=draws, rng=rng)
+    return float(cramer_rao_bound(law, clean, views).mean() / risk.mse.mean())
