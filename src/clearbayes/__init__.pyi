@@ -8,3 +8,4 @@ from .files import write as write
 from .tasks.denoise import denoise as denoise
 from .tasks.estimate import Estimate as Estimate
 from .tasks.estimate_noise import estimate_noise as estimate_noise
+from .tasks.stack import stack as stack

@@ -10,7 +10,7 @@ from cyclopts import Parameter
 
 from clearbayes.cli.console import complain, progress_bar, say
 from clearbayes.core.errors import InputError
-from clearbayes.files.formats import by_name, error_map_path, suffix_of
+from clearbayes.files.formats import PICTURE_FORMATS, by_name, error_map_path, suffix_of
 
 Flag = Annotated[bool, Parameter(negative=())]
 
@@ -65,12 +65,11 @@ def expand(inputs: Iterable[Path], tag: str) -> list[Path]:
             found.append(path)
             continue
         images = sorted(entry for entry in path.iterdir() if suffix_of(entry) and not entry.name.startswith("."))
-        results = {
-            name for image in images for name in (_named(image, tag), error_map_path(Path(_named(image, tag))).name)
-        }
+        stems = {image.name: image.name.removesuffix(suffix_of(image)) for image in images}
+        results = {f"{stem}{tag}{ending}" for stem in stems.values() for ending in ("", "_std")}
         if not images:
             raise InputError(f"the folder {path} holds no image files.")
-        found += [image for image in images if image.name not in results]
+        found += [image for image in images if stems[image.name] not in results]
     return list(dict.fromkeys(found))
 
 
@@ -99,6 +98,16 @@ def _targets(sources: Sequence[Path], output: str | None, tag: str, *, to_folder
         if suffix_of(place) or place.exists():
             raise InputError(f"there are {len(sources)} inputs and -o names one file, {place}; name a folder.")
     return [place / _named(source, tag if source.parent.resolve() == place.resolve() else "") for source in sources]
+
+
+def stack_target(first_input: Path, first_file: Path, output: str | None, tag: str) -> Path:
+    """Where a stack goes: named after the first input, as TIFF unless the frames' format holds floats."""
+    name = Path(_named(first_file, tag))
+    suffix = ".tif" if by_name(name).name in PICTURE_FORMATS else suffix_of(name)
+    stem = first_input.resolve().name + tag if _is_folder(first_input) else name.name.removesuffix(suffix_of(name))
+    if output is None:
+        return (first_input.resolve() if _is_folder(first_input) else first_input).with_name(stem + suffix)
+    return Path(output, stem + suffix) if output.endswith(("/", "\\")) or _is_folder(Path(output)) else Path(output)
 
 
 def prepare(target: Path, options: Output) -> None:

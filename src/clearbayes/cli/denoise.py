@@ -1,11 +1,10 @@
 """``clearbayes denoise``."""
 
 from pathlib import Path
-from typing import Literal
 
 import clearbayes as cb
 from clearbayes.cli.batch import Flag, Output, run_batch
-from clearbayes.cli.options import Inputs, KnownNoise, Reading, cluster, in_dask
+from clearbayes.cli.options import Inputs, KnownNoise, Preset, Reading, cluster, in_dask
 
 
 def denoise(
@@ -14,7 +13,7 @@ def denoise(
     *,
     output: Output = Output(),
     known: KnownNoise = KnownNoise(),
-    preset: Literal["fast", "balanced", "best"] = "balanced",
+    preset: Preset = "balanced",
     method: str = "auto",
     hot_pixels: Flag = False,
     reading: Reading = Reading(),

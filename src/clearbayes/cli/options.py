@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
@@ -14,6 +14,7 @@ from clearbayes.core.errors import InputError
 if TYPE_CHECKING:
     from clearbayes.core.image import Image
 
+Preset = Literal["fast", "balanced", "best"]
 Inputs = Annotated[list[Path], Parameter(negative=())]
 _IN_MEMORY = 2**24  # samples; past this, streaming keeps the peak flat and costs nothing
 

@@ -12,9 +12,11 @@ from clearbayes.core.image import Image
 from clearbayes.core.source import Source, as_array, as_image
 from clearbayes.core.tiling import TiledArray
 from clearbayes.core.writing import replacing
-from clearbayes.files.formats import Format, by_content, by_name, error_map_path
+from clearbayes.files.formats import PICTURE_FORMATS, Format, by_content, by_name, error_map_path
 from clearbayes.files.limits import unreadable
 from clearbayes.files.samples import Converter
+
+_DEEPER = 257
 
 
 def read(path: str | PathLike[str], *, in_memory: int = 100_000_000) -> Image:
@@ -66,8 +68,13 @@ def write(path: str | PathLike[str], image: Any, *, dtype: DTypeLike | None = No
     if not hasattr(kind.module, "write"):
         raise InputError(f"cannot write {path}: camera raw files are only read; write a .tif.")
     checked = _checked(image)
-    if "raw" in checked.metadata and kind.name in ("tiff", "png", "jpeg", "bitmap"):
+    if "raw" in checked.metadata and kind.name in ("tiff", *PICTURE_FORMATS):
         checked = Format("raw", ()).module.develop(checked, 16 if kind.name in ("tiff", "png") else 8)
+    deepened = (
+        checked.metadata.get("deepen") and kind.name == "tiff" and dtype is None and "raw" not in checked.metadata
+    )
+    if deepened:
+        checked, converter = _deepened(checked), Converter("uint16")
     if checked.companions and kind.name not in ("tiff", "fits"):
         raise InputError(
             f"cannot write {path}: it holds one image, not {len(checked.companions) + 1}; write FITS or TIFF."
@@ -76,11 +83,17 @@ def write(path: str | PathLike[str], image: Any, *, dtype: DTypeLike | None = No
         kind.module.write(temporary, checked, converter)
         if "std" in checked.metadata and kind.name != "fits":
             write(error_map_path(path), _error_map(checked))
-    return converter.notes()
+    return (f"written as 16 bits, values times {_DEEPER}",) * bool(deepened) + converter.notes()
+
+
+def _deepened(image: Image) -> Image:
+    """A stack of 8-bit frames on the 16-bit scale, where viewers show it as bright as the frames."""
+    scaled = {key: image.metadata[key] * _DEEPER for key in ("std", "nodata") if key in image.metadata}
+    return replace(image, data=image.data * _DEEPER, metadata={**image.metadata, **scaled})
 
 
 def _error_map(image: Image) -> Image:
-    metadata = {key: value for key, value in image.metadata.items() if key not in ("std", "dtype", "icc")}
+    metadata = {key: value for key, value in image.metadata.items() if key not in ("std", "dtype", "icc", "deepen")}
     return Image(image.metadata["std"], image.axes, metadata, tuple(map(_error_map, image.companions)))
 
 

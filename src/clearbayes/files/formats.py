@@ -38,6 +38,8 @@ FORMATS = (
     Format("raw", tuple(_RAW.split())),
     Format("bitmap", (".bmp", ".pgm", ".ppm", ".webp"), (b"BM", b"P2", b"P3", b"P5", b"P6", b"RIFF")),
 )
+PICTURE_FORMATS = "png", "jpeg", "bitmap"
+"""Those that hold one picture of whole numbers."""
 _BY_SUFFIX = {suffix: kind for kind in FORMATS for suffix in kind.suffixes}
 
 
@@ -79,5 +81,5 @@ def by_content(path: Path) -> Format:
 def error_map_path(path: Path) -> Path:
     """Where the error map of a result goes: beside it, as TIFF if its format has no floats."""
     suffix = suffix_of(path)
-    ending = ".tif" if by_name(path).name in ("png", "jpeg", "bitmap") else suffix
+    ending = ".tif" if by_name(path).name in PICTURE_FORMATS else suffix
     return path.with_name(f"{path.name.removesuffix(suffix)}_std{ending}")

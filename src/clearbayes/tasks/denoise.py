@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from clearbayes.core.source import Source
 from clearbayes.core.threads import thread_map, using_workers
 from clearbayes.core.tiling import plan_tiles
@@ -12,10 +10,10 @@ from clearbayes.estimators.colour import Denoiser
 from clearbayes.estimators.law_plan import LawPlan
 from clearbayes.estimators.methods import METHODS, PRESETS, Setting
 from clearbayes.estimators.under_law import LawDenoiser
-from clearbayes.noise import Gaussian, NoiseLaw
+from clearbayes.noise import NoiseLaw
 from clearbayes.noise.estimation import estimate_law, join_channels
 from clearbayes.tasks.estimate import Estimate
-from clearbayes.tasks.path import Plan, apply_plans, as_law, carried_metadata, channel_laws, choose
+from clearbayes.tasks.path import Plan, apply_plans, as_law, carried_metadata, channel_laws, choose, split_map
 
 _HALO = (2, 32)
 _ALIGNMENT = (1, 96)  # every lattice of references, on two scales, repeats in this many pixels
@@ -26,16 +24,6 @@ class DenoiseDetails:
     """`lone_pixels` counts single bright pixels; on a large image, from a sample."""
 
     lone_pixels: int
-
-
-def _split_map(law: NoiseLaw | None, source: Source) -> tuple[NoiseLaw | None, Any]:
-    """A Gaussian law with a map becomes one sigma, and a map of multiples of it."""
-    if not isinstance(law, Gaussian) or not np.ndim(law.sigma):
-        return law, None
-    if law.sigma.ndim == 1 and len(source.layout.shape) > 1:
-        return law, None
-    typical = float(np.median(law.sigma)) or float(law.sigma.max())
-    return Gaussian(typical), source.spread(law.sigma / (typical or 1), "the sigma map")
 
 
 def denoise(
@@ -89,7 +77,7 @@ def denoise(
     layout = source.layout
     level = choose(PRESETS, preset, "preset")
     build = (lambda _: method) if callable(method) else choose(METHODS, method, "method")
-    plain, sigmas = _split_map(given, source)
+    plain, sigmas = split_map(given, source)
     known = None if plain is None else channel_laws(plain, layout)
 
     def fit(channel: int) -> tuple[NoiseLaw, Plan, int]:

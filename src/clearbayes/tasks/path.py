@@ -11,7 +11,7 @@ from clearbayes.core.layout import Layout, result_type
 from clearbayes.core.source import Source, is_dask
 from clearbayes.core.tiling import Tile, TiledArray
 from clearbayes.core.types import Floats
-from clearbayes.noise import Gaussian, NoiseLaw
+from clearbayes.noise import Composite, Gaussian, NoiseLaw
 
 Option = TypeVar("Option")
 Plan = Callable[..., Sequence[Floats]]
@@ -33,6 +33,21 @@ def as_law(noise: Any) -> NoiseLaw:
 def carried_metadata(source: Source, history: str) -> dict[str, Any]:
     """The input's metadata for its result, less an error map that no longer applies."""
     return {key: value for key, value in source.image.metadata.items() if key != "std"} | {"history": history}
+
+
+def split_map(law: NoiseLaw | None, source: Source) -> tuple[NoiseLaw | None, Any]:
+    """A Gaussian law with a map becomes one sigma, and a map of multiples of it."""
+    if isinstance(law, Composite):
+        base, sigmas = split_map(law.base, source)
+        return law if sigmas is None else law.replace(base=base), sigmas
+    if (
+        not isinstance(law, Gaussian)
+        or not np.ndim(law.sigma)
+        or (law.sigma.ndim == 1 and len(source.layout.shape) > 1)
+    ):
+        return law, None
+    typical = float(np.median(law.sigma)) or float(law.sigma.max())
+    return Gaussian(typical), source.spread(law.sigma / (typical or 1), "the sigma map")
 
 
 def channel_laws(law: NoiseLaw, layout: Layout) -> list[NoiseLaw]:

@@ -1,6 +1,6 @@
 """Bringing a file's OME-XML up to date with the pixels that are written under it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from xml.etree import ElementTree
 
 import numpy as np
@@ -8,8 +8,8 @@ import numpy as np
 _TYPES = {"float32": "float", "float64": "double"}
 
 
-def updated(document: str, series: Sequence[tuple[np.dtype, int]]) -> str | None:
-    """The document for series of these (type, page count), stored in order; None if it describes others."""
+def updated(document: str, series: Sequence[tuple[np.dtype, int, Mapping[str, int]]]) -> str | None:
+    """The document for series of these (type, pages, sides by axis), in order; None if it describes others."""
     root = ElementTree.fromstring(document)
     namespace = root.tag.removesuffix("OME")
     described = [
@@ -19,9 +19,14 @@ def updated(document: str, series: Sequence[tuple[np.dtype, int]]) -> str | None
         return None
     root.attrib.pop("UUID", None)  # it names the input file
     first = 0
-    for pixels, (dtype, pages) in zip(described, series, strict=True):
+    for pixels, (dtype, pages, sides) in zip(described, series, strict=True):
         pixels.attrib.pop("SignificantBits", None)
         pixels.attrib |= {"Type": _TYPES.get(dtype.name, dtype.name), "BigEndian": "false"}
+        for letter in "TZ":  # a stack has lost the axis of its frames
+            if letter not in sides and pixels.get(f"Size{letter}") != "1":
+                pixels.set(f"Size{letter}", "1")
+                for plane in pixels.findall(f"{namespace}Plane"):
+                    pixels.remove(plane)
         for stale in pixels.findall(f"{namespace}TiffData") + pixels.findall(f"{namespace}BinData"):
             pixels.remove(stale)
         place = ElementTree.Element(f"{namespace}TiffData", IFD=str(first), PlaneCount=str(pages))

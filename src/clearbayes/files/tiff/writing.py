@@ -109,13 +109,9 @@ def write(path: Path, image: Image, converter: Converter) -> None:
     images, kept = [image, *image.companions], image.metadata.get("tiff", {})
     floats = FLOATS[:1] if kept.get("imagej") else FLOATS
     dtypes = [converter.choose(own, (*INTEGERS, "float16", *floats), keep_depth=_is_colour(own)) for own in images]
-    pages = [
-        math.prod(own.data.shape)
-        // _samples(own)
-        // math.prod(side for letter, side in zip(str(own.axes), own.data.shape, strict=True) if letter in "YX")
-        for own in images
-    ]
-    document = kept.get("ome") and ome.updated(kept["ome"], list(zip(dtypes, pages, strict=True)))
+    sides = [dict(zip(_file_axes(own), own.data.shape, strict=True)) for own in images]
+    pages = [math.prod(side for letter, side in own.items() if letter not in "YXS") for own in sides]
+    document = kept.get("ome") and ome.updated(kept["ome"], list(zip(dtypes, pages, sides, strict=True)))
     new_ome = not document and ".ome.tif" in path.name.lower()
     imagej = bool(kept.get("imagej")) and not (document or new_ome) and _suits_imagej(image, dtypes[0])
     large = (

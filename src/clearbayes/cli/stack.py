@@ -1,0 +1,87 @@
+"""``clearbayes stack``."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal
+
+import clearbayes as cb
+from clearbayes.cli.batch import Flag, Output, expand, prepare, refuse_inputs, stack_target
+from clearbayes.cli.console import progress_bar, say
+from clearbayes.cli.options import Inputs, KnownNoise, Preset, Reading
+
+_TAG = "_stacked"
+
+
+class _Files(Sequence[Any]):
+    """Frames that are read when they are asked for, so that memory and open files do not grow with their number."""
+
+    def __init__(self, paths: Sequence[Path], reading: Reading) -> None:
+        self._paths, self._reading = paths, reading
+
+    def __len__(self) -> int:
+        return len(self._paths)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._reading.read(self._paths[index])
+
+
+def stack(
+    inputs: Inputs,
+    /,
+    *,
+    output: Output = Output(),
+    known: KnownNoise = KnownNoise(),
+    method: Literal["auto", "mean", "median", "mode", "trimmed", "moments", "mle"] = "auto",
+    align: bool = True,
+    dark: Path | None = None,
+    flat: Path | None = None,
+    denoise: Flag = False,
+    preset: Preset = "balanced",
+    reading: Reading = Reading(),
+) -> None:
+    """Combine frames of one scene into a better image.
+
+    Parameters
+    ----------
+    inputs
+        Image files, a folder of them, or one multi-page file. The first frame sets the grid.
+    method
+        auto matches exposures, weighs frames and rejects outliers; the others are the plain estimators.
+    align
+        Register the frames onto the first.
+    dark
+        A dark frame, subtracted from each.
+    flat
+        A flat field, by which each is divided.
+    denoise
+        Then remove the noise that is left.
+    preset
+        Time against quality, for --denoise.
+    """
+    start, paths = time.perf_counter(), expand(inputs, _TAG)
+    target = stack_target(inputs[0], paths[0], output.output, _TAG)
+    refuse_inputs(output.files(target), [path for path in (*paths, dark, flat, reading.mask, known.noise) if path])
+    if output.skip_existing and target.exists():
+        say(f"{target} exists; skipped")
+        return
+    prepare(target, output)
+    frames = reading.read(paths[0]) if len(paths) == 1 else _Files(paths, reading)
+    calibration: dict[str, Any] = {name: cb.read(path) for name, path in (("dark", dark), ("flat", flat)) if path}
+    with progress_bar(target.name):
+        estimate = cb.stack(
+            frames,
+            known.law(),
+            method=method,
+            align=align,
+            denoise=denoise,
+            preset=preset,
+            **calibration,
+            **reading.keywords(),
+        )
+    lost = cb.write(target, estimate if output.uncertainty else replace(estimate, std=None), dtype=output.dtype)
+    say(f"{target}: {'; '.join([*estimate.notes, *lost])} ({time.perf_counter() - start:.1f} s)")
+    for path, report in zip(paths, estimate.details.frames, strict=False):
+        if len(paths) > 1 and not report.used:
+            say(f"left out: {path}")

@@ -1,0 +1,89 @@
+"""How the aligned views of one plane become an estimate with its standard error."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from clearbayes.core.types import Floats
+from clearbayes.estimators.multiview import mean, method_of_moments, mode, robust_mean
+from clearbayes.noise import Composite, NoiseLaw
+from clearbayes.noise.averages import central_mean
+from clearbayes.noise.law import Stabilisable
+
+Reducer = Callable[[Floats, NoiseLaw], Floats]
+METHODS: dict[str, Reducer | None] = {
+    "auto": None,
+    "mean": lambda views, law: mean(views),
+    "median": lambda views, law: central_mean(views, 0)[0],
+    "mode": lambda views, law: mode(views),
+    "trimmed": lambda views, law: central_mean(views, 0.5)[0],
+    "moments": method_of_moments,
+    "mle": lambda views, law: law.mle(views, None),
+}
+_SIMULATED_VALUES = 60_000
+
+
+@dataclass(frozen=True, eq=False)
+class PlaneRule:
+    """The plan for one plane.
+
+    Parameters
+    ----------
+    reducer : callable, optional
+        None is the weighted mean with outliers rejected.
+    law : NoiseLaw
+        Of a frame before calibration.
+    gains, offsets : ndarray
+        Frame i holds ``gains[i] * x + offsets[i]``.
+    variances : ndarray
+        Each frame's variance over the law's, once it is aligned and scaled.
+    levels : ndarray
+        A few values that span the plane's.
+    """
+
+    reducer: Reducer | None
+    law: NoiseLaw
+    gains: Floats
+    offsets: Floats
+    variances: Floats
+    levels: Floats
+
+    @cached_property
+    def _simulated_errors(self) -> Floats:
+        """The reducer's error at each of `levels`, over the law's standard deviation if it has one."""
+        assert self.reducer is not None
+        law, count = self.law, len(self.gains)
+        levels = np.maximum(self.levels, law.least_clean)
+        clean = np.repeat(levels, draws := max(_SIMULATED_VALUES // count // len(levels), 300))
+        found = self.reducer(law.sample(np.broadcast_to(clean, (count, len(clean))), rng=0), law)
+        return found.reshape(-1, draws).std(axis=1) / np.maximum(self._deviation(levels), 1e-300)
+
+    def _deviation(self, clean: Floats) -> Floats:
+        base = self.law.base if isinstance(self.law, Composite) else self.law
+        return base.deviation(clean) if isinstance(base, Stabilisable) else np.ones_like(clean)
+
+    def __call__(self, views: Floats, dark: Any, flat: Any, sigmas: Any) -> tuple[Floats, Floats, Floats, Floats]:
+        """The estimate, its standard error, the counts and each frame's rejections, for views (frames, pixels).
+
+        `dark`, `flat` and `sigmas` are maps over those pixels, or numbers.
+        """
+        if np.any(self.gains != 1) or self.offsets.any():
+            views = (views - self.offsets[:, None].astype(views.dtype)) / self.gains[:, None].astype(views.dtype)
+
+        def deviation(clean: Floats) -> Floats:
+            return self._deviation(clean * flat + dark) * (sigmas / flat)
+
+        if self.reducer is None:
+            base = self.law.base if isinstance(self.law, Composite) else self.law
+            skewness = float(base.skewness(self.levels).max()) if isinstance(base, Stabilisable) else 0.0
+            return robust_mean(views, 1 / self.variances, deviation, skewness)
+        estimate = self.reducer(views, self.law)
+        complete = np.isfinite(views.sum(axis=0)).all()
+        counts = np.full(views.shape[1], len(views)) if complete else np.isfinite(views).sum(axis=0)
+        errors = self._simulated_errors
+        error = errors[0] if len(errors) == 1 else np.interp(estimate, self.levels, errors)
+        spread = np.sqrt(self.variances.sum() / np.maximum(counts, 1)) * error
+        return estimate, deviation(estimate) * spread, counts, np.zeros(len(views), int)

@@ -1,0 +1,149 @@
+"""The user's frames as calibrated planes, read one at a time."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from clearbayes.core.errors import InputError
+from clearbayes.core.image import Image
+from clearbayes.core.source import Source, as_array, as_image
+from clearbayes.core.types import Floats
+
+_DEAD = 0.02  # of the flat's median: such a pixel sees nothing
+
+
+class _Pages(Sequence[Any]):
+    """The frames along one axis of an image."""
+
+    def __init__(self, image: Image, axis: int) -> None:
+        self._image, self._axis = image, axis
+        self.whole = None if axis else image.data
+
+    def __len__(self) -> int:
+        return self._image.data.shape[self._axis]
+
+    def __getitem__(self, index: Any) -> Any:
+        image, axes = self._image, self._image.axes
+        page = image.data[(slice(None),) * self._axis + (index,)]
+        return Image(
+            page if page.ndim else page[None], axes and axes[: self._axis] + axes[self._axis + 1 :], image.metadata
+        )
+
+
+def split_frames(frames: Any, axes: str | None) -> tuple[Sequence[Any], str | None]:
+    """A sequence of frames, and the axes of each. `axes` may name those of one frame, or of all."""
+    if not (isinstance(frames, Image) or hasattr(frames, "shape")):
+        if isinstance(frames, str) or not isinstance(frames, Iterable):
+            raise InputError("frames must be an array with frames on its first axis, or a sequence of images.")
+        frames = frames if isinstance(frames, Sequence) else list(frames)
+        if not (len(frames) and np.isscalar(frames[0])):
+            return frames, axes
+    image = as_image(frames)
+    data = as_array(image.data, "frames")
+    whole = axes.upper() if axes and len(axes) == data.ndim else None if axes else image.axes
+    candidates = [letter for letter in "TIQZ" + (whole or "") if letter in (whole or "") and letter not in "YXSC"]
+    if whole and not candidates:
+        if whole[0] != "C":
+            return [image], axes
+        candidates = ["C"]
+    return _Pages(
+        replace(image, data=data, axes=whole), str(whole).index(candidates[0]) if whole else 0
+    ), None if whole else axes
+
+
+@dataclass(frozen=True, eq=False)
+class Frames:
+    """Frames of one layout, each as planes (all colours, channels and slices) of rows and columns."""
+
+    items: Sequence[Any]
+    axes: str | None
+    mask: Any = None
+    dark: Any = None
+    flat: Any = None
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    @cached_property
+    def first(self) -> Source:
+        """The reference frame."""
+        if not len(self):
+            raise InputError("there are no frames; pass at least one.")
+        return Source.of(self.items[0], self.axes)
+
+    def _planes(self, source: Source) -> Floats:
+        parts = []
+        for unit in source.layout.units():
+            values, valid = source.read(unit)
+            parts.append((values if valid.all() else np.where(valid, values, np.nan)).reshape(-1, *values.shape[2:]))
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def _like_first(self, given: Any, name: str, mask: Any = None) -> Floats:
+        image, layout = as_image(given), self.first.layout
+        if (shape := as_array(image.data, name).shape) != layout.shape:
+            raise InputError(f"{name} has the shape {shape} and the first frame {layout.shape}; they must be alike.")
+        metadata = {**image.metadata, "mosaic": layout.mosaic, "alpha": layout.alpha}
+        return self._planes(Source.of(replace(image, metadata=metadata), layout.axes, mask))
+
+    def spread(self, values: Any, name: str) -> Floats:
+        """A map that the image's shape is broadcast from, as planes."""
+        return self._like_first(np.asarray(self.first.spread(values, name)), name)
+
+    @cached_property
+    def calibration(self) -> tuple[Any, Any]:
+        """The dark's planes and the flat's, scaled to a median of 1 in each; None where not given."""
+        dark, flat = (
+            None if own is None else self._like_first(own, name)
+            for own, name in ((self.dark, "the dark"), (self.flat, "the flat"))
+        )
+        if flat is not None:
+            levels = np.median(np.nan_to_num(flat), axis=(1, 2), keepdims=True)
+            if not np.all(levels > 0):
+                raise InputError("the flat is mostly zero or negative; pass an image of an evenly lit field.")
+            flat = np.where(flat > _DEAD * levels, flat / levels, np.nan)
+        return dark, flat
+
+    def raw(self, index: int) -> Floats:
+        """One frame before calibration, with NaN where it is missing. It may share the input's memory."""
+        own = np.shape(self.mask)[1:] == self.first.layout.shape and len(self.mask) == len(self)
+        return self._like_first(self.items[index], f"frame {index}", self.mask[index] if own else self.mask)
+
+    def calibrate(self, planes: Floats) -> Floats:
+        """``(planes - dark) / flat``."""
+        dark, flat = self.calibration
+        planes = planes if dark is None else planes - dark.astype(planes.dtype, copy=False)
+        return planes if flat is None else planes / flat.astype(planes.dtype, copy=False)
+
+    def __getitem__(self, index: int) -> Floats:
+        return self.calibrate(self.raw(index))
+
+    def as_views(self) -> Floats | None:
+        """All frames as (frames, values), if that takes no copy and no calibration."""
+        layout, whole = self.first.layout, getattr(self.items, "whole", None)
+        plain = layout.axes in ("X", "YX", "ZYX") and layout.nodata is None and layout.mosaic == (1, 1)
+        untouched = self.mask is None and self.dark is None and self.flat is None
+        usable = type(whole) is np.ndarray and whole.dtype in (np.float32, np.float64) and whole.flags.c_contiguous
+        return whole.reshape(len(whole), -1) if whole is not None and plain and untouched and usable else None
+
+    def sites(self, count: int) -> list[complex]:
+        """Where each of `count` planes sits in its mosaic cell, in pixels of the planes."""
+        down, across = self.first.layout.mosaic
+        cell = [
+            complex((column + 0.5) / across - 0.5, (row + 0.5) / down - 0.5)
+            for row in range(down)
+            for column in range(across)
+        ]
+        per_site = count // len(self.first.layout.units()) // len(cell)
+        return np.resize(np.repeat(cell, per_site), count).tolist()
+
+    def assemble(self, planes: Floats, *, with_alpha: bool = False) -> Floats:
+        """Planes in the first frame's layout; its alpha is copied, or else zero."""
+        layout, data = self.first.layout, self.first.image.data
+        result, units = np.empty(layout.shape, planes.dtype), layout.units()
+        for unit, part in zip(units, np.split(planes, len(units)), strict=True):
+            block = data[unit] if with_alpha else np.zeros(result[unit].shape, bool)
+            result[unit] = layout.pack(part.reshape(layout.colours, -1, *part.shape[1:]), block)
+        return result

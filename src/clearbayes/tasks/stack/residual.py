@@ -1,0 +1,50 @@
+"""Denoising a stack under the noise that is left in it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from clearbayes.core.image import Image
+from clearbayes.core.source import Source
+from clearbayes.core.types import Floats
+from clearbayes.noise import Composite, Gaussian
+from clearbayes.noise.averages import mean
+from clearbayes.noise.colour import are_tied, mix, principal_colours
+from clearbayes.noise.fit_spectrum import SIZE, fit_spectra
+from clearbayes.tasks.denoise import denoise
+from clearbayes.tasks.estimate import Estimate
+from clearbayes.tasks.stack.combining import PlaneRule
+from clearbayes.tasks.stack.spill import Reader
+
+_MOST_FRAMES = 8
+_MOST_PIXELS = 2**17
+
+
+def _noise_sample(read: Reader, rule: PlaneRule, start: int, shape: tuple[int, int]) -> Floats:
+    """Even frames less odd ones: the scene cancels, and noise of the stack's own spectrum is left."""
+    views = read(slice(start, start + shape[0] * shape[1]), min(len(rule.gains), _MOST_FRAMES))
+    views = (views - rule.offsets[: len(views), None]) / rule.gains[: len(views), None]
+    gap = (mean(views[::2]) - mean(views[1::2])).reshape(1, *shape)
+    return (gap / (1.25 * np.mean(abs(np.nan_to_num(gap))) or 1)).astype(np.float32)
+
+
+def denoise_stack(stacked: Estimate, planes: Floats, read: Reader, rules: Sequence[PlaneRule], preset: str) -> Estimate:
+    """Denoise under the map of standard errors, and the correlation that cameras and resampling give the noise."""
+    image = Image(stacked.image, stacked.axes, stacked.metadata)
+    law: Gaussian | Composite = Gaussian(np.nan_to_num(stacked.std))
+    layout = Source.of(image).layout
+    colours, depth, (height, width) = layout.colours, layout.extent[0], planes.shape[1:]
+    rows = min(height, max(_MOST_PIXELS // width, 64))
+    top, chosen = (height - rows) // 2, range(0, colours * depth, depth)
+    if len(rules[0].gains) > 1 and min(rows, width) >= 32:
+        noise = np.array([_noise_sample(read, rules[at], (at * height + top) * width, (rows, width)) for at in chosen])
+        scene = planes[list(chosen), None, top : top + rows] / (np.nanmedian(stacked.std) or 1)
+        basis = principal_colours(np.nan_to_num(scene), [True] * colours, tied=are_tied(noise))
+        spectra = np.array(
+            [np.broadcast_to(psd, (SIZE, SIZE)) for psd in fit_spectra(mix(np.linalg.inv(basis), noise), True)]
+        )
+        if spectra.mean(axis=(1, 2)).all():
+            law = Composite(law, spectra / np.mean(basis**2 @ spectra.mean(axis=(1, 2))), basis)
+    found = denoise(image, law, preset=preset, uncertainty=True)
+    return replace(stacked, image=found.image, std=found.std, notes=(*stacked.notes, f"denoised ({preset})"))
