@@ -109,6 +109,15 @@ def test_hot_pixels_go_on_request_and_stars_stay(rng, hot_pixels):
     assert f"{'replaced' if hot_pixels else 'kept'} 4 lone bright pixels" in found.notes
 
 
+def test_a_crowded_star_field_is_not_taken_for_noise(rng):
+    places, fluxes = rng.uniform(4, 252, (250, 2)), 30 / rng.random(250) ** 1.5
+    clean = 370 + sum(stars(256, [place], 2.2, flux) for place, flux in zip(places, fluxes, strict=True))
+    found = cb.denoise(PoissonGaussian(0.02, 1, 365).sample(clean, rng=0))
+    bright = clean > 380
+    assert (found.image[bright] - 370).sum() == pytest.approx((clean[bright] - 370).sum(), rel=0.005)
+    assert rms(found.image[bright], clean[bright]) < 3
+
+
 def test_pure_impulses_leave_the_other_pixels_exact(photo):
     noisy = Impulse(0.2).sample(photo, rng=0)
     found = cb.denoise(noisy, Impulse(0.2)).image

@@ -83,6 +83,12 @@ def test_stars_are_followed_and_hot_pixels_are_not(rng):
     assert np.isfinite(found.image).all()
 
 
+def test_bright_stars_get_no_dark_rings(rng):
+    places, shifts = rng.uniform(20, 140, (10, 2)), np.vstack([[0, 0], rng.uniform(-2, 2, (6, 2))])
+    frames = [rng.normal(100 + np.minimum(stars(160, places + shift, 2, 2e5), 4000), 2) for shift in shifts]
+    assert cb.stack(frames).image.min() > 88
+
+
 def test_featureless_frames_stay_and_strangers_go(scene, rng):
     noise = rng.normal(50, 5, (6, 100, 100))
     np.testing.assert_array_equal(cb.stack(noise, method="median").image, np.median(noise, axis=0))

@@ -24,11 +24,14 @@ class Survey:
     """Windows from all over one channel, as (colours, windows, rows, columns).
 
     `share` is the part of the channel's pixels that they hold; a small image is taken whole.
+    If neighbouring planes show much the same thing, windows are `paired`: each even one is followed
+    by the same window of the next plane.
     """
 
     values: Floats
     valid: NDArray[np.bool_]
     share: float = 1.0
+    paired: bool = False
 
 
 def is_dask(array: Any) -> bool:
@@ -100,7 +103,7 @@ class Source:
     def _units(self, channel: int) -> list[Index]:
         return [unit for unit in self.layout.units() if self.layout.channel_of(unit) == channel]
 
-    def planes_are_related(self, channel: int) -> bool:
+    def _planes_are_related(self, channel: int) -> bool:
         """Whether neighbouring planes show much the same thing, each with noise of its own."""
         planes, *sides = self.layout.extent
         if planes == 1:
@@ -116,14 +119,16 @@ class Source:
             first, second = np.clip(detail := coarse - regional_mean(pair, 3), *np.quantile(detail, [0.01, 0.99]))
             scale = np.sqrt(np.sum(first**2) * np.sum(second**2))
             agreements.append(np.sum(first * second) / scale if scale and not np.array_equal(*pair) else 0)
-        return bool(np.median(agreements) > _RELATED)
+        # Chance alone gives agreements of about 10 / sqrt(pixels).
+        return bool(np.median(agreements) > min(_RELATED, 0.03 + 20 / first.size**0.5))
 
     def survey(self, channel: int) -> Survey:
         """Sample a channel evenly, so that plans cost the same for any size of image."""
         layout, units = self.layout, self._units(channel)
         planes, rows, columns = layout.extent
         down, across = layout.mosaic
-        budget, sheets = _WINDOWS * _WINDOW**2 * down * across, len(units) * planes
+        depth = 2 if self._planes_are_related(channel) else 1
+        budget, sheets = _WINDOWS * _WINDOW**2 * down * across // depth, len(units) * (planes // depth)
         height, width = rows, columns
         if rows * columns * min(sheets, 4) > budget:
             area = budget // _WINDOWS
@@ -136,9 +141,9 @@ class Source:
         picks = ((np.arange(count) + drift) * (math.prod(grid) / count)).astype(int)
         windows = []
         for sheet, row, column in zip(*np.unravel_index(picks, grid), strict=True):
-            unit, plane = divmod(int(sheet), planes)
+            unit, plane = divmod(int(sheet), planes // depth)
             top, left = int(row) * height, int(column) * width
-            region = slice(plane, plane + 1), slice(top, top + height), slice(left, left + width)
+            region = slice(plane * depth, (plane + 1) * depth), slice(top, top + height), slice(left, left + width)
             windows.append(self.read(layout.within(units[unit], region)))
         values, valid = (np.concatenate(parts, axis=1) for parts in zip(*windows, strict=True))
-        return Survey(values, valid, count * height * width / (sheets * rows * columns))
+        return Survey(values, valid, count * height * width / (sheets * rows * columns), depth == 2)

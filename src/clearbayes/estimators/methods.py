@@ -36,8 +36,7 @@ def _for_signals(*, use_covariance: bool) -> Denoiser:
 
 def _scheme(setting: Setting) -> Scheme:
     if setting.correlated:
-        scheme = presets.CORRELATED[setting.effort]
-        return presets.across_planes(scheme) if setting.related_planes else scheme
+        return (presets.CORRELATED_VOLUME if setting.related_planes else presets.CORRELATED)[setting.effort]
     return (presets.VOLUME if setting.related_planes else presets.WHITE)[setting.effort]
 
 

@@ -21,9 +21,13 @@ def sample_lanczos(
     rows: NDArray[np.float32],
     columns: NDArray[np.float32],
     taps: NDArray[np.float32],
+    slack: np.float32,
     out: NDArray[np.float32],
 ) -> None:
-    """Interpolate at flat lists of coordinates; places more than half a pixel outside the image give NaN."""
+    """Interpolate at flat lists of coordinates; places more than half a pixel outside the image give NaN.
+
+    No value falls more than `slack` under its four nearest pixels, which stops dark rings around bright stars.
+    """
     stride, half = padded.shape[1], np.float32(0.5)
     height, width = padded.shape[0] - BEFORE - AFTER, stride - BEFORE - AFTER
     for i in range(len(out)):
@@ -37,4 +41,6 @@ def sample_lanczos(
         corner, sums = address(padded) + (top * stride + left), fill8(0)
         for row in range(6):
             sums = sums + load8(corner + row * stride, 0) * down[row]
-        address(out)[i] = total(sums * load8(across, 0))
+        near = corner + 2 * (stride + 1)
+        least = min(min(near[0], near[1]), min(near[stride], near[stride + 1]))
+        address(out)[i] = max(total(sums * load8(across, 0)), least - slack)

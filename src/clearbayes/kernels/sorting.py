@@ -4,6 +4,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 from clearbayes.kernels.lanes import I32, Rows, emitter, greater, lesser, shuffle, splat
@@ -61,3 +62,21 @@ def tag_of(_: Any, key: Any) -> Any:
     """The index that `tag` put into a key."""
     build = emitter(lambda builder, key: builder.and_(builder.bitcast(key, I32), I32(_TAG_MASK)))
     return types.int32(types.float32), build
+
+
+@intrinsic
+def exchange(_: Any, low: Any, high: Any) -> Any:
+    """Leave the lesser of each of 16 pairs at `low` and the greater at `high`, in either float type; no NaNs."""
+
+    def build(builder: ir.IRBuilder, *starts: ir.Value) -> None:
+        places = [builder.bitcast(start, ir.VectorType(start.type.pointee, 16).as_pointer()) for start in starts]
+        pair = [builder.load(place, align=4) for place in places]
+        # A select here would become a masked store, which is many times slower on AMD processors.
+        vector = pair[0].type
+        for place, name in zip(places, ("minnum", "maxnum"), strict=True):
+            function = cgutils.get_or_insert_function(
+                builder.module, ir.FunctionType(vector, [vector] * 2), f"llvm.{name}.v16{vector.element.intrinsic_name}"
+            )
+            builder.store(builder.call(function, pair, fastmath=["nnan", "nsz"]), place, align=4)
+
+    return types.none(low, high), emitter(build)

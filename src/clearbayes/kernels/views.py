@@ -11,33 +11,34 @@ from numpy.typing import NDArray
 from clearbayes.core.types import Floats
 from clearbayes.kernels.compiling import kernel, routine
 from clearbayes.kernels.lanes import Pointer, address
+from clearbayes.kernels.sorting import exchange
 
-RUN = 128
-SCRATCH_ROWS = 6
+RUN = 208
+SCRATCH_ROWS = 2
 """Rows of `RUN` values that kernels need beyond one per view."""
 
 
 @routine
-def _sort_run(rows: Pointer, network: NDArray[np.int32]) -> None:
+def _sort_run(rows: Pointer, network: NDArray[np.int32], size: int) -> None:
     for pair in range(len(network)):
         low, high = rows + network[pair, 0] * RUN, rows + network[pair, 1] * RUN
-        for x in range(RUN):
-            a, b = low[x], high[x]
-            low[x], high[x] = (a if a < b else b), (b if a < b else a)
+        for x in range(0, size, 16):
+            exchange(low + x, high + x)
 
 
 @routine
-def _central_mean(rows: Pointer, views: int, counts: Pointer, kept: float, out: Pointer) -> None:
+def _central_mean(rows: Pointer, views: int, counts: Pointer, kept: float, size: int, out: Pointer) -> None:
     """The mean of the central share `kept` of each sorted column; at least one value wide, which is the median."""
-    half, zero = np.float32(0.5), np.float32(0)
-    for x in range(RUN):
-        out[x] = 0
-    for rank in range(views):
+    zero, half, one, fewest = np.float32(0), np.float32(0.5), np.float32(1), np.int32(views)
+    for x in range(size):
+        out[x], fewest = 0, min(fewest, np.int32(counts[x]))
+    for rank in range(int(max(fewest * (1 - kept) - 1, 0) / 2), min(int(views * (1 + kept) / 2) + 1, views)):
         row, middle = rows + rank * RUN, np.float32(rank) + half
-        for x in range(RUN):
-            width = max(counts[x] * kept, half + half)
-            share = min((width + half + half) * half - abs(middle - counts[x] * half), half + half)
-            out[x] += row[x] * (share / width) if share > zero else zero
+        for x in range(size):
+            share = min((max(counts[x] * kept, one) + one) * half - abs(middle - counts[x] * half), one)
+            out[x] += row[x] * share if share > zero else zero
+    for x in range(size):
+        out[x] = out[x] / max(counts[x] * kept, one) if counts[x] else np.float32(np.nan)
 
 
 @routine
@@ -62,10 +63,10 @@ def central_means(
     for start in range(0, views.shape[1], RUN):
         size = min(RUN, views.shape[1] - start)
         _load_run(views, start, size, rows, known)
-        _sort_run(rows, network)
-        _central_mean(rows, len(views), known, kept[0], result)
+        _sort_run(rows, network, size)
+        _central_mean(rows, len(views), known, kept[0], size, result)
         for x in range(size):
-            (address(out) + start)[x] = result[x] if known[x] else np.float32(np.nan)
+            (address(out) + start)[x] = result[x]
             (address(counts) + start)[x] = known[x]
 
 
@@ -85,8 +86,8 @@ def clipped_means(
     zero, get the sums of: weighted residuals, weights, views kept, and weighted squared residuals.
     """
     pixels, zero, one = views.shape[1], np.float32(0), np.float32(1)
-    for start in range(0, pixels, 8 * RUN):
-        size = min(8 * RUN, pixels - start)
+    for start in range(0, pixels, 4 * RUN):
+        size = min(4 * RUN, pixels - start)
         centre, scale, sums = address(centres) + start, address(scales) + start, address(out) + start
         weights, counts, squares = sums + pixels, sums + 2 * pixels, sums + 3 * pixels
         for view in range(len(views)):

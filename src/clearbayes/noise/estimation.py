@@ -123,13 +123,15 @@ def components_of(
     return basis, mix(np.linalg.inv(basis), channels) if len(basis) > 1 else channels, scale
 
 
-def _fit_stationary(values: Floats, may_correlate: bool) -> NoiseLaw:
+def _fit_stationary(values: Floats, *, may_correlate: bool, paired: bool = False) -> NoiseLaw:
     laws, stabilised = zip(*thread_map(fit_level, values), strict=True)
     measurable = [planes is not None for planes in stabilised]
     if not any(measurable):
         return join_channels(laws)
     basis, components, _ = components_of(laws, stabilised, values)
     count = sum(measurable)
+    if paired:  # what neighbouring planes share is not noise, however fine and even it is
+        components = (components[:, ::2] - components[:, 1::2]) * 0.5**0.5
     found = fit_spectra(components[:count], may_correlate)
     # A colour that could not be measured has the white noise of its own law.
     rest = [float(law != Gaussian(0)) for law, measured in zip(laws, measurable, strict=True) if not measured]
@@ -174,7 +176,7 @@ def estimate_law(survey: Survey, outliers: Composite | None = None) -> NoiseLaw:
         values = fill_missing(values, survey.valid) if sparse else np.where(survey.valid, values, np.nan)
     found = outliers or fit_outliers(values)
     if found is None:
-        return _fit_stationary(values, may_correlate=True)
+        return _fit_stationary(values, may_correlate=True, paired=survey.paired)
     if not isinstance(found, Composite):
         return found
     # Replacing impulses by their neighbours correlates the noise, so no spectrum is fitted.

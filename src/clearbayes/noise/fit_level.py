@@ -20,6 +20,7 @@ COSTS = {"speckle": 3.0, "photon": 5.0, "curve": 12.0}
 """What each model must gain over a constant, in squared standardised error, to be chosen."""
 
 _STRONG_SPECKLE = 25.0  # few other sources give so much noise in proportion to the signal
+_SWAMPED = -2.0  # log share below which a point says only that the noise is no higher, as on bright stars
 _BINS = 14
 _LEAST_BLOCKS = 60
 
@@ -84,6 +85,7 @@ def measure_points(blocks: Blocks) -> Points:
     features, levels, flat = level_features(blocks, level_bins(blocks.means))
     log_shares, errors = np.split(noise_shares("level", features), 2, axis=1)
     powers, errors = flat * np.exp(np.minimum(log_shares, 1.4)), np.exp(errors)
+    errors += 2 * np.maximum(_SWAMPED - log_shares, 0)
     weights = RING_SIZES * np.mean(1 / (errors**2 + 0.01), axis=0) ** 2
     parts = powers * weights / weights.sum()
     return Points(levels, parts.sum(axis=1), np.hypot(np.sum(parts * errors, axis=1) / parts.sum(axis=1), MODEL_ERROR))

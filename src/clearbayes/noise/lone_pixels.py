@@ -32,7 +32,9 @@ def surroundings(array: Floats, places: Places) -> Floats:
 def lone_pixels(values: Floats, stabilised: Floats) -> Places:
     """Bright pixels that are sharper than optics make them. `stabilised` is `values` in units of the noise."""
     flat = stabilised.ravel()
-    rises = np.diff(flat, prepend=flat.dtype.type(-np.inf))
+    rises = np.empty_like(flat)
+    rises[0] = np.inf
+    np.subtract(flat[1:], flat[:-1], out=rises[1:])
     candidates = np.flatnonzero(rises > HEIGHT / 2)
     falls = np.where(candidates + 1 < flat.size, rises.take(candidates + 1, mode="clip"), -np.inf)
     places = np.unravel_index(candidates[falls < -HEIGHT / 2], values.shape)

@@ -30,7 +30,7 @@ def fixed_spots(motions: Sequence[Motion], read: Callable[[int], Floats]) -> NDA
 
 
 def without_spikes(plane: Floats) -> Floats:
-    """Pull in pixels that are sharper than any star or edge; they stay with the sensor and would pin frames in place."""
+    """Pull in pixels that are sharper than any star or edge; they would pin frames to the sensor."""
     low, high = middle_neighbours(plane)
     middle = (low + high) / 2
     ground, slack = regional_mean(middle, 1), 2 * np.median(abs(plane - middle)[::3, ::3])

@@ -14,14 +14,20 @@ _BAND_PIXELS = 2**16
 class Sampler:
     """A plane that can be read between its pixels, by Lanczos interpolation."""
 
-    def __init__(self, plane: Floats) -> None:
+    def __init__(self, plane: Floats, slack: float = np.inf) -> None:
+        self._slack = np.float32(slack)
         self._padded = np.pad(plane.astype(np.float32, copy=False), (BEFORE, AFTER), "edge")
 
     def __call__(self, places: Floats) -> Floats:
         """Values at places given as ``column + 1j * row``; NaN outside."""
         out = np.empty(places.size, np.float32)
         sample_lanczos(
-            self._padded, places.imag.astype(np.float32).ravel(), places.real.astype(np.float32).ravel(), TAPS, out
+            self._padded,
+            places.imag.astype(np.float32).ravel(),
+            places.real.astype(np.float32).ravel(),
+            TAPS,
+            self._slack,
+            out,
         )
         return out.reshape(places.shape)
 
@@ -79,7 +85,8 @@ class Motion:
         whole = valid.all()
         known = plane if whole else fill_missing(plane, valid)
         ground = np.median(known[::7, ::7])  # float32 keeps the digits of what is left
-        sample, coverage = Sampler(known - ground), None if whole else Sampler(valid)
+        slack = 3 * np.mean(np.minimum(steps := abs(np.diff(known[::7])), 5 * np.median(steps)))  # about 3 sigmas
+        sample, coverage = Sampler(known - ground, slack), None if whole else Sampler(valid)
         flow, out = self.dense_flow(plane.shape), np.empty_like(plane)
         for start in range(0, len(plane), step := max(_BAND_PIXELS // plane.shape[1], 1)):
             rows = slice(start, start + step)

@@ -84,7 +84,7 @@ def denoise(
         survey = source.survey(channel)
         law = estimate_law(survey) if known is None else known[channel]
         fitted = LawPlan.fit(law, survey)
-        kind = layout.extent, fitted.axes.correlated, source.planes_are_related(channel)
+        kind = layout.extent, fitted.axes.correlated, survey.paired
         denoiser, quick = (build(Setting(own, *kind)) for own in (level, 0))
         return (
             law,

@@ -16,7 +16,7 @@ from clearbayes.core.threads import thread_map
 from clearbayes.estimators.learned.features import Evidence, Plane, context_of, detail_of
 from clearbayes.estimators.nonlocal_bayes.canvas import aligned_zeros
 from clearbayes.estimators.nonlocal_bayes.scheme import Planes, Scheme
-from clearbayes.kernels.convolution import CHANNELS, apply_gains, convolve
+from clearbayes.kernels.convolution import BAND, CHANNELS, SCRATCH_ROWS, Layer, apply_gains, convolve
 from clearbayes.noise.field import NoiseField
 
 DILATIONS = (1, 2, 3, 1)
@@ -27,46 +27,37 @@ ATOMS = np.kron(_LINE, _LINE).astype(np.float32)
 _HALO = 2 * (sum(DILATIONS) + 3)
 _STRIP = 320
 _MARGIN = max(DILATIONS)
-_OVERRUN = 8  # the most cells that a kernel writes past a row's end
+_OVERRUN = 8  # the most cells that a kernel reads past a row's end
 
 
 @cache
-def _layer(name: str) -> tuple[Plane, Plane, int]:
-    """Weights in the kernel's order, biases, and the side of the filter."""
+def _layer(name: str) -> Layer:
+    """A stored convolution, in the Toom-Cook form that the kernel takes."""
     with files(__package__).joinpath("weights.npz").open("rb") as file, np.load(file) as stored:
-        weights, biases = stored[f"{name}.weight"], stored[f"{name}.bias"]
+        weights, biases = stored[f"{name}.weight"].astype(np.float64), stored[f"{name}.bias"]
     outputs, inputs, side, _ = weights.shape
-    packed = aligned_zeros(outputs // 16, side * side, inputs, 16)
-    packed[:] = weights.reshape(outputs // 16, 16, inputs, side * side).transpose(0, 3, 2, 1)
-    return packed, biases.astype(np.float32), side
+    powers = np.vander([0, 1, -1, 2, -2, 0.5][: BAND + side - 1], increasing=True)
+    packed = aligned_zeros(len(powers), outputs // 16, side, inputs, 16)
+    packed[:] = np.einsum("my,goiyx->mgxio", powers[:, :side], weights.reshape(-1, 16, inputs, side, side))
+    before, after = (np.ascontiguousarray(part.T, np.float32) for part in (np.linalg.inv(powers), powers[:, :BAND]))
+    return Layer(before, packed, after, np.resize(biases, CHANNELS).astype(np.float32))
 
 
 def _run(evidence: Evidence, with_variance: bool) -> list[Plane]:
     """The change to one strip's estimate and, if asked for, the variance of the error."""
     rows, columns = (side // 2 for side in evidence.removed.shape)
-    state, spare = aligned_zeros(2, rows + 2 * _MARGIN, columns + _MARGIN + _OVERRUN + 1, CHANNELS)
-    inside, origin = np.s_[_MARGIN:-_MARGIN, _MARGIN : _MARGIN + columns], _MARGIN * (state.shape[1] + 1) * CHANNELS
+    state, spare = aligned_zeros(2, rows + (BAND + 2) * _MARGIN + 1, columns + 2 * _MARGIN + _OVERRUN, CHANNELS)
+    inside, origin = (
+        np.s_[_MARGIN : _MARGIN + rows, _MARGIN : _MARGIN + columns],
+        _MARGIN * (state.shape[1] + 1) * CHANNELS,
+    )
+    scratch = aligned_zeros(SCRATCH_ROWS, *state.shape[1:])
 
     def layer(
         name: str, source: Plane, out: Plane, dilation: int = 1, *, residual: bool = False, last: bool = False
     ) -> None:
-        weights, biases, side = _layer(name)
-        steps, extra = (np.arange(side) - side // 2) * dilation * CHANNELS, 1 - side % 2
-        taps = np.add.outer(steps * state.shape[1], steps).ravel().astype(np.int32)
-        convolve(
-            source,
-            origin,
-            rows + extra,
-            columns + extra,
-            taps,
-            weights,
-            biases,
-            residual,
-            np.float32(-np.inf if last else 0),
-            out,
-        )
-        if not last:
-            out[:, _MARGIN + columns :] = 0
+        extra, floor = name == "tail", np.float32(-np.inf if last else 0)  # the tail's patches straddle the cells
+        convolve(source, origin, rows + extra, columns + extra, dilation, _layer(name), residual, floor, scratch, out)
 
     evidence.fill(spare[inside])
     layer("head", spare, state)

@@ -20,17 +20,9 @@ Opening = partial(Gram, size=16, ridge=0.22, boost=6.8, flat=0.66)
 _LOCAL = Scheme((Cosine(ridge=7.0, slope=0.2), Cosine(ridge=0.8)), (Cosine(ridge=10.0, slope=0.2), Cosine()))
 _WHITE_FAST = Scheme(
     (
-        Opening(search=Search(SMALL, 16, skip=4, pull=0.5)),
-        Gram(
-            search=Search(SMALL, 16, skip=4, phase=2, pull=0.34),
-            size=16,
-            kept=0.45,
-            taper=0.2,
-            ridge=1.54,
-            flat=0.94,
-            trust=0.3,
-        ),
-        Cosine(kept=0.85, share=0.7, ridge=0.7, slope=1.18),
+        Opening(search=Search(SMALL, 16, skip=4, pull=1.36), boost=6.4, flat=0.78),
+        Gram(size=16, kept=0.45, taper=0.2, ridge=1.54, flat=0.94, trust=0.55),
+        Cosine(kept=0.85, share=0.7, ridge=0.7, slope=1.43),
     ),
     (
         Cosine(ridge=12.8, slope=0.45),
@@ -79,13 +71,23 @@ _WHITE_BEST = Scheme(
 WHITE = _WHITE_FAST, _WHITE_BALANCED, _WHITE_BEST
 
 
-def across_planes(scheme: Scheme) -> Scheme:
-    """The same scheme, with three planes on each side joining the groups."""
+def across_planes(scheme: Scheme, coarse: Scheme | None = None) -> Scheme:
+    """The same scheme, with three planes on each side joining the groups.
+
+    In heavy noise, patches match only once they are averaged, so `coarse` then finds groups too.
+    """
     passes = (
         replace(step, search=replace(step.search, planes=3)) if isinstance(step, GroupPass) and step.search else step
         for step in scheme.leading
     )
-    return replace(scheme, leading=tuple(passes))
+    if coarse is None or scheme.coarse is None:
+        return replace(scheme, leading=tuple(passes))
+    return replace(
+        scheme,
+        leading=tuple(passes),
+        coarse=replace(scheme.coarse, leading=across_planes(coarse).leading),
+        fusion=(1.0, scheme.fusion[1]),
+    )
 
 
 # Planes offer true matches, so the groups deserve more trust and the cosine basis less.
@@ -101,13 +103,16 @@ _VOLUME_CLOSING = (
     Cosine(kept=0.19, share=0.15, ridge=0.81, slope=1.75),
 )
 _VOLUME_AGAIN = replace(_VOLUME_GRAM, search=Search(LARGE, 32, pull=0.1), kept=0.4, trust=0.0)
-VOLUME = tuple(
-    across_planes(replace(scheme, leading=leading))
-    for scheme, leading in (
-        (_WHITE_FAST, (*_WHITE_FAST.leading[:2], Cosine(kept=0.5, share=0.4, ridge=0.8, slope=1.5))),
-        (_WHITE_BALANCED, (*_VOLUME_OPENING, _VOLUME_GRAM, *_VOLUME_CLOSING)),
-        (_WHITE_BALANCED, (*_VOLUME_OPENING, _VOLUME_GRAM, _VOLUME_AGAIN, *_VOLUME_CLOSING)),
-    )
+_VOLUME_BALANCED = replace(_WHITE_BALANCED, leading=(*_VOLUME_OPENING, _VOLUME_GRAM, *_VOLUME_CLOSING))
+VOLUME = (
+    across_planes(
+        replace(_WHITE_FAST, leading=(*_WHITE_FAST.leading[:2], Cosine(kept=0.5, share=0.4, ridge=0.8, slope=1.5)))
+    ),
+    across_planes(_VOLUME_BALANCED, _VOLUME_BALANCED),
+    across_planes(
+        replace(_WHITE_BALANCED, leading=(*_VOLUME_OPENING, _VOLUME_GRAM, _VOLUME_AGAIN, *_VOLUME_CLOSING)),
+        _VOLUME_BALANCED,
+    ),
 )
 
 # Only the forms across pixels and in the cosine basis can tell one frequency's noise from another's.
@@ -176,6 +181,9 @@ _CORRELATED_BEST = Scheme(
     (0.84, 0.8),
 )
 CORRELATED = _CORRELATED_FAST, _CORRELATED_BALANCED, _CORRELATED_BEST
+CORRELATED_VOLUME = tuple(
+    across_planes(scheme, _VOLUME_BALANCED if effort else None) for effort, scheme in enumerate(CORRELATED)
+)
 
 # With the covariance left out, `boost` is the width of the weights exp(-(distance - 2) / width).
 _MEAN = Bayes(form=MEAN_ONLY, size=32, boost=0.4)

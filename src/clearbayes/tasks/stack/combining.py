@@ -13,15 +13,22 @@ from clearbayes.noise import Composite, NoiseLaw
 from clearbayes.noise.averages import central_mean
 from clearbayes.noise.law import Stabilisable
 
-Reducer = Callable[[Floats, NoiseLaw], Floats]
+Reducer = Callable[[Floats, NoiseLaw], tuple[Floats, Floats]]
+"""Gives each pixel's estimate, and how many views it has."""
+
+
+def _counting(estimate: Callable[[Floats, NoiseLaw], Floats]) -> Reducer:
+    return lambda views, law: (estimate(views, law), np.isfinite(views).sum(axis=0, dtype=np.int32))
+
+
 METHODS: dict[str, Reducer | None] = {
     "auto": None,
-    "mean": lambda views, law: mean(views),
-    "median": lambda views, law: central_mean(views, 0)[0],
-    "mode": lambda views, law: mode(views),
-    "trimmed": lambda views, law: central_mean(views, 0.5)[0],
-    "moments": method_of_moments,
-    "mle": lambda views, law: law.mle(views, None),
+    "mean": _counting(lambda views, law: mean(views)),
+    "median": lambda views, law: central_mean(views, 0),
+    "mode": _counting(lambda views, law: mode(views)),
+    "trimmed": lambda views, law: central_mean(views, 0.5),
+    "moments": _counting(method_of_moments),
+    "mle": _counting(lambda views, law: law.mle(views)),
 }
 _SIMULATED_VALUES = 60_000
 
@@ -58,7 +65,7 @@ class PlaneRule:
         law, count = self.law, len(self.gains)
         levels = np.maximum(self.levels, law.least_clean)
         clean = np.repeat(levels, draws := max(_SIMULATED_VALUES // count // len(levels), 300))
-        found = self.reducer(law.sample(np.broadcast_to(clean, (count, len(clean))), rng=0), law)
+        found, _ = self.reducer(law.sample(np.broadcast_to(clean, (count, len(clean))), rng=0), law)
         return found.reshape(-1, draws).std(axis=1) / np.maximum(self._deviation(levels), 1e-300)
 
     def _deviation(self, clean: Floats) -> Floats:
@@ -80,9 +87,7 @@ class PlaneRule:
             base = self.law.base if isinstance(self.law, Composite) else self.law
             skewness = float(base.skewness(self.levels).max()) if isinstance(base, Stabilisable) else 0.0
             return robust_mean(views, 1 / self.variances, deviation, skewness)
-        estimate = self.reducer(views, self.law)
-        complete = np.isfinite(views.sum(axis=0)).all()
-        counts = np.full(views.shape[1], len(views)) if complete else np.isfinite(views).sum(axis=0)
+        estimate, counts = self.reducer(views, self.law)
         errors = self._simulated_errors
         error = errors[0] if len(errors) == 1 else np.interp(estimate, self.levels, errors)
         spread = np.sqrt(self.variances.sum() / np.maximum(counts, 1)) * error

@@ -12,6 +12,7 @@ from clearbayes.core.image import Image
 from clearbayes.core.source import Source, as_array, as_image
 from clearbayes.core.types import Floats
 
+_PLAIN_AXES = "X", "YX", "ZYX"  # whose planes are the array itself
 _DEAD = 0.02  # of the flat's median: such a pixel sees nothing
 
 
@@ -123,7 +124,7 @@ class Frames:
     def as_views(self) -> Floats | None:
         """All frames as (frames, values), if that takes no copy and no calibration."""
         layout, whole = self.first.layout, getattr(self.items, "whole", None)
-        plain = layout.axes in ("X", "YX", "ZYX") and layout.nodata is None and layout.mosaic == (1, 1)
+        plain = layout.axes in _PLAIN_AXES and layout.nodata is None and layout.mosaic == (1, 1)
         untouched = self.mask is None and self.dark is None and self.flat is None
         usable = type(whole) is np.ndarray and whole.dtype in (np.float32, np.float64) and whole.flags.c_contiguous
         return whole.reshape(len(whole), -1) if whole is not None and plain and untouched and usable else None
@@ -142,6 +143,8 @@ class Frames:
     def assemble(self, planes: Floats, *, with_alpha: bool = False) -> Floats:
         """Planes in the first frame's layout; its alpha is copied, or else zero."""
         layout, data = self.first.layout, self.first.image.data
+        if layout.colours == 1 and not layout.alpha and layout.axes in _PLAIN_AXES:
+            return planes.reshape(layout.shape)
         result, units = np.empty(layout.shape, planes.dtype), layout.units()
         for unit, part in zip(units, np.split(planes, len(units)), strict=True):
             block = data[unit] if with_alpha else np.zeros(result[unit].shape, bool)

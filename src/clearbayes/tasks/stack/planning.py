@@ -33,7 +33,10 @@ class Sampler:
 
     def pick(self, planes: Any) -> Any:
         """The sampled pixels of each plane; a number stays as it is."""
-        return planes.reshape(len(planes), -1)[:, self.places] if np.ndim(planes) else planes
+        if not np.ndim(planes):
+            return planes
+        picked = planes.reshape(len(planes), -1)[:, self.places]
+        return np.where(np.isfinite(picked), picked, np.nan)
 
     def __call__(self, planes: Floats) -> tuple[Floats, Floats]:
         """The pixels, and each plane's gain and offset."""

@@ -25,7 +25,7 @@ from clearbayes.tasks.stack.planning import Sampler, law_of_all, plan_planes
 from clearbayes.tasks.stack.residual import denoise_stack
 from clearbayes.tasks.stack.spill import Reader, Spill
 
-_RUN_VALUES = 2**21
+_RUN_VALUES = 2**19
 _FRAMES_AT_ONCE = 4
 
 
@@ -107,7 +107,8 @@ def _aligned(
     with Spill(len(motions) * (direct is None), reference.size, reference.dtype) as spill:
 
         def prepare(slot: int) -> Any:
-            planes, motion = frames.raw(indices[slot]), motions[indices[slot]]
+            planes = frames.raw(indices[slot]) if direct is None else direct[slot].reshape(reference.shape)
+            motion = motions[indices[slot]]
             if law is not None:
                 law.check(planes)
             planes = frames.calibrate(planes) if spots is None else np.where(spots, np.nan, frames.calibrate(planes))
@@ -127,7 +128,7 @@ def _combine(
     read: Reader, rules: Sequence[PlaneRule], like: Floats, maps: Sequence[Any]
 ) -> tuple[Floats, Floats, Floats, Floats]:
     """Planes of estimates, standard errors and counts, and each frame's rejections."""
-    size, step = like[0].size, max(_RUN_VALUES // len(rules[0].gains), 256)
+    size, step = like[0].size, max(_RUN_VALUES // len(rules[0].gains), 4096)
     image, std, counts = np.empty(like.size, like.dtype), np.empty(like.size, like.dtype), np.empty(like.size, np.int32)
 
     def combine(run: slice) -> Floats:
