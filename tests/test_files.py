@@ -143,7 +143,7 @@ def test_geotiff_keeps_tags_nodata_and_real_zeros(tmp_path, rng, dtype):
     data = rng.normal(0, 5, (40, 40)).round().astype("i2")
     data[:9, :7] = -9999
     tags = [(33550, "d", 3, (30, 30, 0)), (34735, "H", 8, (1, 1, 0, 1, 3072, 0, 1, 32613)), (42113, "s", 0, "-9999")]
-    tifffile.imwrite(source := tmp_path / "in.tif", data, extratags=tags)
+    tifffile.imwrite(source := tmp_path / "in.tif", data, extratags=tags, byteorder=">")
     with tifffile.TiffFile(through(source, "--dtype", dtype)) as file, tifffile.TiffFile(source) as before:
         assert (file.geotiff_metadata, file.pages[0].nodata) == (before.geotiff_metadata, -9999)
         np.testing.assert_array_equal(file.asarray() == -9999, data == -9999)

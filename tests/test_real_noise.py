@@ -118,6 +118,12 @@ def test_a_crowded_star_field_is_not_taken_for_noise(rng):
     assert rms(found.image[bright], clean[bright]) < 3
 
 
+def test_points_of_light_on_a_dark_ground_stay_sharp(rng):
+    clean = 1 + stars(136, (np.argwhere(np.ones((6, 6))) + rng.random((36, 2)) / 3) * 20 + 12, 2, 300)
+    counts = rng.poisson(clean)
+    assert rms(cb.denoise(counts, Poisson()), clean) < 0.6 * rms(counts, clean)
+
+
 def test_pure_impulses_leave_the_other_pixels_exact(photo):
     noisy = Impulse(0.2).sample(photo, rng=0)
     found = cb.denoise(noisy, Impulse(0.2)).image

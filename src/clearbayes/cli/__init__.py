@@ -5,7 +5,7 @@ import sys
 
 from cyclopts import App, CycloptsError
 
-from clearbayes.cli import demo, denoise, noise, stack
+from clearbayes.cli import demo, denoise, inverse, noise, stack
 from clearbayes.cli.console import complain
 from clearbayes.core.errors import InputError
 
@@ -15,7 +15,15 @@ app = App(
     result_action="return_value",
     suppress_keyboard_interrupt=False,
 )
-for _command in (denoise.denoise, stack.stack, noise.noise, demo.demo):
+for _command in (
+    denoise.denoise,
+    stack.stack,
+    inverse.deconvolve,
+    inverse.inpaint,
+    inverse.super_resolve,
+    noise.noise,
+    demo.demo,
+):
     app.command(_command)
 
 

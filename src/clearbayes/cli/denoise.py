@@ -28,7 +28,7 @@ def denoise(
     preset
         Time against quality.
     method
-        auto, nlbayes or nlmeans.
+        auto, nlbayes, nlmeans or wiener.
     hot_pixels
         Replace lone bright pixels. By default they are kept, since they may be stars.
     scheduler

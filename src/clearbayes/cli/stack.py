@@ -38,6 +38,8 @@ def stack(
     dark: Path | None = None,
     flat: Path | None = None,
     denoise: Flag = False,
+    factor: int = 1,
+    blur: float = 0.0,
     preset: Preset = "balanced",
     reading: Reading = Reading(),
 ) -> None:
@@ -57,8 +59,12 @@ def stack(
         A flat field, by which each is divided.
     denoise
         Then remove the noise that is left.
+    factor
+        From 2 to 4: restore a grid that many times finer.
+    blur
+        With --factor, the sigma of the lens's blur, in pixels of the frames.
     preset
-        Time against quality, for --denoise.
+        Time against quality, for --denoise and --factor.
     """
     start, paths = time.perf_counter(), expand(inputs, _TAG)
     target = stack_target(inputs[0], paths[0], output.output, _TAG)
@@ -76,6 +82,9 @@ def stack(
             method=method,
             align=align,
             denoise=denoise,
+            factor=factor,
+            blur=blur,
+            uncertainty=output.uncertainty,
             preset=preset,
             **calibration,
             **reading.keywords(),

@@ -27,11 +27,23 @@ class Tile:
     core: Index
     outer: Index
 
+    zooms: tuple[int, ...] | None = None
+
     @property
     def inner(self) -> Index:
-        """The core's place in the outer part."""
-        pairs = zip(self.core, self.outer, strict=True)
-        return tuple(slice(core.start - outer.start, core.stop - outer.start) for core, outer in pairs)
+        """The core's place in the result for the outer part."""
+        parts = zip(self.core, self.outer, self.zooms or (1,) * len(self.core), strict=True)
+        return tuple(
+            slice(core.start - outer.start * zoom, core.stop - outer.start * zoom) for core, outer, zoom in parts
+        )
+
+    def zoomed(self, zooms: tuple[int, ...]) -> "Tile":
+        """The same tile for a result that is so many times larger along each axis."""
+        return Tile(
+            tuple(slice(part.start * zoom, part.stop * zoom) for part, zoom in zip(self.core, zooms, strict=True)),
+            self.outer,
+            zooms,
+        )
 
 
 def _cut(length: int, most: int, halo: int, alignment: int) -> list[tuple[slice, slice]]:
@@ -42,11 +54,11 @@ def _cut(length: int, most: int, halo: int, alignment: int) -> list[tuple[slice,
     return [(slice(a, b), slice(max(a - halo, 0), min(b + halo, length))) for a, b in pairwise(edges)]
 
 
-def plan_tiles(layout: Layout, halo: tuple[int, int], alignment: tuple[int, int]) -> list[Tile]:
-    """Cover an array with tiles. `halo` and `alignment` are (across planes, within a plane)."""
+def plan_tiles(layout: Layout, halo: tuple[int, int], alignment: tuple[int, int], shrink: int = 1) -> list[Tile]:
+    """Cover an array with tiles. `halo` and `alignment` are (planes, pixels); `shrink` divides their area."""
     planes, rows, columns = layout.extent
     # Colours share their groups and take turns with the working memory.
-    area = TILE_SAMPLES * 3 // (2 + layout.colours) * math.prod(layout.mosaic)
+    area = TILE_SAMPLES * 3 // (2 + layout.colours) * math.prod(layout.mosaic) // shrink
     depth = min(planes, max(_TILE_PLANES, area // (rows * columns)))
     area = area * min(depth, 2) // depth  # a volume's tiles are larger, as they have more halo
     height = min(rows, max(math.isqrt(area), area // columns))
@@ -54,9 +66,9 @@ def plan_tiles(layout: Layout, halo: tuple[int, int], alignment: tuple[int, int]
     for length, most, period in zip((rows, columns), (height, area // height), layout.mosaic, strict=True):
         cuts.append(_cut(length, most, halo[1] * period, alignment[1] * period))
     return [
-        Tile(*(layout.within(unit, region) for region in zip(*parts, strict=True)))
+        Tile(layout.within(unit, cores), layout.within(unit, outers))
         for unit in layout.units()
-        for parts in product(*cuts)
+        for cores, outers in (zip(*parts, strict=True) for parts in product(*cuts))
     ]
 
 

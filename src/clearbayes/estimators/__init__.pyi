@@ -1,3 +1,6 @@
+from .gaussian_posterior import GaussianPosterior as GaussianPosterior
+from .gaussian_posterior import lmmse as lmmse
+from .maximum_posterior import maximum_a_posteriori as maximum_a_posteriori
 from .multiview import amplified_mean as amplified_mean
 from .multiview import best_gain as best_gain
 from .multiview import maximum_likelihood as maximum_likelihood
@@ -11,5 +14,12 @@ from .risk import cramer_rao_bound as cramer_rao_bound
 from .risk import efficiency as efficiency
 from .risk import linear_cramer_rao_bound as linear_cramer_rao_bound
 from .risk import monte_carlo_risk as monte_carlo_risk
+from .sampling import Chain as Chain
+from .sampling import WeightedExamples as WeightedExamples
+from .sampling import metropolis_hastings as metropolis_hastings
+from .sampling import posterior_over_examples as posterior_over_examples
+from .solving import Solution as Solution
 from .textbook import TextbookBayes as TextbookBayes
 from .textbook import group_lmmse as group_lmmse
+from .unbiased import least_squares as least_squares
+from .unbiased import pseudo_inverse as pseudo_inverse

@@ -41,6 +41,11 @@ class ColourAxes:
         """Whether any component's noise is correlated in space."""
         return any(field.correlation is not None for field in self.fields)
 
+    @property
+    def forward(self) -> Floats:
+        """The matrix from colours to the components that have noise, in units of it."""
+        return np.linalg.inv(self.basis)[self.levels > 0] / self.levels[self.levels > 0, None]
+
     def scaled(self, factor: float) -> "ColourAxes":
         """The same noise, `factor` times as strong."""
         return replace(self, levels=self.levels * factor)
@@ -67,8 +72,7 @@ class ColourAxes:
             change, left = grey.correction(denoiser, values[:1], *parts, with_variance=with_variance)
             return change.repeat(len(values), axis=0), None if left is None else left.repeat(len(values), axis=0)
         noisy = np.flatnonzero(self.levels)
-        forward = np.linalg.inv(self.basis)[noisy] / self.levels[noisy, None]
-        backward = self.basis[:, noisy] * self.levels[noisy]
+        forward, backward = self.forward, self.basis[:, noisy] * self.levels[noisy]
         plain = forward.shape == (1, 1) and forward[0, 0] == 1
         sample = values.reshape(len(values), -1)[:, :: values[0].size // 500 | 1]
         centre = np.median(sample, axis=1)[:, None, None, None]

@@ -6,20 +6,24 @@ from typing import Any, TypeGuard
 
 import numpy as np
 
+from clearbayes.core.filters import fill_missing
 from clearbayes.core.source import Survey
 from clearbayes.core.types import Floats
 from clearbayes.estimators.colour import ColourAxes
 from clearbayes.noise.clipping import Limits
-from clearbayes.noise.colour import principal_colours, typical_sigmas
+from clearbayes.noise.colour import mix, principal_colours, typical_sigmas
 from clearbayes.noise.composite import Composite
 from clearbayes.noise.correlated import Correlated
 from clearbayes.noise.estimation import estimate_law, tamed
+from clearbayes.noise.field import NoiseField
 from clearbayes.noise.gaussian import Gaussian
 from clearbayes.noise.impulse import Impulse
 from clearbayes.noise.law import HeavyTailed, NoiseLaw, Stabilisable
 from clearbayes.noise.lone_pixels import lone_pixels
 from clearbayes.noise.photon import Poisson, PoissonGaussian
 
+SCARCE = 0.45
+"""Past this skewness, white photon noise is first denoised in 2x2 sums, and then refined."""
 SKEWED = 0.9
 """Past this skewness, a stabilised first estimate is refined by a linear step."""
 _UNIT = Gaussian(1.0)
@@ -104,6 +108,8 @@ class LawPlan:
         Colours without noise come back as they are.
     skewed : bool
         Whether stabilising alone is not enough.
+    scarce : bool
+        Whether that is for want of photons.
     exact_inliers : bool
         Pixels that are not outliers have no noise at all.
     """
@@ -116,6 +122,7 @@ class LawPlan:
     axes: ColourAxes
     limits: tuple[Limits, ...]
     skewed: bool
+    scarce: bool
     exact_inliers: bool
     lone_count: int
 
@@ -147,21 +154,35 @@ class LawPlan:
             if colour.size
         ]
         lone = lone_pixels(values[noisy], stabilised[noisy])[1:] if any(noisy) and not any(outliers) else ()
+        axes, counting = (
+            _colour_axes(law, laws, stabilised, noisy),
+            all(isinstance(own, Poisson | PoissonGaussian) for own in pixel_laws),
+        )
+        scarce = counting and not axes.correlated and max(typical, default=0) > SCARCE and min(values.shape[2:]) >= 16
         return cls(
             law,
             tuple(pixel_laws),
             curves,
             tuple(outliers),
             tuple(noisy),
-            _colour_axes(law, laws, stabilised, noisy),
+            axes,
             tuple(
                 Limits() if wild or curves else _clipping(own, colour)
                 for own, wild, colour in zip(pixel_laws, outliers, known, strict=True)
             ),
-            max(typical, default=0) > SKEWED,
+            scarce or max(typical, default=0) > SKEWED,
+            scarce,
             exact,
             round(len(set(zip(*lone, strict=True))) / survey.share),
         )
+
+    def components(self, survey: Survey) -> tuple[list[Floats], list[NoiseField]]:
+        """A survey as a denoiser would be given it."""
+        stabilised = per_colour(
+            lambda law, colour: law.stabilise(colour), self.laws, fill_missing(survey.values, survey.valid)
+        )
+        noisy = np.flatnonzero(self.axes.levels)
+        return list(mix(self.axes.forward, stabilised)), [self.axes.fields[index] for index in noisy]
 
     def simulate(self, clean: Floats, rng: np.random.Generator) -> Floats:
         """A noisy copy of an estimate of shape (colours, planes, rows, columns)."""

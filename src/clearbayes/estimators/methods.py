@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from clearbayes.estimators.colour import Denoiser
 from clearbayes.estimators.learned.gains import LearnedGains
@@ -21,6 +22,8 @@ class Setting:
     extent: tuple[int, ...]
     correlated: bool
     related_planes: bool = False
+    sample: Callable[[], Any] | None = None
+    """Gives a survey's components and their noises, for methods that are fitted first."""
 
     @property
     def thin(self) -> bool:
@@ -58,4 +61,16 @@ def _nlmeans(setting: Setting) -> Denoiser:
     return presets.across_planes(presets.MEANS) if setting.related_planes else presets.MEANS
 
 
-METHODS: dict[str, Callable[[Setting], Denoiser]] = {"auto": _auto, "nlbayes": _nlbayes, "nlmeans": _nlmeans}
+def _wiener(setting: Setting) -> Denoiser:
+    from clearbayes.estimators.wiener import WienerDenoiser
+
+    assert setting.sample is not None
+    return WienerDenoiser.fit(*setting.sample())
+
+
+METHODS: dict[str, Callable[[Setting], Denoiser]] = {
+    "auto": _auto,
+    "nlbayes": _nlbayes,
+    "nlmeans": _nlmeans,
+    "wiener": _wiener,
+}

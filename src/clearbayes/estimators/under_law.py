@@ -1,11 +1,12 @@
 """One wrapper that lets any Gaussian denoiser serve every noise law."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from clearbayes.core.filters import fill_missing, regional_mean
+from clearbayes.core.filters import double, fill_missing, halve, regional_mean, smooth
 from clearbayes.core.types import Floats
 from clearbayes.estimators.colour import ColourAxes, Denoiser
 from clearbayes.estimators.error_maps import simulated_error
@@ -16,9 +17,12 @@ from clearbayes.noise.gaussian import Gaussian
 from clearbayes.noise.law import NoiseLaw, Stabilisable
 from clearbayes.noise.lone_pixels import lone_pixels, surroundings
 from clearbayes.noise.outliers import first_guess, inlier_weights
+from clearbayes.noise.photon import PoissonGaussian
 
 SKEWED_CAUTION = 1.15
 """The noise that a refining step assumes, as a multiple of its sigma: its tail is longer than a Gaussian's."""
+SCARCE_KEPT = 0.5
+_DARK = 0.7  # the skewness at two photons; sums count less and less from there to eight
 OUTLIER_CAUTION = (2.2, 1.6, 1.3, 1.05)
 """The same for the rounds that sort out outliers; early ones miss some."""
 
@@ -131,20 +135,41 @@ class LawDenoiser:
             return law.unstabilise(z + step)
 
         estimate = per_colour(invert, plan.laws, observed, stabilised, change)
+        if plan.scarce:  # the sums serve only where photons are few; elsewhere they would blur
+            skewness = per_colour(lambda law, colour: law.skewness(colour), plan.laws, smooth(estimate))
+            dark = np.clip(2 - _DARK / skewness.min(axis=0, keepdims=True), 0, 1)
+            return self._refine(
+                observed, estimate + dark * (self._from_sums(observed) - estimate), 1 - dark * (1 - SCARCE_KEPT)
+            )
         return self._refine(observed, estimate) if plan.skewed else (estimate, left)
 
-    def _refine(self, observed: Floats, pilot: Floats) -> tuple[Floats, Floats | None]:
-        """One step of Fisher scoring: denoise data that are linear in y and have unit variance."""
+    def _from_sums(self, observed: Floats) -> Floats:
+        """A smooth first estimate from 2x2 averages, which hold enough photons to be stabilised."""
+        sensors: Any = self.plan.laws
+        laws = [PoissonGaussian(law.gain / 4, law.sigma / 2, law.offset) for law in sensors]
+        stabilised = per_colour(lambda law, colour: law.stabilise(colour), laws, halve(observed))
+        change, _ = self.plan.axes.correction(self.denoiser, stabilised)
+        return double(
+            per_colour(lambda law, colour: law.unstabilise(colour), laws, stabilised + change), observed.shape
+        )
+
+    def _refine(self, observed: Floats, pilot: Floats, kept: Floats | None = None) -> tuple[Floats, Floats | None]:
+        """One step of Fisher scoring: denoise data that are linear in y and have unit variance.
+
+        Only the share `kept` of the data's difference from the pilot enters.
+        """
         laws = self.plan.laws
         powers = np.array([getattr(law, "power", 1) for law in laws], pilot.dtype).reshape(-1, 1, 1, 1)
         observed, pilot = observed**powers, pilot**powers  # amplitudes are refined as intensities
         centres, deviations = np.array(
             [law.linearise(colour) for law, colour in zip(laws, pilot, strict=True)]
         ).swapaxes(0, 1)
-        scores = np.clip((observed - pilot) / deviations, -1e3, 1e3)
+        scores = np.clip((observed - pilot) / deviations, -1e3, 1e3) * (1 if kept is None else kept)
+        variance = None if kept is None else np.broadcast_to(kept**2, scores.shape)
         # Later passes lean on the pilot, so whatever bias it has over large regions goes first.
         unbiased = centres + regional_mean(scores, 4)
-        change, left = self._correction(self.plan.axes.scaled(SKEWED_CAUTION), centres + scores, pilot=unbiased)
+        change, left = self._correction(self.plan.axes.scaled(SKEWED_CAUTION), centres + scores, variance, unbiased)
+        left = left if left is None or kept is None else left / kept
         refined = pilot + deviations * (scores + change)
         refined += deviations * regional_mean(observed - refined, 4) / regional_mean(deviations, 4)
         return np.maximum(refined, per_colour(lambda law, colour: law.floor(colour), laws, pilot)) ** (1 / powers), left

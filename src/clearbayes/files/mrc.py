@@ -38,6 +38,8 @@ def write(path: Path, image: Image, converter: Converter) -> None:
     with mrcfile.new_mmap(path, shape, utils.mode_from_dtype(dtype), extended_header=extended) as file:
         for name in _CARRIED if header is not None else ():
             file.header[name] = header[name]
+        for name in ("mx", "my", "nxstart", "nystart") if header is not None else ():  # the cell keeps its size
+            file.header[name] *= image.metadata.get("zoom", 1)
         file.reset_header_stats()
         offset = _HEADER_BYTES + int(file.header.nsymbt)
     converter.store(image.data, DiskArray(path, offset, shape, dtype))

@@ -13,6 +13,7 @@ import zarr
 from clearbayes.core.errors import InputError
 from clearbayes.core.image import Image
 from clearbayes.core.layout import Index
+from clearbayes.files.geometry import refine_transformations
 from clearbayes.files.samples import FLOATS, INTEGERS, Converter
 
 _CHUNK = 256
@@ -85,7 +86,10 @@ def write(path: Path, image: Image, converter: Converter) -> None:
     options |= {"dimension_names": list(axes.lower())} if version == 3 else {}
     if kept["group"] and (multiscale := _multiscale(attributes)):
         del attributes.get("ome", attributes)["multiscales"][1:], multiscale["datasets"][1:]
-        multiscale["datasets"][0]["path"] = "0"
+        level = multiscale["datasets"][0]
+        level["path"] = "0"
+        if (zoom := image.metadata.get("zoom", 1)) > 1 and "coordinateTransformations" in level:
+            level["coordinateTransformations"] = refine_transformations(level["coordinateTransformations"], axes, zoom)
         options |= {"chunk_key_encoding": {"name": "v2", "separator": "/"}} if version == 2 else {}
         array = zarr.create_group(path, zarr_format=version, attributes=attributes).create_array("0", **options)
     else:

@@ -59,6 +59,10 @@ class PerChannel(NoiseLaw):
         """Each channel's mean."""
         return self._each(lambda law, x: law.expectation(x), clean)
 
+    def score(self, observed: Floats, clean: Floats) -> Floats:
+        """Each channel's."""
+        return self._each(lambda law, y, x: law.score(y, x), observed, clean)
+
     def _fisher_information(self, clean: Floats) -> Floats:
         return self._each(lambda law, x: law.fisher_information(x), clean)
 
@@ -207,6 +211,19 @@ class Composite(NoiseLaw):
         """The base law's."""
         return self.base.least_clean
 
+    def _honest_chance(self, observed: Floats, clean: Floats) -> Floats:
+        """The probability that each value is not an impulse."""
+        honest = np.exp(self.base.log_likelihood(observed, clean)) * (1 - self.impulses) + 1e-300
+        return honest / (honest + self.impulse_density(observed))
+
+    def score(self, observed: Floats, clean: Floats) -> Floats:
+        """The base law's, as far as each value is believed."""
+        if self.spectra is not None and not self.impulses:
+            raise InputError(
+                "this correlated law has no gradient here; use the denoiser as the prior, or Correlated noise."
+            )
+        return self.base.score(observed, clean) * self._honest_chance(observed, clean)
+
     def _fisher_information(self, clean: Floats) -> Floats:
         return (1 - self.impulses) * self.base.fisher_information(clean)  # impulses are as good as missing
 
@@ -216,9 +233,8 @@ class Composite(NoiseLaw):
         weights = weights_of(views, weights)
         estimate = median(views, weights) if self.impulses else self.base.mle(views, weights)
         for _ in range(12 if self.impulses else 0):
-            clean = np.maximum(estimate, self.least_clean)
-            honest = np.exp(self.base.log_likelihood(views, clean)) * (1 - self.impulses) + 1e-300
-            estimate = self.base.mle(views, np.nan_to_num(weights * honest / (honest + self.impulse_density(views))))
+            chances = self._honest_chance(views, np.maximum(estimate, self.least_clean))
+            estimate = self.base.mle(views, np.nan_to_num(weights * chances))
         return estimate
 
     def check(self, observed: Floats) -> None:

@@ -104,6 +104,10 @@ class Correlated(Stabilisable):
         """The mean of `psd`."""
         return np.full_like(clean, self.sigma**2)
 
+    def score(self, observed: Floats, clean: Floats) -> Floats:
+        """The residual, divided by `psd` in Fourier space."""
+        return filter_by_spectrum(observed - clean, self.psd, -1)
+
     def stabilise(self, observed: Floats) -> Floats:
         """``y / sigma``."""
         return observed / self.sigma

@@ -57,9 +57,19 @@ class VarianceCurve(Stabilisable):
         """``sigma(x)**2``."""
         return np.interp(clean, self.levels, self.sigmas**2).astype(clean.dtype)
 
+    def _growth(self, clean: Floats) -> Floats:
+        """The slope of the log variance."""
+        return np.pad(np.diff(self.sigmas**2) / np.diff(self.levels), 1)[
+            np.searchsorted(self.levels, clean)
+        ] / self.variance(clean)
+
+    def score(self, observed: Floats, clean: Floats) -> Floats:
+        """Both the residual and its size tell of x."""
+        pull = super().score(observed, clean)
+        return pull + self._growth(clean) * (pull * (observed - clean) - 1) / 2
+
     def _fisher_information(self, clean: Floats) -> Floats:
-        slopes = np.pad(np.diff(self.sigmas**2) / np.diff(self.levels), 1)[np.searchsorted(self.levels, clean)]
-        return 1 / self.variance(clean) + (slopes / self.variance(clean)) ** 2 / 2
+        return 1 / self.variance(clean) + self._growth(clean) ** 2 / 2
 
     def mle(self, views: Floats, weights: Any = None) -> Floats:
         """The peak of the likelihood near the mean; the views' scatter also tells of x."""

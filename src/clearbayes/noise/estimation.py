@@ -168,7 +168,7 @@ def tamed(law: NoiseLaw, values: Floats) -> Floats:
     return np.where(inlier_weights(law, filled, guess, 0.0) > 0.25, values, np.where(valid, guess, np.nan))
 
 
-def estimate_law(survey: Survey, outliers: Composite | None = None) -> NoiseLaw:
+def estimate_law(survey: Survey, outliers: Composite | None = None, *, may_correlate: bool = True) -> NoiseLaw:
     """The noise law of one channel's colours. If impulses are known, pass them as `outliers`."""
     values = survey.values
     if not survey.valid.all():  # a few filled pixels disturb less than dropping every block that holds one
@@ -176,7 +176,7 @@ def estimate_law(survey: Survey, outliers: Composite | None = None) -> NoiseLaw:
         values = fill_missing(values, survey.valid) if sparse else np.where(survey.valid, values, np.nan)
     found = outliers or fit_outliers(values)
     if found is None:
-        return _fit_stationary(values, may_correlate=True, paired=survey.paired)
+        return _fit_stationary(values, may_correlate=may_correlate, paired=survey.paired)
     if not isinstance(found, Composite):
         return found
     # Replacing impulses by their neighbours correlates the noise, so no spectrum is fitted.

@@ -39,6 +39,10 @@ class Laplace(HeavyTailed):
         """``2 * scale**2``."""
         return np.full_like(clean, 2 * self.scale**2)
 
+    def score(self, observed: Floats, clean: Floats) -> Floats:
+        """``sign(y - x) / scale``."""
+        return np.sign(observed - clean) / self.scale
+
     def _fisher_information(self, clean: Floats) -> Floats:
         return np.full_like(clean, 1 / self.scale**2)
 
@@ -83,6 +87,10 @@ class Cauchy(HeavyTailed):
     def variance(self, clean: Floats) -> Floats:
         """Infinite."""
         return np.full_like(clean, np.inf)
+
+    def score(self, observed: Floats, clean: Floats) -> Floats:
+        """``2 * (y - x) / (scale**2 + (y - x)**2)``."""
+        return 2 * (observed - clean) / (self.scale**2 + (observed - clean) ** 2)
 
     def expectation(self, clean: Floats) -> Floats:
         """There is none."""

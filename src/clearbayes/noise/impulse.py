@@ -50,10 +50,14 @@ class Impulse(NoiseLaw):
         """``(1 - P) * x + P * (Q - 1) / 2``."""
         return (1 - self.probability) * clean + self.probability * (self.levels - 1) / 2
 
-    def _fisher_information(self, clean: Floats) -> Floats:
+    def score(self, observed: Floats, clean: Floats) -> Floats:
+        """There is none."""
         raise InputError(
-            "the likelihood of impulse noise has no slope, so it has no Fisher information; simulate the risk."
+            "the likelihood of pure impulses has no slope; use Composite(Gaussian(sigma), impulses=share)."
         )
+
+    def _fisher_information(self, clean: Floats) -> Floats:
+        return self.score(clean, clean)
 
     def mle(self, views: Floats, weights: Any = None) -> Floats:
         """The mode."""

@@ -48,6 +48,10 @@ class NoiseLaw(ABC):
     def variance(self, clean: Floats) -> Floats:
         """The variance of y at each clean value, in squared units of the image."""
 
+    def score(self, observed: Floats, clean: Floats) -> Floats:
+        """The slope of the log-likelihood in x, at each pixel."""
+        return (observed - clean) / self.variance(clean)
+
     def expectation(self, clean: Floats) -> Floats:
         """The mean of y at each clean value."""
         return clean

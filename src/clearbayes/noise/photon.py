@@ -63,20 +63,22 @@ class _Counting(Stabilisable):
         """The offset: no light."""
         return self.offset
 
+    def score(self, observed: Floats, clean: Floats) -> Floats:
+        """``(E[k | y] / x - 1) / gain``, with x and the count k in photons."""
+        counts, terms = self._log_terms(observed, clean)
+        expected = np.sum(counts * np.exp(terms - np.logaddexp.reduce(terms, axis=-1, keepdims=True)), axis=-1)
+        return (expected / self._photons(clean) - 1) / self.gain
+
     def _fisher_information(self, clean: Floats) -> Floats:
         if not self.sigma:
             return 1 / self.variance(clean)
-        # The score is E[k | y] / x - 1, in photons.
         spread = np.sqrt(self.variance(clean))[..., None]
         observed = clean[..., None] + (spread + self.gain) * np.linspace(
             -8, 12, 161 if self.sigma > self.gain / 2 else 2001
         )
-        photons = np.maximum(self._photons(clean), 1e-9)[..., None]
-        counts, terms = self._log_terms(observed, np.broadcast_to(photons * self.gain + self.offset, observed.shape))
-        masses = np.exp(terms)
-        density, first = masses.sum(axis=-1), np.sum(masses * counts, axis=-1)
-        scores = first / np.maximum(density, 1e-300) / photons - 1
-        return np.sum(density * scores**2, axis=-1) / density.sum(axis=-1) / self.gain**2
+        clean = np.broadcast_to(np.maximum(clean, self.offset + 1e-9 * self.gain)[..., None], observed.shape)
+        density = np.exp(self._log_likelihood(observed, clean))
+        return np.sum(density * self.score(observed, clean) ** 2, axis=-1) / density.sum(axis=-1)
 
     def mle(self, views: Floats, weights: Any = None) -> Floats:
         """The mean for pure counts; with read noise, the peak of the exact likelihood near it."""

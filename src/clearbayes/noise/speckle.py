@@ -74,6 +74,10 @@ class Gamma(Stabilisable):
         """Zero."""
         return 0.0
 
+    def score(self, observed: Floats, clean: Floats) -> Floats:
+        """``looks * (y / x - 1) / x`` for an intensity."""
+        return self.looks * self.power * ((observed / clean) ** self.power - 1) / clean
+
     def _fisher_information(self, clean: Floats) -> Floats:
         return self.looks * self.power**2 / clean**2
 

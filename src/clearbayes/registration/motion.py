@@ -37,6 +37,15 @@ def grid(shape: tuple[int, ...], rows: slice = slice(None)) -> Floats:
     return np.add.outer(1j * np.arange(shape[0])[rows], np.arange(shape[1]))
 
 
+def enlarge(plane: Floats, factors: tuple[int, ...]) -> Floats:
+    """Interpolate onto a grid that is finer by (rows, columns) and covers the same area."""
+    rows, columns = (
+        (np.arange(side * factor) + 0.5) / factor - 0.5 for side, factor in zip(plane.shape, factors, strict=True)
+    )
+    level = plane.mean()
+    return Sampler(plane - level)(np.add.outer(1j * rows, columns)).astype(plane.dtype) + level
+
+
 def centre_of(shape: tuple[int, ...]) -> complex:
     """The place of an image's middle."""
     return complex(shape[1] - 1, shape[0] - 1) / 2
@@ -64,6 +73,17 @@ class Motion:
     def __call__(self, places: Floats) -> Floats:
         """Move places, without the flow."""
         return self.centre + self.shift + self.turn * (places - self.centre)
+
+    def backwards(self, places: Floats, shape: tuple[int, ...]) -> Floats:
+        """Where a frame's places lie in the reference, of this shape."""
+        rough, flow = self.centre + (places - self.centre - self.shift) / self.turn, self.dense_flow(shape)
+        if flow is None:
+            return rough
+        rows, columns = (
+            np.round(line).astype(int).clip(0, side - 1)
+            for line, side in zip((rough.imag, rough.real), shape, strict=True)
+        )
+        return rough - flow[rows, columns] / self.turn
 
     def on_level(self, octaves: int) -> "Motion":
         """The same motion for images that were halved so many times, or doubled if negative."""

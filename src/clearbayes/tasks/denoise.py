@@ -1,9 +1,10 @@
 """Denoising one image."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
-from clearbayes.core.source import Source
+from clearbayes.core.source import Source, Survey
 from clearbayes.core.threads import thread_map, using_workers
 from clearbayes.core.tiling import plan_tiles
 from clearbayes.estimators.colour import Denoiser
@@ -24,6 +25,15 @@ class DenoiseDetails:
     """`lone_pixels` counts single bright pixels; on a large image, from a sample."""
 
     lone_pixels: int
+
+
+def fit_denoiser(
+    law: NoiseLaw, survey: Survey, extent: tuple[int, ...], build: Callable[[Setting], Denoiser], effort: int
+) -> LawDenoiser:
+    """The plan for one channel of (planes, rows, columns) `extent`, from a method's builder and a preset's rank."""
+    plan = LawPlan.fit(law, survey)
+    setting = Setting(effort, extent, plan.axes.correlated, survey.paired, lambda: plan.components(survey))
+    return LawDenoiser(plan, build(setting), build(replace(setting, effort=0)))
 
 
 def denoise(
@@ -51,7 +61,7 @@ def denoise(
         Any real type and units. NaN, infinities and masked values are missing.
     noise : NoiseLaw, float or array_like, optional
         A law, or a Gaussian sigma in the image's units. By default it is estimated.
-    method : {"auto", "nlbayes", "nlmeans"} or callable
+    method : {"auto", "nlbayes", "nlmeans", "wiener"} or callable
         A name, or a denoiser such as `clearbayes.estimators.TextbookBayes`.
     preset : {"fast", "balanced", "best"}
         Time against quality.
@@ -83,13 +93,11 @@ def denoise(
     def fit(channel: int) -> tuple[NoiseLaw, Plan, int]:
         survey = source.survey(channel)
         law = estimate_law(survey) if known is None else known[channel]
-        fitted = LawPlan.fit(law, survey)
-        kind = layout.extent, fitted.axes.correlated, survey.paired
-        denoiser, quick = (build(Setting(own, *kind)) for own in (level, 0))
+        fitted = fit_denoiser(law, survey, layout.extent, build, level)
         return (
             law,
-            LawDenoiser(fitted, denoiser, quick, hot_pixels, uncertainty, strict=given is not None),
-            fitted.lone_count,
+            replace(fitted, hot_pixels=hot_pixels, uncertainty=uncertainty, strict=given is not None),
+            fitted.plan.lone_count,
         )
 
     with using_workers(workers):

@@ -30,9 +30,15 @@ def as_law(noise: Any) -> NoiseLaw:
     return noise if isinstance(noise, NoiseLaw) else Gaussian(noise)
 
 
-def carried_metadata(source: Source, history: str) -> dict[str, Any]:
-    """The input's metadata for its result, less an error map that no longer applies."""
-    return {key: value for key, value in source.image.metadata.items() if key != "std"} | {"history": history}
+def carried_metadata(source: Source, history: str, zoom: int = 1) -> dict[str, Any]:
+    """The input's metadata for its result, less an error map that no longer applies.
+
+    ``"zoom"`` says how many times finer the grid is than the one that a file's own headers describe.
+    """
+    metadata = {key: value for key, value in source.image.metadata.items() if key != "std"}
+    if zoom > 1 and "dpi" in metadata:
+        metadata["dpi"] = tuple(dots * zoom for dots in metadata["dpi"])
+    return metadata | {"history": history, "zoom": metadata.get("zoom", 1) * zoom}
 
 
 def split_map(law: NoiseLaw | None, source: Source) -> tuple[NoiseLaw | None, Any]:
@@ -75,6 +81,8 @@ class _Process:
         layout = self.layout
         arranged = (None if own is None else layout.arrange(own) for own in maps)
         image, *std = self.plans[layout.channel_of(tile.core)](*layout.unpack(block, mask), *arranged)
+        for axis, zoom in enumerate(tile.zooms or ()):  # alpha is enlarged by repeating it
+            block = block.repeat(zoom, axis) if zoom > 1 else block
         result = layout.pack(image, block)[tile.inner]
         if not std:
             return result
@@ -91,13 +99,20 @@ def apply_plans(
     workers: int | None,
     *,
     with_std: bool,
+    zoom: int = 1,
 ) -> tuple[Any, Any]:
     """The image and its error map, or None: computed now for an array in memory, else on demand."""
     data, layout = source.image.data, source.layout
-    dtype = result_type(layout.dtype)
+    zooms = tuple(zoom if axis in layout.roles[2:] else 1 for axis in range(len(layout.shape)))
+    shape, dtype = tuple(np.multiply(layout.shape, zooms).tolist()), result_type(layout.dtype)
     dtype = np.dtype([("image", dtype), ("std", dtype)]) if with_std else dtype
     result: Any = TiledArray(
-        layout.shape, dtype, tiles, _Process(layout, plans, dtype), (data, source.mask, *maps), workers
+        shape,
+        dtype,
+        [tile.zoomed(zooms) for tile in tiles],
+        _Process(layout, plans, dtype),
+        (data, source.mask, *maps),
+        workers,
     )
     if isinstance(data, np.ndarray):
         result = np.asarray(result)

@@ -188,3 +188,9 @@ CORRELATED_VOLUME = tuple(
 # With the covariance left out, `boost` is the width of the weights exp(-(distance - 2) / width).
 _MEAN = Bayes(form=MEAN_ONLY, size=32, boost=0.4)
 MEANS = Scheme((replace(_MEAN, search=Search(MEDIUM, 32, skip=1, pull=1.0)),), (_MEAN,))
+
+
+def interpolating(pixels: int, phase: int) -> Scheme:
+    """One Gaussian fitted to each group as it stands. Repeated, it fills in pixels better than any denoiser does."""
+    step = Bayes(search=Search(LARGE, 32, phase=phase, pull=0.3), pixels=pixels, share=1.5)
+    return Scheme((step,), (replace(step, search=None),))

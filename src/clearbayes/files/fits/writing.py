@@ -14,6 +14,7 @@ from astropy.io import fits
 from clearbayes.core.image import Image
 from clearbayes.files.disk import DiskArray
 from clearbayes.files.fits.reading import BLOCK, STORED_TYPES, Carried
+from clearbayes.files.geometry import refine_header
 from clearbayes.files.samples import FLOATS, Converter
 
 _TYPES = "uint8", "int16", "uint16", "int32", "uint32", "int64", *FLOATS
@@ -48,6 +49,8 @@ def _own_cards(image: Image) -> fits.Header:
         header.remove(key, ignore_missing=True, remove_all=True)
     for card in header.cards:
         card.verify("silentfix+ignore")
+    if (zoom := image.metadata.get("zoom", 1)) > 1:
+        refine_header(header, zoom)
     history = image.metadata.get("history", "written")
     header.add_history(f"clearbayes {version('clearbayes')}: {ascii(history)[1:-1]}")
     return header

@@ -22,6 +22,11 @@ def updated(document: str, series: Sequence[tuple[np.dtype, int, Mapping[str, in
     for pixels, (dtype, pages, sides) in zip(described, series, strict=True):
         pixels.attrib.pop("SignificantBits", None)
         pixels.attrib |= {"Type": _TYPES.get(dtype.name, dtype.name), "BigEndian": "false"}
+        for letter in "YX":
+            if size := pixels.get(f"PhysicalSize{letter}"):
+                shrinking = int(pixels.attrib[f"Size{letter}"]) / sides[letter]
+                pixels.set(f"PhysicalSize{letter}", size if shrinking == 1 else str(float(size) * shrinking))
+            pixels.set(f"Size{letter}", str(sides[letter]))
         for letter in "TZ":  # a stack has lost the axis of its frames
             if letter not in sides and pixels.get(f"Size{letter}") != "1":
                 pixels.set(f"Size{letter}", "1")

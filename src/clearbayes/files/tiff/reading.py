@@ -81,9 +81,17 @@ def _pixels(path: Path, series: Any, number: int, in_memory: int) -> Any:
     return series.asarray()
 
 
+def _portable(tag: Any) -> tuple[Any, ...]:
+    """A tag for tifffile's writer: numbers as numbers, since the output's byte order may differ, and the rest as bytes."""
+    numeric = tag.dtype in (tifffile.DATATYPE.SHORT, tifffile.DATATYPE.DOUBLE)
+    return (
+        (tag.code, int(tag.dtype), tag.count, tuple(np.ravel(tag.value).tolist()), True) if numeric else tag.astuple()
+    )
+
+
 def _metadata(file: tifffile.TiffFile, key: Any) -> dict[str, Any]:
     tags = key.tags
-    kept = {"tags": [tags[code].astuple() for code in _CARRIED if code in tags], "extrasamples": key.extrasamples}
+    kept = {"tags": [_portable(tags[code]) for code in _CARRIED if code in tags], "extrasamples": key.extrasamples}
     kept |= {"photometric": key.photometric, "imagej": file.imagej_metadata, "ome": file.ome_metadata}
     if not (key.is_ome or key.is_imagej or key.is_shaped):
         kept["description"] = key.description

@@ -11,6 +11,7 @@ from tifffile import PHOTOMETRIC
 
 from clearbayes.core.image import Image
 from clearbayes.files.disk import DiskArray
+from clearbayes.files.geometry import refine_geotags
 from clearbayes.files.samples import FLOATS, INTEGERS, Converter
 from clearbayes.files.tiff import ome
 from clearbayes.files.tiff.reading import ICC, NODATA, ORIENTATION
@@ -45,7 +46,7 @@ def _is_colour(image: Image) -> bool:
 
 def _tags(image: Image, nodata: float | None) -> list[Any]:
     metadata = image.metadata
-    tags = list(metadata.get("tiff", {}).get("tags", ()))
+    tags = refine_geotags(metadata.get("tiff", {}).get("tags", []), metadata.get("zoom", 1))
     if "icc" in metadata:
         tags.append((ICC, 7, len(metadata["icc"]), metadata["icc"], True))
     if nodata is not None:
@@ -75,7 +76,11 @@ def _page_options(image: Image, dtype: np.dtype) -> dict[str, Any]:
             extras if len(extras) == samples - colours else [0] * (samples - colours - alpha) + [2] * alpha
         )
     if "resolution" in kept:
-        options |= {"resolution": kept["resolution"], "resolutionunit": kept["resolutionunit"]}
+        zoom = metadata.get("zoom", 1)
+        resolution = (
+            kept["resolution"] if zoom == 1 else tuple(dots * zoom / length for dots, length in kept["resolution"])
+        )
+        options |= {"resolution": resolution, "resolutionunit": kept["resolutionunit"]}
     elif "dpi" in metadata:
         options |= {"resolution": tuple(map(float, metadata["dpi"])), "resolutionunit": "inch"}
     return options | {"rowsperstrip": max(_STRIP_BYTES // (max(image.data.shape[-2:]) * samples * dtype.itemsize), 1)}

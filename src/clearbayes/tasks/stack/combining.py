@@ -66,9 +66,10 @@ class PlaneRule:
         levels = np.maximum(self.levels, law.least_clean)
         clean = np.repeat(levels, draws := max(_SIMULATED_VALUES // count // len(levels), 300))
         found, _ = self.reducer(law.sample(np.broadcast_to(clean, (count, len(clean))), rng=0), law)
-        return found.reshape(-1, draws).std(axis=1) / np.maximum(self._deviation(levels), 1e-300)
+        return found.reshape(-1, draws).std(axis=1) / np.maximum(self.deviation(levels), 1e-300)
 
-    def _deviation(self, clean: Floats) -> Floats:
+    def deviation(self, clean: Floats) -> Floats:
+        """The law's standard deviation, or 1 if it has none."""
         base = self.law.base if isinstance(self.law, Composite) else self.law
         return base.deviation(clean) if isinstance(base, Stabilisable) else np.ones_like(clean)
 
@@ -81,7 +82,7 @@ class PlaneRule:
             views = (views - self.offsets[:, None].astype(views.dtype)) / self.gains[:, None].astype(views.dtype)
 
         def deviation(clean: Floats) -> Floats:
-            return self._deviation(clean * flat + dark) * (sigmas / flat)
+            return self.deviation(clean * flat + dark) * (sigmas / flat)
 
         if self.reducer is None:
             base = self.law.base if isinstance(self.law, Composite) else self.law

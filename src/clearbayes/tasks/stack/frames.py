@@ -140,9 +140,12 @@ class Frames:
         per_site = count // len(self.first.layout.units()) // len(cell)
         return np.resize(np.repeat(cell, per_site), count).tolist()
 
-    def assemble(self, planes: Floats, *, with_alpha: bool = False) -> Floats:
+    def assemble(self, planes: Floats, *, with_alpha: bool = False, zoom: int = 1) -> Floats:
         """Planes in the first frame's layout; its alpha is copied, or else zero."""
         layout, data = self.first.layout, self.first.image.data
+        for axis in layout.roles[2:] if zoom > 1 else ():
+            data = np.repeat(data, zoom, axis)
+            layout = replace(layout, shape=data.shape)
         if layout.colours == 1 and not layout.alpha and layout.axes in _PLAIN_AXES:
             return planes.reshape(layout.shape)
         result, units = np.empty(layout.shape, planes.dtype), layout.units()

@@ -13,17 +13,21 @@ from clearbayes.core.filters import fill_missing
 from clearbayes.core.source import Source
 from clearbayes.core.threads import thread_map, using_workers
 from clearbayes.core.types import Floats
+from clearbayes.estimators.methods import PRESETS
 from clearbayes.noise import NoiseLaw
 from clearbayes.registration.aligner import LEAST_SIDE, Aligner
 from clearbayes.registration.defects import fixed_spots
 from clearbayes.registration.motion import Motion, centre_of
 from clearbayes.tasks.estimate import Estimate
+from clearbayes.tasks.inverse import refuse_mosaic
 from clearbayes.tasks.path import as_law, carried_metadata, choose
 from clearbayes.tasks.stack.combining import METHODS, PlaneRule
+from clearbayes.tasks.stack.finer import FinerGrid, filled
 from clearbayes.tasks.stack.frames import Frames, split_frames
 from clearbayes.tasks.stack.planning import Sampler, law_of_all, plan_planes
 from clearbayes.tasks.stack.residual import denoise_stack
 from clearbayes.tasks.stack.spill import Reader, Spill
+from clearbayes.tasks.super_resolve import checked_factor
 
 _RUN_VALUES = 2**19
 _FRAMES_AT_ONCE = 4
@@ -178,9 +182,9 @@ def _notes(reports: Sequence[FrameReport], spots: int) -> Iterator[str]:
         yield f"rejected {100 * rejected:.2g}% of the values"
 
 
-def _metadata(first: Source, history: str) -> dict[str, Any]:
+def _metadata(first: Source, history: str, zoom: int = 1) -> dict[str, Any]:
     """The first frame's. A stack of 8-bit frames has finer steps than 8 bits can hold, and says so."""
-    metadata = carried_metadata(first, history)
+    metadata = carried_metadata(first, history, zoom)
     return metadata | {"deepen": True} if first.layout.dtype == np.uint8 else metadata
 
 
@@ -193,6 +197,9 @@ def stack(
     dark: Any = None,
     flat: Any = None,
     denoise: bool = False,
+    factor: int = 1,
+    blur: float = 0.0,
+    uncertainty: bool = False,
     preset: str = "balanced",
     axes: str | None = None,
     mask: Any = None,
@@ -219,6 +226,13 @@ def stack(
         Frames become ``(frame - dark) / flat``, with the flat scaled to a median of 1.
     denoise : bool
         Then denoise the result, with `preset`, under the noise that is left.
+    factor : int
+        From 2 to 4: solve for a grid that many times finer, with the frames' shifts and the
+        pixels' area as the observation model and the denoiser as the prior.
+    blur : float
+        With `factor`, the sigma of the lens's Gaussian blur, in pixels of the frames; it is undone too.
+    uncertainty : bool
+        With `factor`, ``.std`` costs two more solves and is given only on request.
     axes : str, optional
         Of one frame, or of the whole array.
     mask : array_like of bool, optional
@@ -233,6 +247,13 @@ def stack(
     """
     reducer, given = choose(METHODS, method, "method"), None if noise is None else as_law(noise)
     source = Frames(*split_frames(frames, axes), mask, dark, flat)
+    factor, effort = checked_factor(factor, 4), choose(PRESETS, preset, "preset")
+    if factor > 1:
+        refuse_mosaic(source.first, "enlarged")
+        if min(source.first.layout.extent[1:]) < LEAST_SIDE or not 0 <= blur <= 10:
+            raise InputError(
+                f"factor needs frames of {LEAST_SIDE} x {LEAST_SIDE} pixels or more, and a blur from 0 to 10."
+            )
     with using_workers(workers):
         reference, advance = source[0], progress.counter(2 * len(source))
         motions = register(source, align=align, advance=advance)
@@ -260,7 +281,20 @@ def stack(
                 source.first.layout.axes,
                 _metadata(source.first, f"stack of {len(motions)} frames ({method})"),
             )
-            if denoise:
+            if factor > 1:
+                fine, spread, converged = FinerGrid(source, motions, rules, filled(image), factor, blur).restore(
+                    effort, uncertainty=uncertainty
+                )
+                estimate = replace(
+                    estimate,
+                    image=source.assemble(fine, with_alpha=True, zoom=factor),
+                    std=None if spread is None else source.assemble(spread, zoom=factor),
+                    notes=(*notes, f"enlarged {factor} times", *([] if converged else ["the solver did not converge"])),
+                    metadata=_metadata(
+                        source.first, f"stack of {len(motions)} frames, enlarged {factor} times", factor
+                    ),
+                )
+            elif denoise:
                 estimate = denoise_stack(estimate, image, read, rules, preset)
     if getattr(frames, "ndim", 0) == 1 or (isinstance(frames, list | tuple) and np.isscalar(frames[0])):
         return replace(estimate, image=estimate.image[0], std=estimate.std[0], axes=None)

@@ -1,0 +1,104 @@
+"""``clearbayes deconvolve``, ``inpaint`` and ``super-resolve``."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+import clearbayes as cb
+from clearbayes.cli.batch import Output, run_batch
+from clearbayes.cli.options import Inputs, KnownNoise, Preset, Reading
+
+
+def _run(
+    task: Callable[..., Any],
+    done: str,
+    inputs: list[Path],
+    output: Output,
+    known: KnownNoise,
+    reading: Reading,
+    *also_read: Path,
+) -> int:
+    law, keywords = known.law(), reading.keywords()
+
+    def job(source: Path, target: Path) -> list[str]:
+        estimate = task(reading.read(source), noise=law, uncertainty=output.uncertainty, **keywords)
+        return [*estimate.notes, done, *cb.write(target, estimate, dtype=output.dtype)]
+
+    return run_batch(
+        inputs, output, f"_{done}", job, [path for path in (reading.mask, known.noise, *also_read) if path]
+    )
+
+
+def deconvolve(
+    inputs: Inputs,
+    /,
+    *,
+    psf: str,
+    output: Output = Output(),
+    known: KnownNoise = KnownNoise(),
+    method: Literal["auto", "wiener"] = "auto",
+    preset: Preset = "balanced",
+    reading: Reading = Reading(),
+) -> int:
+    """Undo a known blur.
+
+    Parameters
+    ----------
+    inputs
+        Image files, or folders of them.
+    psf
+        An image file; gaussian:SIGMA, disk:RADIUS or motion:LENGTH,DEGREES in pixels; or stars, to measure it.
+    method
+        auto uses the denoiser as its prior; wiener is one fast linear filter.
+    preset
+        Time against quality.
+    """
+    files = [Path(psf)] if Path(psf).exists() or (":" not in psf and psf.lower() != "stars") else []
+    task = partial(cb.deconvolve, psf=cb.read(psf) if files else psf, method=method, preset=preset)
+    return _run(task, "deconvolved", inputs, output, known, reading, *files)
+
+
+def inpaint(
+    inputs: Inputs,
+    /,
+    *,
+    output: Output = Output(),
+    known: KnownNoise = KnownNoise(),
+    preset: Preset = "balanced",
+    reading: Reading = Reading(),
+) -> int:
+    """Fill the pixels under --mask, and those that are NaN or no-data. Others change only if noise is given.
+
+    Parameters
+    ----------
+    inputs
+        Image files, or folders of them.
+    preset
+        Time against quality.
+    """
+    return _run(partial(cb.inpaint, preset=preset), "inpainted", inputs, output, known, reading)
+
+
+def super_resolve(
+    inputs: Inputs,
+    /,
+    *,
+    factor: int = 2,
+    output: Output = Output(),
+    known: KnownNoise = KnownNoise(),
+    preset: Preset = "balanced",
+    reading: Reading = Reading(),
+) -> int:
+    """Enlarge images.
+
+    Parameters
+    ----------
+    inputs
+        Image files, or folders of them.
+    factor
+        How many times, from 1 to 8.
+    preset
+        Time against quality.
+    """
+    return _run(partial(cb.super_resolve, factor=factor, preset=preset), "enlarged", inputs, output, known, reading)

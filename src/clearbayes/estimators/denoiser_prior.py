@@ -1,0 +1,55 @@
+"""The denoiser in the role of a prior."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from clearbayes.core.filters import fill_missing
+from clearbayes.core.source import Survey
+from clearbayes.core.types import Floats
+from clearbayes.estimators.colour import ColourAxes, Denoiser
+from clearbayes.estimators.methods import METHODS, Setting
+from clearbayes.estimators.nonlocal_bayes.presets import interpolating
+from clearbayes.noise.colour import principal_colours
+
+_CAREFUL_ROUNDS = 0, 5, 14  # by preset; early rounds only find the large shapes, and `fast` does for them
+
+
+def contrast_of(survey: Survey) -> float:
+    """A robust standard deviation of the pixels of a plane, averaged over colours."""
+    known = [
+        colour[valid][:: valid.size // 20_000 | 1].astype(np.float64)
+        for colour, valid in zip(survey.values, survey.valid, strict=True)
+    ]
+    return float(np.mean([1.25 * np.mean(abs(own - own.mean())) if own.size else 0 for own in known]))
+
+
+@dataclass(frozen=True, eq=False)
+class DenoiserPrior:
+    """Removes white noise from arrays of shape (colours, planes, rows, columns); the `quick` ones take turns."""
+
+    axes: ColourAxes
+    quick: tuple[Denoiser, ...]
+    careful: Denoiser
+    careful_rounds: int
+
+    @classmethod
+    def fit(cls, survey: Survey, extent: tuple[int, ...], effort: int) -> "DenoiserPrior":
+        """Find the colour axes, and choose the denoisers."""
+        values = survey.values if survey.valid.all() else fill_missing(survey.values, survey.valid)
+        basis = principal_colours(values / (contrast_of(survey) / 5 or 1), [True] * len(values))
+        quick, careful = (METHODS["auto"](Setting(own, extent, False, survey.paired)) for own in (0, min(effort, 1)))
+        return cls(ColourAxes.of(basis, [np.ones((1, 1))] * len(basis)), (quick,), careful, _CAREFUL_ROUNDS[effort])
+
+    def for_interpolation(self, pixels: int, shape: tuple[int, ...]) -> "DenoiserPrior":
+        """The prior for images of this shape whose error is missing detail, not noise; patches have so many `pixels`."""
+        if Setting(0, shape[-3:], False).thin:
+            return self
+        return replace(self, quick=(interpolating(pixels, 0), interpolating(pixels, 1)), careful_rounds=0)
+
+    def __call__(self, x: Floats, sigma: Floats | float, rounds_left: int) -> Floats:
+        """One round's denoising; `sigma` is a number, or a map of one colour's shape."""
+        typical = float(np.mean(sigma))
+        variance = np.broadcast_to((sigma / typical) ** 2, x.shape) if np.ndim(sigma) else None
+        denoiser = self.careful if rounds_left <= self.careful_rounds else self.quick[rounds_left % len(self.quick)]
+        return x + np.multiply(self.axes.correction(denoiser, x / typical, variance)[0], typical, dtype=x.dtype)

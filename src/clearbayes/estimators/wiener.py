@@ -1,0 +1,84 @@
+"""Wiener filtering under a power-law prior, with real borders."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import fft
+
+from clearbayes.core.types import Floats
+from clearbayes.noise.field import NoiseField
+from clearbayes.operators.fourier import multiply_spectrum, transfer_of
+from clearbayes.priors.power_law import PowerLaw
+
+_MARGIN = 12
+_FIT_SIDE = 256
+
+
+def _bridged(image: Floats, sides: Sequence[int]) -> Floats:
+    """Extend an image to `sides` by fading each end into the other, so that it has no jump when repeated."""
+    for axis, side in enumerate(sides):
+        if extra := side - image.shape[axis]:
+            fade = np.linspace(0, 1, extra + 2, dtype=image.dtype)[1:-1].reshape(-1, *(1,) * (image.ndim - 1 - axis))
+            image = np.concatenate([image, image.take([-1], axis) * (1 - fade) + image.take([0], axis) * fade], axis)
+    return image
+
+
+def wiener(image: Floats, prior: PowerLaw, noise_power: Any, psf: Floats | None = None) -> Floats:
+    """``conj(H) L / (abs(H)**2 L + N)`` applied to an image; `noise_power` is N, or a function of the padded shape."""
+    reach = (1,) * image.ndim if psf is None else psf.shape
+    sides = tuple(
+        fft.next_fast_len(side + size + _MARGIN, real=True) if side > 1 else 1
+        for side, size in zip(image.shape, reach, strict=True)
+    )
+    ratio = (
+        ((noise_power(sides) if callable(noise_power) else noise_power) / prior.spectrum(sides))
+        .clip(1e-12, 1e30)
+        .astype(image.dtype)
+    )
+    transfer = np.ones(1, image.dtype) if psf is None else transfer_of(psf.astype(image.dtype), sides)
+    level = image.mean()
+    return (
+        multiply_spectrum(_bridged(image - level, sides), transfer.conj() / (abs(transfer) ** 2 + ratio))[
+            *map(slice, image.shape)
+        ]
+        + level
+    )
+
+
+def middle(image: Floats) -> Floats:
+    """A part that is large enough to fit a spectrum on."""
+    return image[*(slice(start := max(side - _FIT_SIDE, 0) // 2, start + _FIT_SIDE) for side in image.shape)]
+
+
+def _noise_power(field: NoiseField, shape: tuple[int, ...]) -> Any:
+    level = 1.0 if field.variance is None else float(field.variance.mean())
+    return level if field.correlation is None else level * np.maximum(transfer_of(field.correlation, shape).real, 1e-4)
+
+
+@dataclass(frozen=True)
+class WienerDenoiser:
+    """The Wiener filter of each component, under priors that were fitted to the noisy image."""
+
+    priors: tuple[PowerLaw, ...]
+
+    @classmethod
+    def fit(cls, components: Sequence[Floats], noises: Sequence[NoiseField]) -> "WienerDenoiser":
+        """From a survey's components, in units of their noise."""
+        planes = [component[len(component) // 2] for component in components]
+        return cls(
+            tuple(
+                PowerLaw.fit_observation(plane, _noise_power(noise, plane.shape))[0]
+                for plane, noise in zip(planes, noises, strict=True)
+            )
+        )
+
+    def __call__(self, components: Sequence[Floats], noises: Sequence[NoiseField], pilots: Any = None) -> list[Floats]:
+        """Denoise components of shape (planes, rows, columns)."""
+        return [
+            np.array(
+                [wiener(plane, prior, lambda shape, noise=noise: _noise_power(noise, shape)) for plane in component]
+            )
+            for component, noise, prior in zip(components, noises, self.priors, strict=False)
+        ]

@@ -1,0 +1,7 @@
+"""How a clean image becomes an observation."""
+
+from clearbayes.observation.model import NonLinear, ObservationModel
+from clearbayes.observation.psf import measure_psf, named_psf
+from clearbayes.observation.response import GammaCurve, Response, Saturation
+
+__all__ = ["GammaCurve", "NonLinear", "ObservationModel", "Response", "Saturation", "measure_psf", "named_psf"]

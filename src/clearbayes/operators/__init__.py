@@ -1,0 +1,22 @@
+"""Linear operators on shaped arrays, with their adjoints."""
+
+from clearbayes.operators.base import Matrix, Operator, Stacked, dot_test
+from clearbayes.operators.fourier import Convolution, Filter, Identity, LowPass, Shift, ValidConvolution
+from clearbayes.operators.radon import Radon
+from clearbayes.operators.sampling import Downsampling, Mask
+
+__all__ = [
+    "Convolution",
+    "Downsampling",
+    "Filter",
+    "Identity",
+    "LowPass",
+    "Mask",
+    "Matrix",
+    "Operator",
+    "Radon",
+    "Shift",
+    "Stacked",
+    "ValidConvolution",
+    "dot_test",
+]

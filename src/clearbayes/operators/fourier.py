@@ -1,0 +1,134 @@
+"""Operators that are products in Fourier space."""
+
+from typing import Any
+
+import numpy as np
+from scipy import fft
+
+from clearbayes.core.errors import InputError
+from clearbayes.core.types import Floats
+from clearbayes.operators.base import Operator, Shape
+
+
+def frequencies(shape: Shape) -> list[Floats]:
+    """Each axis's frequencies in ``rfftn``, in cycles per pixel, shaped to broadcast."""
+    return list(np.ix_(*map(fft.fftfreq, shape[:-1]), fft.rfftfreq(shape[-1])))
+
+
+def radial_frequency(shape: Shape) -> Floats:
+    """The length of each frequency in ``rfftn``, in cycles per pixel."""
+    return np.sqrt(sum(axis**2 for axis in frequencies(shape)))
+
+
+def multiply_spectrum(values: Floats, transfer: Floats) -> Floats:
+    """Filter periodically, in the precision of `values`. Axes along which `transfer` is constant are skipped."""
+    axes = [axis for axis in range(-transfer.ndim, 0) if transfer.shape[axis] > 1 or axis == -1]
+    spectrum = fft.rfftn(values, axes=axes)
+    np.multiply(spectrum, transfer, out=spectrum, casting="same_kind")
+    return fft.irfftn(spectrum, [values.shape[axis] for axis in axes], axes=axes, overwrite_x=True)
+
+
+def transfer_of(psf: Any, shape: Shape) -> Floats:
+    """The transfer function of a kernel whose centre is at ``size // 2``; one larger than `shape` wraps around."""
+    psf = np.asarray(psf)
+    psf = psf.astype(np.result_type(psf, np.float32)).reshape((1,) * (len(shape) - psf.ndim) + psf.shape)
+    if psf.ndim > len(shape) or not psf.size or not np.isfinite(psf).all():
+        raise InputError(
+            f"the kernel has the shape {psf.shape} for images of {shape}; pass finite values on no more axes."
+        )
+    sides = [
+        side if own > 1 or axis == len(shape) - 1 else 1
+        for axis, (own, side) in enumerate(zip(psf.shape, shape, strict=True))
+    ]
+    placed = np.zeros(sides, psf.dtype)
+    np.add.at(
+        placed, np.ix_(*((np.arange(own) - own // 2) % side for own, side in zip(psf.shape, sides, strict=True))), psf
+    )
+    return fft.rfftn(placed)
+
+
+class Filter(Operator):
+    """Any periodic filter on arrays of `shape`, given by its `transfer` on the frequencies of ``rfftn``."""
+
+    transfer: Floats
+
+    def __init__(self, transfer: Floats, shape: Shape) -> None:
+        self.transfer, self.in_shape, self.out_shape = transfer, tuple(shape), tuple(shape)
+
+    def _forward(self, x: Floats) -> Floats:
+        return multiply_spectrum(x, self.transfer)
+
+    def _backward(self, y: Floats) -> Floats:
+        return multiply_spectrum(y, self.transfer.conj())
+
+
+class Identity(Filter):
+    """``H x = x``."""
+
+    def __init__(self, shape: Shape) -> None:
+        super().__init__(np.ones((1,) * len(shape)), shape)
+
+    def _forward(self, x: Floats) -> Floats:
+        return x.copy()
+
+    def _backward(self, y: Floats) -> Floats:
+        return y.copy()
+
+
+class Convolution(Filter):
+    """Periodic convolution with `psf`, whose centre is at ``size // 2``. It is not normalised."""
+
+    def __init__(self, psf: Any, shape: Shape) -> None:
+        super().__init__(transfer_of(psf, shape), shape)
+
+
+class Shift(Filter):
+    """``(H x)[i] = x[i - shift]``, periodic; `shift` is in pixels along each axis, and may be fractional."""
+
+    def __init__(self, shift: Any, shape: Shape) -> None:
+        transfer = np.ones(1)
+        for step, axis in zip(np.broadcast_to(shift, len(shape)), frequencies(shape), strict=True):
+            phase = -2 * np.pi * step * axis
+            transfer = transfer * np.where(abs(axis) == 0.5, np.cos(phase), np.exp(1j * phase))
+        super().__init__(transfer, shape)
+
+
+class LowPass(Filter):
+    """Keeps the frequencies up to `cutoff`, in cycles per pixel (0.5 is the highest along an axis)."""
+
+    def __init__(self, cutoff: float, shape: Shape) -> None:
+        super().__init__((radial_frequency(shape) <= cutoff).astype(float), shape)
+
+
+class ValidConvolution(Operator):
+    """Convolution with unknown surroundings: x is larger than the observed `shape`, and nothing wraps around.
+
+    ``x[operator.inside]`` lies under the observation. The rest is what the PSF reaches, rounded up
+    to sizes at which the FFT is fast.
+    """
+
+    def __init__(self, psf: Any, shape: Shape) -> None:
+        sizes = (1,) * (len(shape) - np.ndim(psf)) + np.shape(psf)
+        pairs = list(zip(shape, sizes, strict=False))
+        self.in_shape = tuple(
+            fft.next_fast_len(side + size - 1, real=True) if size > 1 else side for side, size in pairs
+        )
+        self.out_shape, self._periodic = tuple(shape), Convolution(psf, self.in_shape)
+        self.inside = tuple(slice((size - 1) // 2, (size - 1) // 2 + side) for side, size in pairs)
+
+    @property
+    def normal_spectrum(self) -> Floats | None:
+        """That of the periodic convolution, which differs only at the border."""
+        return self._periodic.normal_spectrum
+
+    def extend(self, y: Floats, mode: Any = "constant") -> Floats:
+        """Pad an observation to the shape of x, in one of ``np.pad``'s modes."""
+        return np.pad(
+            y, [(part.start, side - part.stop) for part, side in zip(self.inside, self.in_shape, strict=True)], mode
+        )
+
+    def _forward(self, x: Floats) -> Floats:
+        return self._periodic(x)[self.inside]
+
+    def _backward(self, y: Floats) -> Floats:
+        return self._periodic.adjoint(self.extend(y))

@@ -1,0 +1,116 @@
+"""The stationary prior of natural images, whose power falls as a power of the frequency."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import fft
+
+from clearbayes.core.errors import InputError
+from clearbayes.core.types import Floats
+from clearbayes.operators.base import Shape
+from clearbayes.operators.fourier import multiply_spectrum, radial_frequency, transfer_of
+from clearbayes.priors.gaussian import GaussianPrior
+
+_MOST_FREQUENCIES = 3000
+_EXPONENTS = -5.0, 0.0
+
+
+def _periodogram(image: Floats) -> tuple[Floats, Floats]:
+    """Which frequencies were sampled, and their power. A taper keeps the border's jump out of the high ones."""
+    taper = np.ones(())
+    for side in image.shape:
+        taper = np.multiply.outer(
+            taper,
+            np.sin(np.pi * np.minimum(np.minimum(steps := np.arange(side) + 0.5, side - steps) / (side / 4), 0.5)) ** 2,
+        )
+    power = abs(fft.rfftn((image - image.mean()) * taper).ravel()) ** 2 / np.sum(taper**2)
+    chosen = np.arange(1, len(power), len(power) // _MOST_FREQUENCIES | 1)
+    return chosen, power[chosen]
+
+
+@dataclass(frozen=True, eq=False)
+class PowerLaw(GaussianPrior):
+    """``L(f) = exp(beta) * f**alpha``, for f in cycles per pixel; it suits any shape.
+
+    Zero frequency has a million times the power of the lowest other, so the data set the mean.
+    """
+
+    alpha: float
+    beta: float
+    mean: Any = 0.0
+
+    def spectrum(self, shape: Shape) -> Floats:
+        """L at each frequency of ``rfftn``."""
+        power = np.exp(self.beta) * np.maximum(radial_frequency(shape), 1 / max(shape)) ** self.alpha
+        power.flat[0] *= 1e6
+        return power
+
+    def covariance_power(self, values: Floats, power: float) -> Floats:
+        """A periodic filter."""
+        return multiply_spectrum(values, self.spectrum(values.shape) ** power)
+
+    def sample(self, shape: Shape | None = None, *, rng: Any = None) -> Floats:
+        """A cloud-like image around `mean`."""
+        image = super().sample(shape, rng=rng)
+        return image - image.mean() + self.mean
+
+    @classmethod
+    def fit(cls, images: Iterable[Any]) -> "PowerLaw":
+        """Regress the log periodograms of clean images on the log frequency."""
+        images = [np.asarray(image, np.float64) for image in images]
+        if not images or min(image.size for image in images) < 8:
+            raise InputError("there are no images of 8 pixels or more to fit; pass a sequence of clean images.")
+        found = [
+            (radial_frequency(image.shape).ravel()[chosen], power)
+            for image in images
+            for chosen, power in [_periodogram(image)]
+        ]
+        frequency, power = np.hstack(found)
+        alpha, beta = np.polyfit(np.log(frequency), np.log(power + 1e-300), 1)
+        # The log of a periodogram is low by Euler's constant.
+        return cls(float(alpha), float(beta + np.euler_gamma), float(np.mean([image.mean() for image in images])))
+
+    @classmethod
+    def fit_observation(cls, observed: Any, noise_power: Any = None, psf: Any = None) -> tuple["PowerLaw", Any]:
+        """Maximise Whittle's likelihood of ``abs(H)**2 * L + N`` for the observation itself; return the prior and N.
+
+        `noise_power` is the variance of white noise, or N on the frequencies of ``rfftn``. With None,
+        white noise is fitted too.
+        """
+        observed = np.asarray(observed, np.float64)
+        chosen, power = _periodogram(observed)
+        frequency = radial_frequency(observed.shape)
+        gain = (
+            1.0
+            if psf is None
+            else np.broadcast_to(abs(transfer_of(psf, observed.shape)) ** 2, frequency.shape).ravel()[chosen]
+        )
+        if not power.any():
+            return cls(-2.0, -600.0, float(observed.mean())), noise_power or 0.0
+        logs, unit = np.log(frequency.ravel()[chosen]), power.mean()
+        known = (
+            None
+            if noise_power is None
+            else np.broadcast_to(noise_power, frequency.shape).ravel()[chosen] / unit + 1e-14
+        )
+        guess = np.array(
+            [-2.5, np.log(1 / np.mean(gain * np.exp(-2.5 * logs))), np.log(np.quantile(power, 0.3) / unit + 1e-14)]
+        )
+        for _ in range(20):  # Fisher scoring, in steps of bounded length
+            signal, noise = (
+                gain * np.exp(guess[0] * logs + guess[1]),
+                np.full_like(logs, np.exp(guess[2])) if known is None else known,
+            )
+            slopes = np.array([signal * logs, signal, noise * (known is None)]) / (signal + noise)
+            pulls = np.minimum(power / unit / (signal + noise), 20) - 1
+            step = np.linalg.solve(
+                np.einsum("in,jn->ij", slopes, slopes) + 0.1 * np.eye(3), np.einsum("in,n->i", slopes, pulls)
+            )
+            guess += step / max(abs(step).max(), 1)
+            guess[0] = np.clip(guess[0], *_EXPONENTS)
+            if abs(step).max() < 0.01:
+                break
+        prior = cls(float(guess[0]), float(guess[1] + np.log(unit)), float(observed.mean()))
+        return prior, float(np.exp(guess[2]) * unit) if noise_power is None else noise_power

@@ -1,0 +1,218 @@
+"""Deblurring, inpainting and enlarging, with no settings."""
+
+import numpy as np
+import pytest
+import tifffile
+from astropy.io import fits
+from astropy.wcs import WCS
+from conftest import psnr, rms, shapes, stars
+from scipy import ndimage, signal
+from skimage import restoration
+
+import clearbayes as cb
+from clearbayes.cli import main
+from clearbayes.core import tiling
+from clearbayes.observation import measure_psf, named_psf
+
+SHAKE = np.pad(np.eye(5) + np.eye(5, k=1) * 0.5, 1) + np.pad([[2.0]], ((0, 6), (5, 1)))
+
+
+def blurred(scene, psf):
+    """The part of a scene that a camera sees whole, and the truth under it."""
+    seen = signal.convolve(scene, psf / psf.sum(), "valid")
+    return seen, scene[
+        *(slice((size - 1) // 2, (size - 1) // 2 + side) for size, side in zip(psf.shape, seen.shape, strict=True))
+    ]
+
+
+def test_deblurring_beats_a_tuned_wiener_filter_up_to_the_border(photo, rng):
+    seen, truth = blurred(photo[20:150, 40:170], SHAKE)
+    noisy = rng.normal(seen, 2.5)
+    found, linear = (cb.deconvolve(noisy, 100 * SHAKE, method=method) for method in ("auto", "wiener"))
+    peer = max(
+        psnr(restoration.wiener(noisy, SHAKE / SHAKE.sum(), weight, clip=False), truth)
+        for weight in np.geomspace(1e-3, 1, 8)
+    )
+    assert psnr(found, truth) - 3 > psnr(linear, truth) > peer
+    assert found.details.converged and found.noise.sigma == pytest.approx(2.5, rel=0.15)
+    assert rms(found.image[:3], truth[:3]) < rms(noisy[:3], truth[:3])
+    assert rms(cb.deconvolve(1e-9 * noisy + 1e-6, SHAKE).image * 1e9 - 1e3, found.image) < 0.3
+
+
+@pytest.mark.parametrize("size", [6, 7])
+@pytest.mark.parametrize("method", ["auto", "wiener"])
+def test_flux_and_position_are_kept(rng, size, method):
+    line = np.exp(-((np.arange(size) - size // 2) ** 2) / 3)
+    seen, truth = blurred(10 + stars(64, [(30, 33)], 3, 5000), np.outer(line, line))
+    found = cb.deconvolve(rng.normal(seen, 0.3), np.outer(line, line), method=method).image
+    near = np.s_[18:38, 21:41]
+    assert (found[near] - 10).sum() == pytest.approx(5000, rel=0.02)
+    assert ndimage.center_of_mass(found[near] - 10) == pytest.approx(ndimage.center_of_mass(truth[near] - 10), abs=0.05)
+
+
+@pytest.mark.parametrize("kind", ["counts", "colour", "signal", "volume", "saturated", "missing"])
+def test_every_kind_of_data_gets_sharper(rng, kind):
+    scene, psf, law = shapes(76), named_psf("gaussian:1.5"), cb.noise.Gaussian(0.01)
+    if kind == "signal":
+        scene, psf = np.tile(scene[26], 4), psf.sum(axis=0)
+    if kind == "volume":  # the PSF has more slices than the data
+        scene, psf = scene[::2, ::2] * (abs(np.arange(24) - 11) < 3)[:, None, None], named_psf("gaussian:2,1,1")
+    if kind == "counts":
+        scene, law = (scene - 0.28) * 600, cb.noise.Poisson()
+    seen, truth = blurred(scene, psf)
+    if kind == "colour":
+        seen, truth = (np.dstack([own, 1 - own, own.T]) for own in (seen, truth))
+    noisy = np.minimum(law.sample(seen, rng=rng), 0.66 if kind == "saturated" else np.inf)
+    mask = rng.random(noisy.shape) < 0.03 * (kind == "missing")
+    found = cb.deconvolve(noisy, psf, mask=mask).image
+    np.testing.assert_array_equal(np.isnan(found), mask)
+    assert rms(found[~mask], truth[~mask]) < 0.8 * rms(noisy, truth)
+
+
+def test_the_psf_is_measured_from_stars(rng):
+    sky = rng.normal(100 + stars(200, rng.uniform(15, 185, (14, 2)), 4, 2e4), 2)
+    psf = measure_psf(sky)
+    assert rms(psf, stars(len(psf), [(len(psf) // 2,) * 2], 4, 1)) < 0.01 * psf.max()
+    assert cb.deconvolve(sky, "stars", preset="fast").image.max() > 1.5 * sky.max()
+
+
+@pytest.mark.parametrize(
+    ("psf", "cause"),
+    [
+        (np.zeros((3, 3)), "empty"),
+        ([], "shape"),
+        ([[1, np.nan]], "not finite"),
+        (np.ones((3, 3, 3)), "more axes"),
+        ("gauss:2", "gaussian:1.5"),
+        ("disk:1e9", "disk:3"),
+        ("stars", "no bright"),
+    ],
+)
+def test_a_bad_psf_names_its_cause(rng, psf, cause):
+    with pytest.raises(cb.InputError, match=cause):
+        cb.deconvolve(rng.normal(size=(40, 40)), psf)
+
+
+def test_scattered_pixels_beat_biharmonic_filling(photo, rng):
+    truth = photo[40:140, 60:160]
+    mask = rng.random(truth.shape) < 0.5
+    found = cb.inpaint(np.where(mask, 1e9, truth), mask).image
+    np.testing.assert_array_equal(found[~mask], truth[~mask])
+    assert psnr(found, truth) > psnr(restoration.inpaint_biharmonic(truth, mask), truth) + 1
+    noisy = rng.normal(truth, 15)
+    assert rms(cb.inpaint(noisy, mask, 15), truth) < 0.8 * rms(cb.inpaint(noisy, mask), truth)
+
+
+def test_a_large_hole_continues_a_ramp_and_an_edge():
+    truth = np.add.outer(np.linspace(0, 0.3, 160), np.arange(160) > 80)
+    holed = truth.copy()
+    holed[60:100, 50:110] = np.nan
+    assert rms(cb.inpaint(holed).image[60:100, 50:110], truth[60:100, 50:110]) < 0.1
+    with pytest.raises(cb.InputError, match="every pixel"):
+        cb.inpaint(truth, np.ones(truth.shape))
+
+
+@pytest.mark.parametrize("factor", [2, 3])
+def test_enlarging_beats_cubic_splines(photo, factor):
+    truth = photo[20:140, 50:170]
+    small = truth.reshape(-1, factor, 120 // factor, factor).mean(axis=(1, 3))
+    assert (
+        psnr(cb.super_resolve(small, factor), truth)
+        > psnr(ndimage.zoom(small, factor, mode="reflect", grid_mode=True), truth) + 1
+    )
+
+
+def test_many_frames_give_a_finer_grid(photo, rng):
+    scene, shifts = ndimage.gaussian_filter(photo, 0.5), np.vstack([[0, 0], rng.uniform(-3, 3, (11, 2))])
+    views = [cb.operators.Shift(shift, scene.shape)(scene)[20:180, 40:200] for shift in shifts]
+    frames = rng.normal([view.reshape(80, 2, 80, 2).mean(axis=(1, 3)) for view in views], 5)
+    frames[4, 30:34, 30:34] += 500
+    baseline = ndimage.zoom(cb.stack(frames).image, 2, mode="reflect", grid_mode=True)
+    assert psnr(cb.stack(frames, factor=2), views[0]) > psnr(baseline, views[0]) + 3
+
+
+@pytest.mark.parametrize(
+    "task",
+    [
+        lambda image: cb.deconvolve(image, "disk:2", 0.02, preset="fast"),
+        lambda image: cb.super_resolve(image, 2, 0.02, preset="fast"),
+    ],
+)
+def test_tiles_leave_no_seams(monkeypatch, rng, task):
+    image = rng.normal(ndimage.gaussian_filter(shapes(220), 1), 0.02)
+    whole = task(image).image
+    monkeypatch.setattr(tiling, "TILE_SAMPLES", 80**2)
+    assert 0 < max(abs(task(image).image - whole).mean(axis=axis).max() for axis in (0, 1)) < 0.003
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 30), (5, 5), (13, 9, 3)])
+def test_small_and_constant_images(shape, rng):
+    for image in (rng.random(shape), np.full(shape, 2.0)):
+        mask = np.arange(image.size).reshape(shape) % 4 == 1
+        results = (
+            cb.deconvolve(image, "gaussian:1"),
+            cb.deconvolve(image, "gaussian:1", method="wiener"),
+            cb.inpaint(image, mask),
+            cb.super_resolve(image, 2),
+        )
+        assert all(np.isfinite(found.image).all() and (np.ptp(image) or np.allclose(found, 2)) for found in results)
+
+
+def test_wiener_denoising(photo):
+    noisy = cb.noise.Gaussian(25).sample(photo, rng=0)
+    assert (
+        psnr(cb.denoise(noisy, method="wiener"), photo)
+        > max(psnr(ndimage.gaussian_filter(noisy, width), photo) for width in (0.6, 0.8, 1, 1.3)) - 0.1
+    )
+
+
+def test_coordinates_follow_the_finer_grid(tmp_path, noisy):
+    wcs = WCS(naxis=2)
+    wcs.wcs.ctype, wcs.wcs.crval, wcs.wcs.crpix, wcs.wcs.cd = (
+        ["RA---TAN-SIP", "DEC--TAN-SIP"],
+        [10, 20],
+        [7, 9],
+        [[1e-3, 2e-4], [0, 1e-3]],
+    )
+    header = wcs.to_header(relax=True)
+    header.update(A_ORDER=2, B_ORDER=2, A_2_0=1e-3, B_1_1=2e-3)
+    fits.writeto(tmp_path / "a.fits", noisy, header)
+    tags = [
+        (33550, "d", 3, (30, 30, 0)),
+        (33922, "d", 6, (2, 4, 0, 500, 900, 0)),
+        (34735, "H", 8, (1, 1, 0, 1, 1025, 0, 1, 1)),
+    ]
+    tifffile.imwrite(tmp_path / "b.tif", noisy, extratags=tags, resolution=(10, 10))
+    tifffile.imwrite(tmp_path / "c.ome.tif", noisy, metadata={"axes": "YX", "PhysicalSizeX": 0.3})
+    assert main(["super-resolve", str(tmp_path), "--factor", "3", "--preset", "fast"]) == 0
+    np.testing.assert_allclose(
+        WCS(fits.getheader(tmp_path / "a_enlarged.fits")).all_pix2world([[121, 61]], 0),
+        WCS(header).all_pix2world([[40, 20]], 0),
+        rtol=1e-10,
+    )
+    with (
+        tifffile.TiffFile(tmp_path / "b_enlarged.tif") as file,
+        tifffile.TiffFile(tmp_path / "c_enlarged.ome.tif") as other,
+    ):
+        geography = file.geotiff_metadata
+        assert (geography["ModelPixelScale"], geography["ModelTiepoint"], file.pages[0].resolution) == (
+            [10, 10, 0],
+            [6, 12, 0, 500, 900, 0],
+            (30, 30),
+        )
+        assert tifffile.xml2dict(other.ome_metadata)["OME"]["Image"]["Pixels"]["PhysicalSizeX"] == pytest.approx(0.1)
+        assert other.asarray().shape == (192, 192)
+
+
+def test_the_commands(tmp_path, noisy, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    mask = np.eye(64, dtype=bool)
+    for name, array in (("a.npy", noisy), ("psf.npy", SHAKE), ("mask.png", mask)):
+        cb.write(name, array)
+    assert (
+        main(["deconvolve", "a.npy", "--psf", "psf.npy", "--preset", "fast"])
+        == main(["inpaint", "a.npy", "--mask", "mask.png"])
+        == 0
+    )
+    np.testing.assert_array_equal(np.load("a_deconvolved.npy"), cb.deconvolve(noisy, SHAKE, preset="fast"))
+    np.testing.assert_array_equal(np.load("a_inpainted.npy"), cb.inpaint(noisy, mask))
