@@ -105,9 +105,10 @@ def main():
             )
             rows.append((psnr(found.image, truth), psnr(baseline(), truth), covered))
         score, before, covered = np.mean(rows, axis=0)
+        cost = seconds / pixels * 1e6
         coverage = f", coverage {covered:.1%}" * options.uncertainty
         print(
-            f"{options.task} {level}: {score:.2f} dB, baseline {before:.2f}, {seconds / pixels * 1e6:.1f} s/Mpx{coverage}",
+            f"{options.task} {level}: {score:.2f} dB, baseline {before:.2f}, {cost:.1f} s/Mpx{coverage}",
             flush=True,
         )
 

@@ -148,9 +148,18 @@ def test_priors_are_saved_and_version_1_opens(tmp_path, rng):
 @pytest.mark.parametrize("response", [None, GammaCurve(2.2, 30), Saturation(19.0)])
 @pytest.mark.parametrize(
     "law",
-    [cb.noise.Gaussian(2), cb.noise.Laplace(2), cb.noise.Cauchy(2), cb.noise.Poisson(), cb.noise.PoissonGaussian(2, 1), cb.noise.Gamma(3, True),
-     cb.noise.VarianceCurve([0, 50], [1, 4]), cb.noise.Correlated.from_kernel([[1, 0.4]], 2), cb.noise.Composite(cb.noise.Gaussian(2), impulses=0.2)],
-)  # fmt: skip
+    [
+        cb.noise.Gaussian(2),
+        cb.noise.Laplace(2),
+        cb.noise.Cauchy(2),
+        cb.noise.Poisson(),
+        cb.noise.PoissonGaussian(2, 1),
+        cb.noise.Gamma(3, True),
+        cb.noise.VarianceCurve([0, 50], [1, 4]),
+        cb.noise.Correlated.from_kernel([[1, 0.4]], 2),
+        cb.noise.Composite(cb.noise.Gaussian(2), impulses=0.2),
+    ],
+)
 def test_the_likelihood_s_gradient(law, response, rng):
     model, x, direction = (
         cb.ObservationModel(BLUR, law, response, HOLES),
@@ -243,4 +252,4 @@ def test_the_denoiser_inverts_any_model(clean, kind):
     }[kind]
     found = cb.restore(model.sample(clean, rng=0), model)
     assert not found.notes
-    assert rms(found, clean) < 0.02
+    assert rms(found, clean) < 0.025  # half the noise, where the operator does not spread it

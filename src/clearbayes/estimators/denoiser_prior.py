@@ -42,7 +42,7 @@ class DenoiserPrior:
         return cls(ColourAxes.of(basis, [np.ones((1, 1))] * len(basis)), (quick,), careful, _CAREFUL_ROUNDS[effort])
 
     def for_interpolation(self, pixels: int, shape: tuple[int, ...]) -> "DenoiserPrior":
-        """The prior for images of this shape whose error is missing detail, not noise; patches have so many `pixels`."""
+        """The prior for images of this shape whose error is missing detail, with patches of so many `pixels`."""
         if Setting(0, shape[-3:], False).thin:
             return self
         return replace(self, quick=(interpolating(pixels, 0), interpolating(pixels, 1)), careful_rounds=0)

@@ -121,6 +121,8 @@ class LinearData:
         By colour: the law, and its typical sigma, which is above 0.
     ceilings : list of float
         By colour: values this high are saturated, and only say that the truth is no lower.
+    gain : float
+        Observed units per unit of x.
     """
 
     operator: Operator
@@ -129,6 +131,7 @@ class LinearData:
     laws: list[NoiseLaw]
     sigmas: list[float]
     ceilings: list[float]
+    gain: float = 1.0
 
     def _deviation(self, colour: int, clean: Floats) -> Floats | float:
         law, typical = self.laws[colour], self.sigmas[colour]
@@ -140,7 +143,7 @@ class LinearData:
         """The noise at a smoothed x, over its typical level."""
         if x.ndim < 3 or all(isinstance(law, Gaussian | Correlated | HeavyTailed) for law in self.laws):
             return 1.0
-        ratios = [self._deviation(at, regional_mean(own, 1)) / self.sigmas[at] for at, own in enumerate(x)]
+        ratios = [self._deviation(at, regional_mean(own, 1) * self.gain) / self.sigmas[at] for at, own in enumerate(x)]
         return np.sqrt(np.mean(np.square(np.broadcast_arrays(*ratios)), axis=0)).astype(x.dtype)
 
     def pull(self, x: Floats, precision: Floats | float) -> Floats:

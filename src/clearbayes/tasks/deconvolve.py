@@ -20,8 +20,13 @@ from clearbayes.tasks.estimate import Estimate
 from clearbayes.tasks.inverse import Footing, InversePlan, Job, refuse_mosaic, run_job
 from clearbayes.tasks.path import choose
 
-SCHEDULE = Schedule(rounds=17, first=0.42, last=2.1, least=0.02, trust=0.3, momentum=0.5, closing=30.0)
+SCHEDULE = Schedule(rounds=17, first=0.42, last=3.0, least=0.02, trust=0.3, momentum=0.5, closing=12.0)
 _STAR_SIDE = 2048
+
+
+def schedule_for(passed: float) -> Schedule:
+    """For an operator that passes this share of white noise's power. The less, the more a pull amplifies the noise."""
+    return replace(SCHEDULE, last=1 + (SCHEDULE.last - 1) * max(1 - passed, 0) ** 8)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +43,9 @@ class _Blurred(InversePlan):
     def restore(self, observed: Floats, weights: Floats) -> Floats:
         operator = self._operator(observed)
         start = np.array([operator.extend(colour, "edge") for colour in observed])
-        return self.footing.solve(self.footing.data(operator, observed, weights), start, SCHEDULE)[:, *operator.inside]
+        return self.footing.solve(
+            self.footing.data(operator, observed, weights), start, schedule_for(float(np.sum(self.psf**2)))
+        )[:, *operator.inside]
 
 
 @dataclass(frozen=True, eq=False)

@@ -77,7 +77,7 @@ class Footing:
         )
 
     def solve(self, data: DataTerm, start: Floats, schedule: Schedule, patch: int = 0) -> Floats:
-        """Run a schedule, and remember if it did not settle. With a `patch` size, the data are exact and are interpolated."""
+        """Run a schedule, and remember if it did not settle. With a `patch` size, exact data are interpolated."""
         schedule = replace(schedule, rounds=round(schedule.rounds * _ROUNDS[self.effort]))
         prior, sigma = (
             (self.prior.for_interpolation(patch, start.shape), 0) if patch else (self.prior, np.mean(self.sigmas))
@@ -174,7 +174,7 @@ def run_job(source: Source, job: Job, noise: Any, preset: str, uncertainty: bool
 
     with using_workers(workers):
         laws, plans = zip(*thread_map(fit, range(layout.size("C"))), strict=True)
-    law, tiles = given or join_channels(laws), plan_tiles(layout, job.halo, (1, 4), shrink=job.zoom**2)
+    law, tiles = given or join_channels(laws), plan_tiles(layout, job.halo, (1, 48), shrink=job.zoom**2)
     image, std = apply_plans(source, plans, tiles, [sigmas], workers, with_std=uncertainty, zoom=job.zoom)
     converged = not any(plan.footing.unsettled for plan in plans) if isinstance(image, np.ndarray) else None
     notes = [*source.notes, *([] if given else [f"found {law}"])]

@@ -22,7 +22,7 @@ from clearbayes.estimators.solving import Solution
 from clearbayes.noise.averages import mean, median, mode
 from clearbayes.observation.model import ObservationModel
 from clearbayes.priors import Examples, GaussianPrior, Penalty
-from clearbayes.tasks.deconvolve import SCHEDULE
+from clearbayes.tasks.deconvolve import schedule_for
 from clearbayes.tasks.estimate import Estimate
 from clearbayes.tasks.path import choose
 
@@ -60,6 +60,14 @@ def _with_denoiser(views: Floats, model: ObservationModel, denoiser: Any, axes: 
     layout, survey, values = source.layout, source.survey(0), mean(views)
     contrast, known = contrast_of(survey), values[np.isfinite(values)]
     sigma = max(typical_sigma(model.noise, np.nan_to_num(values, nan=known.mean())), 1e-3 * float(known.std())) or 1.0
+
+    def moved(direction: Floats | float) -> float:
+        """How far the observation moves, per unit that the image does."""
+        nudge = 0.01 * (contrast or 1)
+        return float(np.sqrt(np.mean((model.expected(start + nudge * direction) - model.expected(start)) ** 2))) / nudge
+
+    ripple = moved(np.random.default_rng(0).standard_normal(start.shape))
+    gain = max(moved(1.0), ripple) or 1.0
     data: DataTerm = _AnyData(views, model)
     if model.linear is not None:
         data = LinearData(
@@ -69,6 +77,7 @@ def _with_denoiser(views: Floats, model: ObservationModel, denoiser: Any, axes: 
             [model.noise],
             [sigma],
             [np.inf],
+            gain,
         )
     own = DenoiserPrior.fit(survey, layout.extent, effort)
 
@@ -81,10 +90,8 @@ def _with_denoiser(views: Floats, model: ObservationModel, denoiser: Any, axes: 
             result[unit] = layout.pack(own(layout.arrange(x[0][unit]), levels, left), result[unit])
         return result[None]
 
-    nudge = 0.01 * (contrast or 1)  # how much the observation moves with the image's level
-    gain = float(np.sqrt(np.mean((model.expected(start + nudge) - model.expected(start)) ** 2))) / nudge
     found = plug_and_play(
-        data, prior, start[None], SCHEDULE, contrast, sigma / len(views) ** 0.5 / (gain if gain > 1e-6 else 1)
+        data, prior, start[None], schedule_for((ripple / gain) ** 2), contrast, sigma / len(views) ** 0.5 / gain
     )
     return replace(found, image=found.image[0])
 

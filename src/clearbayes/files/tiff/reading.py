@@ -82,7 +82,7 @@ def _pixels(path: Path, series: Any, number: int, in_memory: int) -> Any:
 
 
 def _portable(tag: Any) -> tuple[Any, ...]:
-    """A tag for tifffile's writer: numbers as numbers, since the output's byte order may differ, and the rest as bytes."""
+    """A tag for tifffile's writer: numbers as numbers, since the byte order may change; the rest as bytes."""
     numeric = tag.dtype in (tifffile.DATATYPE.SHORT, tifffile.DATATYPE.DOUBLE)
     return (
         (tag.code, int(tag.dtype), tag.count, tuple(np.ravel(tag.value).tolist()), True) if numeric else tag.astuple()

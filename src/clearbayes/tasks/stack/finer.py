@@ -24,6 +24,7 @@ from clearbayes.tasks.stack.frames import Frames
 SCHEDULE = Schedule(rounds=12, first=0.3, last=1.5, least=0.04, trust=0.5, momentum=0.3, closing=30.0)
 _TILE, _HALO = 900, 32  # fine pixels
 _OUTLIER = 5.0
+_MISPLACED = 0.15  # pixels: how wrong real shifts and pixel shapes may be, which matters on edges
 
 
 def _spline_matrix(places: Floats, shape: tuple[int, ...]) -> Any:
@@ -112,9 +113,10 @@ class FinerGrid:
                 seen = (planes[at].ravel()[inside] - rule.offsets[slot]) / rule.gains[slot]
                 deviation = np.maximum(rule.deviation(near), self._least(at)) * rule.variances[slot] ** 0.5
                 # Aliasing is what carries the detail, so only what exceeds the local slope is an outlier.
-                usable = abs(seen - near) < _OUTLIER * deviation + 1.5 * abs(slope(places[inside]))
+                steep = abs(slope(places[inside]))
+                usable = abs(seen - near) < _OUTLIER * deviation + 1.5 * steep
                 values.append(np.where(usable, seen, 0))
-                precisions.append(np.where(usable, deviation**-2.0, 0))
+                precisions.append(np.where(usable, 1 / (deviation**2 + (_MISPLACED * steep) ** 2), 0))
             yield _spline_matrix(fine[inside], sides), np.array(values), np.array(precisions)
 
     def _least(self, plane: int) -> float:
