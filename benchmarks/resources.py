@@ -47,10 +47,7 @@ def start_up(path, folder):
     command = "-m", "clearbayes", "denoise", path, "-o", folder / "out.png", "--overwrite"
     first, *later = (run(*command, NUMBA_CACHE_DIR=str(folder))[0] for _ in range(4))
     bare = min(run("-c", "import numpy, numba")[0] for _ in range(3))
-    print(
-        f"first command {first:.1f} s; later {min(later):.2f} s, {min(later) / bare:.1f} times importing NumPy and Numba",
-        flush=True,
-    )
+    print(f"first command {first:.1f} s; later {min(later):.2f} s; importing NumPy and Numba {bare:.2f} s", flush=True)
 
 
 def memory():
@@ -76,9 +73,8 @@ def gigapixel(picture, folder):
         seconds, peak = run(
             "-m", "clearbayes", "denoise", Path(place, "in.npy"), "-o", Path(place, "out.tif"), "--preset", "fast"
         )
-    print(
-        f"1.02 gigapixels: {seconds:.0f} s, {32_000**2 / seconds / in_memory:.0%} of the speed in memory, peak {peak:.0f} MB"
-    )
+    share = 32_000**2 / seconds / in_memory
+    print(f"1.02 gigapixels: {seconds:.0f} s, {share:.0%} of the speed in memory, peak {peak:.0f} MB")
 
 
 def main():

@@ -49,6 +49,11 @@ def test_parameters_are_measured(photo):
         assert (speckle.looks, speckle.amplitude) == (pytest.approx(2, rel=0.1), amplitude)
 
 
+def test_texture_is_not_taken_for_noise_that_colours_share(rng):
+    clean = data.grass()[:200, :200, None] / 4 * [0.8, 1, 0.5]
+    assert cb.estimate_noise(rng.normal(clean, 5)).sigma == pytest.approx(5, rel=0.1)
+
+
 def test_noise_shared_between_colours(colour_photo, rng):
     noisy = colour_photo + rng.normal(0, 15, (192, 192, 1)) + rng.normal(0, 3, colour_photo.shape)
     found = cb.denoise(noisy)
@@ -122,6 +127,13 @@ def test_points_of_light_on_a_dark_ground_stay_sharp(rng):
     clean = 1 + stars(136, (np.argwhere(np.ones((6, 6))) + rng.random((36, 2)) / 3) * 20 + 12, 2, 300)
     counts = rng.poisson(clean)
     assert rms(cb.denoise(counts, Poisson()), clean) < 0.6 * rms(counts, clean)
+
+
+def test_scarce_photons_are_counts_and_a_drawing_is_not(rng):
+    assert cb.estimate_noise(rng.poisson(shapes(128) / 20)) == Poisson()
+    drawing = np.zeros((128, 128), "u1")
+    drawing[::16] = drawing[40:50, 40:70] = 1
+    np.testing.assert_allclose(cb.denoise(drawing), drawing, atol=0.05)
 
 
 def test_pure_impulses_leave_the_other_pixels_exact(photo):

@@ -97,6 +97,7 @@ def test_featureless_frames_stay_and_strangers_go(scene, rng):
     found = cb.stack(frames)
     assert [frame.used for frame in found.details.frames] == [True, True, True, False, True]
     assert "left out frame 3" in " ".join(found.notes)
+    assert not cb.stack([data.camera()[:200, :200], data.astronaut()[:200, :200, 0]]).details.frames[1].used
 
 
 def test_exposure_background_and_noise_set_the_weights(scene, rng):

@@ -14,6 +14,7 @@ import scenes
 import simulation
 import torch
 from PIL import Image
+from scipy.linalg import block_diag
 
 import clearbayes.noise as laws
 from clearbayes.noise import estimation, fit_level, fit_spectrum
@@ -23,6 +24,7 @@ from clearbayes.noise.colour import mix
 PICTURES = []
 LOG_SHARES = -4, 1.4
 JITTER = 0.15
+MEMBERS = {"level": 1, "spectrum": 3}
 
 
 def experiment(seed):
@@ -110,7 +112,7 @@ def spectrum_examples(exposures):
     return examples
 
 
-def train(examples, epochs, name):
+def fit(examples, epochs, name):
     """Fit each share's median and spread (a Student likelihood); a last odd column is a yes or no."""
     inputs, targets = (torch.tensor(np.array(part), dtype=torch.float32) for part in zip(*examples, strict=True))
     bounds = np.quantile(inputs, [0.001, 0.999], axis=0)
@@ -152,11 +154,17 @@ def train(examples, epochs, name):
         layers = [torch.vstack([layer.weight.T, layer.bias]) for layer in linears]
         first = whiten @ layers[0][:-1]
         layers[0] = torch.vstack([first, layers[0][-1] - mean @ first])
-    np.savez(
-        Path(laws.__file__).with_name(f"texture_{name}.npz"),
-        bounds.astype(np.float32),
-        *(layer.numpy() for layer in layers),
-    )
+    return bounds, [layer.numpy() for layer in layers]
+
+
+def train(examples, epochs, name):
+    """Average several fits, stored side by side as one network: each errs in its own way on unfamiliar cameras."""
+    fits = [fit(examples, epochs, name) for _ in range(MEMBERS[name])]
+    firsts, middles, lasts = zip(*(layers for _, layers in fits), strict=True)
+    middle = np.vstack([block_diag(*(own[:-1] for own in middles)), np.hstack([own[-1] for own in middles])])
+    last = np.vstack([*(own[:-1] for own in lasts), np.sum([own[-1] for own in lasts], axis=0)]) / len(fits)
+    layers = (part.astype(np.float32) for part in (fits[0][0], np.hstack(firsts), middle, last))
+    np.savez_compressed(Path(laws.__file__).with_name(f"texture_{name}.npz"), *layers)
 
 
 def examples_for(job):

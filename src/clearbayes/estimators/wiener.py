@@ -13,7 +13,7 @@ from clearbayes.operators.fourier import multiply_spectrum, transfer_of
 from clearbayes.priors.power_law import PowerLaw
 
 _MARGIN = 12
-_FIT_SIDE = 256
+_FIT_SIDE = 192
 
 
 def _bridged(image: Floats, sides: Sequence[int]) -> Floats:

@@ -9,7 +9,10 @@ from clearbayes.core.types import Floats
 from clearbayes.noise.law import NoiseLaw
 
 _FLAT_SHARE = 0.3
-_TIED = 0.3
+_SMOOTHED = 1.7  # power in 2x2 averages, over what white noise would leave there
+TIED, DEVELOPED = 0.3, 0.65
+"""Past these values of `sharing`, colours share their noise, and a camera has probably made them."""
+_YCBCR = np.linalg.inv([[0.299, 0.587, 0.114], [-0.1687, -0.3313, 0.5], [0.5, -0.4187, -0.0813]])
 _ISOTROPY = 0.3  # texture leaks into the coarse noise, so its colours are only partly believed
 
 
@@ -46,9 +49,17 @@ def largest_correlation(covariance: Floats) -> float:
     return float(abs(np.triu(covariance / np.outer(scales, scales), 1)).max())
 
 
-def are_tied(channels: Floats) -> bool:
-    """Whether the colours seem to share noise, as they do after demosaicing."""
-    return len(channels) > 1 and largest_correlation(_flat_detail(channels)) > _TIED
+def sharing(channels: Floats) -> float:
+    """How strongly the colours' fine noise is correlated by processing; demosaicing takes it near 1.
+
+    Fine texture is correlated too. But processing also smooths the weakest colour axis, so if that is white this is 0.
+    """
+    if len(channels) == 1 or (shared := largest_correlation(fine := _flat_detail(channels))) <= TIED:
+        return 0.0
+    weakest = np.linalg.eigh(fine)[1][:, 0]
+    return (
+        shared if 4 * weakest @ _flat_detail(halve(channels)) @ weakest > _SMOOTHED * weakest @ fine @ weakest else 0.0
+    )
 
 
 def principal_colours(channels: Floats, noisy: list[bool], *, tied: bool = False) -> Floats:
@@ -68,6 +79,14 @@ def principal_colours(channels: Floats, noisy: list[bool], *, tied: bool = False
         colours = root @ np.linalg.eigh(inverse @ _detail(own if tied else halve(own)) @ inverse.T)[1][:, ::-1]
         basis[:, :count] = basis[:, :count] @ (colours / np.linalg.norm(colours, axis=0))
     return basis
+
+
+def camera_colours(channels: Floats, sigmas: Sequence[float]) -> Floats:
+    """The same for red, green and blue in units of these sigmas: cameras smooth and compress JPEG's luminance apart."""
+    basis = _YCBCR / np.reshape(sigmas, (3, 1))
+    basis /= np.linalg.norm(basis, axis=0)
+    basis[:, 1:] = basis[:, 1:] @ principal_colours(mix(np.linalg.inv(basis)[1:], channels), [True, True], tied=True)
+    return basis / np.linalg.norm(basis, axis=0)
 
 
 def typical_sigmas(laws: Sequence[NoiseLaw], values: Floats) -> list[float]:

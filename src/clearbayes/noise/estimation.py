@@ -10,7 +10,17 @@ from clearbayes.core.threads import thread_map
 from clearbayes.core.types import Floats
 from clearbayes.noise.blocks import Blocks
 from clearbayes.noise.clipping import Limits
-from clearbayes.noise.colour import are_tied, largest_correlation, mix, principal_colours, shared_sigma, typical_sigmas
+from clearbayes.noise.colour import (
+    DEVELOPED,
+    TIED,
+    camera_colours,
+    largest_correlation,
+    mix,
+    principal_colours,
+    shared_sigma,
+    sharing,
+    typical_sigmas,
+)
 from clearbayes.noise.composite import Composite, PerChannel
 from clearbayes.noise.correlated import Correlated
 from clearbayes.noise.curve import VarianceCurve
@@ -27,6 +37,7 @@ from clearbayes.noise.speckle import Gamma
 _LEAST_BLOCKS = 16
 _ALIKE = 1.2  # variances within this ratio are one level, measured twice
 _UNTIED = 0.1
+_TEXTURED = 8.0
 _FARTHEST = 1e12  # in units of the noise; squares of it still fit float32
 
 
@@ -63,11 +74,27 @@ def _as_counts(law: Stabilisable, points: Points, sample: Floats) -> Stabilisabl
     return law
 
 
+def _sparse_counts(planes: Floats, known: Floats) -> Stabilisable | None:
+    """Photons so scarce that most blocks are empty: neighbours then differ as much as counts must."""
+    if known.min() != 0 or np.count_nonzero(known) > 0.15 * known.size:
+        return None
+    values = np.unique(known[known > 0])
+    step = float(values[0])
+    if abs(values / step - np.round(values / step)).max() > 1e-2 or np.mean(known == step) < 0.5 * np.mean(known > 0):
+        return None
+    steps = [np.nansum(np.diff(planes / step, axis=axis) ** 2) for axis in (-1, -2) if planes.shape[axis] > 1]
+    if steps and known.sum() >= 20 * step and 0.8 < min(steps) / (2 * known.sum() / step) < 1.2:
+        return Poisson() if step == 1 else PoissonGaussian(step)
+    return None
+
+
 def fit_level(planes: Floats) -> tuple[Stabilisable, Floats | None]:
     """One colour's law, as if its noise were white; then its stabilised values, if blocks can be measured."""
     known = planes[np.isfinite(planes)]
     if not known.size or known.min() == known.max():
         return Gaussian(0), None
+    if counts := _sparse_counts(planes, known):
+        return counts, None
     sample = known[:: known.size // 4000 | 1]
     standard, centre, unit = standardised(planes, sample)
     if min(planes.shape[1:]) < 8 or len((blocks := Blocks(standard)).usable) < _LEAST_BLOCKS:
@@ -113,13 +140,16 @@ def components_of(
     """A colour basis; the image along it, with noise of one level; and the map that levelled tied colours."""
     measurable = [planes is not None for planes in stabilised]
     channels = np.array([np.zeros(values.shape[1:], np.float32) if planes is None else planes for planes in stabilised])
-    scale = None
-    if all(measurable) and are_tied(channels):
+    scale, shared = None, sharing(channels) if all(measurable) else 0
+    if shared > TIED:
         typical, valid = typical_sigmas(laws, values), np.isfinite(values)
         filled = values if valid.all() else fill_missing(values, valid)
         scale = np.array(typical, values.dtype)[:, None, None, None] * shared_sigma(laws, typical, filled)
         channels = np.where(np.isnan(channels), np.nan, (values - regional_mean(filled, 5)) / scale).astype(np.float32)
-    basis = principal_colours(channels, measurable, tied=scale is not None)
+    developed = len(channels) == 3 and shared > DEVELOPED
+    basis = (
+        camera_colours(channels, typical) if developed else principal_colours(channels, measurable, tied=shared > TIED)
+    )
     return basis, mix(np.linalg.inv(basis), channels) if len(basis) > 1 else channels, scale
 
 
@@ -128,11 +158,19 @@ def _fit_stationary(values: Floats, *, may_correlate: bool, paired: bool = False
     measurable = [planes is not None for planes in stabilised]
     if not any(measurable):
         return join_channels(laws)
-    basis, components, _ = components_of(laws, stabilised, values)
+    basis, components, scale = components_of(laws, stabilised, values)
     count = sum(measurable)
     if paired:  # what neighbouring planes share is not noise, however fine and even it is
         components = (components[:, ::2] - components[:, 1::2]) * 0.5**0.5
     found = fit_spectra(components[:count], may_correlate)
+    # Texture lies mostly along the first axis. White noise on all others, and not much more there, is one white noise.
+    plain = scale is None and count > 1 and not any(np.ndim(spectrum) for spectrum in found[1:])
+    if plain and np.mean(found[0]) < _TEXTURED * found[-1]:
+        found = (
+            [found[-1]] * count
+            if max(found[1:]) < _ALIKE**2 * found[-1]
+            else [min(float(np.mean(found[0])), found[1]), *found[1:]]
+        )
     # A colour that could not be measured has the white noise of its own law.
     rest = [float(law != Gaussian(0)) for law, measured in zip(laws, measurable, strict=True) if not measured]
     powers = np.array([*map(np.mean, found), *rest])

@@ -40,11 +40,11 @@ def transfer_of(psf: Any, shape: Shape) -> Floats:
         side if own > 1 or axis == len(shape) - 1 else 1
         for axis, (own, side) in enumerate(zip(psf.shape, shape, strict=True))
     ]
-    placed = np.zeros(sides, psf.dtype)
-    np.add.at(
-        placed, np.ix_(*((np.arange(own) - own // 2) % side for own, side in zip(psf.shape, sides, strict=True))), psf
-    )
-    return fft.rfftn(placed)
+    for axis in reversed(range(len(shape))):  # axis by axis, so that the empty rest is never transformed
+        placed = np.zeros((sides[axis], *np.delete(psf.shape, axis)), psf.dtype)
+        np.add.at(placed, (np.arange(psf.shape[axis]) - psf.shape[axis] // 2) % sides[axis], np.moveaxis(psf, axis, 0))
+        psf = np.moveaxis((fft.rfft if axis == len(shape) - 1 else fft.fft)(placed, axis=0), 0, axis)
+    return psf
 
 
 class Filter(Operator):

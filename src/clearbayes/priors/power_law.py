@@ -43,7 +43,8 @@ class PowerLaw(GaussianPrior):
 
     def spectrum(self, shape: Shape) -> Floats:
         """L at each frequency of ``rfftn``."""
-        power = np.exp(self.beta) * np.maximum(radial_frequency(shape), 1 / max(shape)) ** self.alpha
+        logs = np.log(np.maximum(radial_frequency(shape).astype(np.float32), np.float32(1 / max(shape))))
+        power = np.exp(self.alpha * logs).astype(np.float64) * np.exp(self.beta)  # float32's powers are far faster
         power.flat[0] *= 1e6
         return power
 

@@ -109,7 +109,10 @@ def refine(level: Level, frame: Floats, motion: Motion, *, may_turn: bool = True
         motion = replace(
             motion, shift=motion.shift + motion.turn * shift * damping, turn=motion.turn * (1 + turn * damping / radius)
         )
-        correlation = np.sum(weights * seen * values) / np.sqrt(np.sum(weights * seen**2) * np.sum(weights * values**2))
+        a, b = (
+            np.arcsinh(part[inside] / np.mean(abs(part[inside]))) for part in (seen, values)
+        )  # outliers count little
+        correlation = np.sum(a * b) / np.sqrt(np.sum(a**2) * np.sum(b**2)) * min(2 * inside.mean(), 1)
         fit = Fit(
             motion,
             float(correlation),

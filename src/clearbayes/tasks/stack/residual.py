@@ -10,7 +10,7 @@ from clearbayes.core.source import Source
 from clearbayes.core.types import Floats
 from clearbayes.noise import Composite, Gaussian
 from clearbayes.noise.averages import mean
-from clearbayes.noise.colour import are_tied, mix, principal_colours
+from clearbayes.noise.colour import TIED, mix, principal_colours, sharing
 from clearbayes.noise.fit_spectrum import SIZE, fit_spectra
 from clearbayes.tasks.denoise import denoise
 from clearbayes.tasks.estimate import Estimate
@@ -40,7 +40,7 @@ def denoise_stack(stacked: Estimate, planes: Floats, read: Reader, rules: Sequen
     if len(rules[0].gains) > 1 and min(rows, width) >= 32:
         noise = np.array([_noise_sample(read, rules[at], (at * height + top) * width, (rows, width)) for at in chosen])
         scene = planes[list(chosen), None, top : top + rows] / (np.nanmedian(stacked.std) or 1)
-        basis = principal_colours(np.nan_to_num(scene), [True] * colours, tied=are_tied(noise))
+        basis = principal_colours(np.nan_to_num(scene), [True] * colours, tied=sharing(noise) > TIED)
         spectra = np.array(
             [np.broadcast_to(psd, (SIZE, SIZE)) for psd in fit_spectra(mix(np.linalg.inv(basis), noise), True)]
         )
