@@ -17,7 +17,7 @@ from PIL import Image
 from scipy.linalg import block_diag
 
 import clearbayes.noise as laws
-from clearbayes.noise import estimation, fit_level, fit_spectrum
+from clearbayes.noise import estimation, fit_colour, fit_level, fit_spectrum
 from clearbayes.noise.blocks import RADIUS, RING_SIZES, RINGS, Blocks
 from clearbayes.noise.colour import mix
 
@@ -78,7 +78,7 @@ def experiment(seed):
 
 def level_examples(exposures):
     noisy, other, truth = (image[len(image) // 2] for image in exposures)
-    standard, _, unit = estimation.standardised(noisy, noisy.ravel()[::17])
+    standard, _, unit = fit_colour.standardised(noisy, noisy.ravel()[::17])
     if len((blocks := Blocks(standard)).usable) < 16:
         return []
     bins = fit_level.level_bins(blocks.means)
@@ -90,7 +90,7 @@ def level_examples(exposures):
 
 
 def spectrum_examples(exposures):
-    found, channels = zip(*map(estimation.fit_level, exposures[0]), strict=True)
+    found, channels = zip(*map(fit_colour.fit_colour, exposures[0]), strict=True)
     if any(planes is None for planes in channels):
         return []
     basis, components, scale = estimation.components_of(found, channels, exposures[0])

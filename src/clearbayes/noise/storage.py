@@ -54,7 +54,7 @@ def load(path: str | PathLike[str]) -> NoiseLaw:
         if not isinstance(document, dict) or document.get("format") != _FORMAT:
             raise InputError("it was not written by 'clearbayes noise -o FILE.json'.")
         if document.get("version") != _VERSION:
-            raise InputError(f"its format version is {document.get('version')!r}, not {_VERSION}; upgrade clearbayes.")
+            raise InputError(f"its format version is {document.get('version')!r}, not the number {_VERSION}; upgrade.")
         law = json.loads(json.dumps(document.get("law")), object_hook=_decode)
         if not isinstance(law, NoiseLaw):
             raise InputError('its "law" entry has no "type".')

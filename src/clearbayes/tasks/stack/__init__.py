@@ -1,5 +1,6 @@
 """Restoring one image from many frames."""
 
-from clearbayes.tasks.stack.task import FrameReport, StackDetails, stack
+from clearbayes.tasks.stack.reporting import FrameReport, StackDetails
+from clearbayes.tasks.stack.task import stack
 
 __all__ = ["FrameReport", "StackDetails", "stack"]

@@ -1,17 +1,19 @@
 """How the aligned views of one plane become an estimate with its standard error."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from clearbayes.core.threads import thread_map
 from clearbayes.core.types import Floats
 from clearbayes.estimators.multiview import mean, method_of_moments, mode, robust_mean
 from clearbayes.noise import Composite, NoiseLaw
 from clearbayes.noise.averages import central_mean
 from clearbayes.noise.law import Stabilisable
+from clearbayes.tasks.stack.spill import Reader
 
 Reducer = Callable[[Floats, NoiseLaw], tuple[Floats, Floats]]
 """Gives each pixel's estimate, and how many views it has."""
@@ -30,6 +32,7 @@ METHODS: dict[str, Reducer | None] = {
     "moments": _counting(method_of_moments),
     "mle": _counting(lambda views, law: law.mle(views)),
 }
+_RUN_VALUES = 2**19
 _SIMULATED_VALUES = 60_000
 
 
@@ -93,3 +96,25 @@ class PlaneRule:
         error = errors[0] if len(errors) == 1 else np.interp(estimate, self.levels, errors)
         spread = np.sqrt(self.variances.sum() / np.maximum(counts, 1)) * error
         return estimate, deviation(estimate) * spread, counts, np.zeros(len(views), int)
+
+
+def combine_planes(
+    read: Reader, rules: Sequence[PlaneRule], like: Floats, maps: Sequence[Any]
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """Planes of estimates, standard errors and counts, and each frame's rejections."""
+    size, step = like[0].size, max(_RUN_VALUES // len(rules[0].gains), 4096)
+    image, std, counts = np.empty(like.size, like.dtype), np.empty(like.size, like.dtype), np.empty(like.size, np.int32)
+
+    def combine(run: slice) -> Floats:
+        own = (part.ravel()[run] if np.ndim(part) else part for part in maps)
+        image[run], std[run], counts[run], rejected = rules[run.start // size](read(run, len(rules[0].gains)), *own)
+        return rejected
+
+    runs = [
+        slice(first + at, first + min(at + step, size))
+        for first in range(0, like.size, size)
+        for at in range(0, size, step)
+    ]
+    rejected = np.sum(thread_map(combine, runs), axis=0)
+    std[np.isnan(image)] = np.nan
+    return image.reshape(like.shape), std.reshape(like.shape), counts.reshape(like.shape), rejected / like.size

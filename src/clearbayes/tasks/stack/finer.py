@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import ndimage, sparse
 
-from clearbayes.core.filters import fill_missing, neighbours
+from clearbayes.core.filters import neighbours
 from clearbayes.core.source import Survey
 from clearbayes.core.threads import thread_map
 from clearbayes.core.types import Floats
@@ -192,8 +192,3 @@ class FinerGrid:
                 ]
             converged &= not footing.unsettled
         return outputs[0], outputs[1] if uncertainty else None, converged
-
-
-def filled(planes: Floats) -> Floats:
-    """Planes with a value everywhere."""
-    return fill_missing(planes, np.isfinite(planes))

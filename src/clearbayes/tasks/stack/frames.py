@@ -11,6 +11,7 @@ from clearbayes.core.errors import InputError
 from clearbayes.core.image import Image
 from clearbayes.core.source import Source, as_array, as_image
 from clearbayes.core.types import Floats
+from clearbayes.noise import NoiseLaw
 
 _PLAIN_AXES = "X", "YX", "ZYX"  # whose planes are the array itself
 _DEAD = 0.02  # of the flat's median: such a pixel sees nothing
@@ -64,6 +65,7 @@ class Frames:
     mask: Any = None
     dark: Any = None
     flat: Any = None
+    law: NoiseLaw | None = None
 
     def __len__(self) -> int:
         return len(self.items)
@@ -110,7 +112,10 @@ class Frames:
     def raw(self, index: int) -> Floats:
         """One frame before calibration, with NaN where it is missing. It may share the input's memory."""
         own = np.shape(self.mask)[1:] == self.first.layout.shape and len(self.mask) == len(self)
-        return self._like_first(self.items[index], f"frame {index}", self.mask[index] if own else self.mask)
+        planes = self._like_first(self.items[index], f"frame {index}", self.mask[index] if own else self.mask)
+        if self.law is not None:
+            self.law.check(planes)
+        return planes
 
     def calibrate(self, planes: Floats) -> Floats:
         """``(planes - dark) / flat``."""
@@ -125,7 +130,12 @@ class Frames:
         """All frames as (frames, values), if that takes no copy and no calibration."""
         layout, whole = self.first.layout, getattr(self.items, "whole", None)
         plain = layout.axes in _PLAIN_AXES and layout.nodata is None and layout.mosaic == (1, 1)
-        untouched = self.mask is None and self.dark is None and self.flat is None
+        untouched = (
+            self.mask is None
+            and self.dark is None
+            and self.flat is None
+            and (self.law is None or self.law.least_clean < 0)
+        )
         usable = type(whole) is np.ndarray and whole.dtype in (np.float32, np.float64) and whole.flags.c_contiguous
         return whole.reshape(len(whole), -1) if whole is not None and plain and untouched and usable else None
 
