@@ -46,11 +46,12 @@ def test_streaming_interleaved_channels(tmp_path, large):
     np.testing.assert_array_equal(tifffile.imread(tmp_path / "out.tif"), cb.denoise(data, preset="fast").image)
 
 
-def test_memory_does_not_grow_with_the_image(tmp_path, large):
+@pytest.mark.parametrize("workers", [1, 2])
+def test_memory_does_not_grow_with_the_image(tmp_path, large, workers):
     peaks = []
     for repeats in (3, 8):
         np.save(tmp_path / "in.npy", np.tile(large, (repeats, repeats)))
-        estimate = cb.denoise(cb.read(tmp_path / "in.npy", in_memory=0), 50, preset="fast", workers=1)
+        estimate = cb.denoise(cb.read(tmp_path / "in.npy", in_memory=0), 50, preset="fast", workers=workers)
         tracemalloc.start()
         cb.write(tmp_path / "out.npy", estimate)
         peaks.append(tracemalloc.get_traced_memory()[1])

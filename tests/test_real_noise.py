@@ -136,6 +136,11 @@ def test_scarce_photons_are_counts_and_a_drawing_is_not(rng):
     np.testing.assert_allclose(cb.denoise(drawing), drawing, atol=0.05)
 
 
+@pytest.mark.parametrize("shape", [(300, 300), (1500, 1500), (600, 600, 3)])
+def test_the_tails_of_gaussian_noise_are_no_impulses(rng, shape):
+    assert type(cb.estimate_noise(rng.standard_normal(shape, np.float32))) is Gaussian
+
+
 def test_pure_impulses_leave_the_other_pixels_exact(photo):
     noisy = Impulse(0.2).sample(photo, rng=0)
     found = cb.denoise(noisy, Impulse(0.2)).image

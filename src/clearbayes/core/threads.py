@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from clearbayes.core.errors import InputError
 
@@ -46,19 +46,19 @@ def thread_map(
 
     Calls may nest: a thread that runs out of outer items helps with the inner ones of others.
     """
-    waiting = list(enumerate(items))[::-1]
+    waiting = [(index, function, item) for index, item in enumerate(items)][::-1]
     pool, workers = _pool.get() or (None, 1)
     threads = min(workers, len(waiting), at_once or workers)
-    results: list[Any] = [None] * len(waiting)
+    results: dict[int, Result] = {}
 
     def drain() -> None:
         try:
             while True:
                 try:
-                    index, item = waiting.pop()
+                    index, call, item = waiting.pop()
                 except IndexError:
                     return
-                results[index] = function(item)
+                results[index] = call(item)
         finally:
             waiting.clear()  # after a failure, the others stop too
 
@@ -68,7 +68,7 @@ def thread_map(
 
     if pool is None or threads <= 1:
         drain()
-        return results
+        return [results.pop(index) for index in sorted(results)]
     nested = _on_pool.get()
     helpers = [pool.submit(copy_context().run, assist) for _ in range(threads - nested)]
     try:
@@ -82,4 +82,5 @@ def thread_map(
         wait(started)
     for helper in started:
         helper.result()
-    return results
+    # A cancelled helper stays in the pool's queue until a thread is free, so it must hold on to nothing.
+    return [results.pop(index) for index in sorted(results)]

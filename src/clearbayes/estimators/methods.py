@@ -52,7 +52,10 @@ def _nlbayes(setting: Setting) -> Denoiser:
 def _auto(setting: Setting) -> Denoiser:
     if setting.thin or not setting.effort:
         return _nlbayes(setting)
-    return LearnedGains(_scheme(setting), views=1 if setting.effort == 1 else 4)
+    scheme = _scheme(setting)
+    return LearnedGains(
+        presets.UNDER_GAINS if scheme is presets.WHITE[1] else scheme, views=1 if setting.effort == 1 else 4
+    )
 
 
 def _nlmeans(setting: Setting) -> Denoiser:

@@ -69,6 +69,18 @@ _WHITE_BEST = Scheme(
     (0.7, 0.5),
 )
 WHITE = _WHITE_FAST, _WHITE_BALANCED, _WHITE_BEST
+UNDER_GAINS = Scheme(
+    (
+        Opening(search=Search(MEDIUM, 16, skip=3, pull=1.7), flat=0.6),
+        Cosine(kept=0.62, share=0.34, ridge=0.73, slope=2.47),
+        Gram(
+            search=Search(LARGE, 32, skip=3, phase=1, pull=0.1), kept=0.57, taper=-0.9, ridge=0.8, flat=0.8, trust=-0.3
+        ),
+        Bayes(kept=0.55, share=1.05, taper=1.0, flat=0.74, trust=1.15),
+    ),
+    _WHITE_BALANCED.following,
+)
+"""`balanced` for white noise when the learned gains follow, in place of a last pass and a coarse scale."""
 
 
 def across_planes(scheme: Scheme, coarse: Scheme | None = None) -> Scheme:
