@@ -134,14 +134,17 @@ def test_a_second_process_compiles_nothing():
     assert "Compiling" not in run_python(code).stderr
 
 
-def test_kernels_work_with_four_lanes_and_no_x86_intrinsics(tmp_path):
-    code = """
+@pytest.mark.parametrize("registers", [(4, 4), (16, 8)], ids=["Arm", "AVX-512"])
+def test_kernels_agree_with_other_register_shapes_and_use_no_x86_intrinsics(tmp_path, registers):
+    noisy = np.random.default_rng(0).normal(np.add.outer(range(61), range(150)) % 23 // 7)
+    np.savez(tmp_path / "case.npz", noisy=noisy, expected=cb.denoise(noisy, 1).image)
+    code = f"""
 import numpy as np, clearbayes as cb
 from clearbayes.kernels import lanes
-lanes.LANES, lanes.TILE_ROWS = 4, 4
+lanes.LANES, lanes.TILE_ROWS = {registers}
 from clearbayes.kernels import aggregation, cosine_filter, group_filter, matching
-noisy = np.random.default_rng(0).normal(size=(64, 64))
-assert cb.denoise(noisy, 1).image.std() < 0.15
+case = np.load({str(tmp_path / "case.npz")!r})
+assert np.std(cb.denoise(case["noisy"], 1).image - case["expected"]) < 0.01
 for kernel in (aggregation.subtract_noise, cosine_filter.shrink_strip, group_filter.filter_strip, matching.match_strip):
     [text] = kernel.inspect_llvm().values()
     assert "x float>" in text and "llvm.x86" not in text

@@ -6,14 +6,15 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from numbers import Integral
-from typing import TypeVar
+from threading import Semaphore
+from typing import Any, TypeVar
 
 from clearbayes.core.errors import InputError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_pool: ContextVar[tuple[ThreadPoolExecutor, int] | None] = ContextVar("pool", default=None)
+_pool: ContextVar[tuple[ThreadPoolExecutor, int, Semaphore] | None] = ContextVar("pool", default=None)
 _on_pool = ContextVar("on_pool", default=False)
 
 
@@ -32,7 +33,7 @@ def using_workers(workers: int | None) -> Iterator[None]:
         return
     count = workers or usable_cores()
     with ThreadPoolExecutor(count) as pool:
-        token = _pool.set((pool, count))
+        token = _pool.set((pool, count, Semaphore(count)))
         try:
             yield
         finally:
@@ -46,41 +47,40 @@ def thread_map(
 
     Calls may nest: a thread that runs out of outer items helps with the inner ones of others.
     """
-    waiting = [(index, function, item) for index, item in enumerate(items)][::-1]
-    pool, workers = _pool.get() or (None, 1)
+    waiting = list(enumerate(items))[::-1]
+    pool, workers, idle = _pool.get() or (None, 1, Semaphore(0))
     threads = min(workers, len(waiting), at_once or workers)
-    results: dict[int, Result] = {}
+    results: list[Any] = [None] * len(waiting)
 
     def drain() -> None:
         try:
             while True:
                 try:
-                    index, call, item = waiting.pop()
+                    index, item = waiting.pop()
                 except IndexError:
                     return
-                results[index] = call(item)
+                results[index] = function(item)
         finally:
             waiting.clear()  # after a failure, the others stop too
 
     def assist() -> None:
         _on_pool.set(True)
-        drain()
-
-    if pool is None or threads <= 1:
-        drain()
-        return [results.pop(index) for index in sorted(results)]
-    nested = _on_pool.get()
-    helpers = [pool.submit(copy_context().run, assist) for _ in range(threads - nested)]
-    try:
-        if nested:
+        try:
             drain()
-        else:
-            wait(helpers)
+        finally:
+            idle.release()
+
+    # Only idle threads are asked: a request that waited in the queue would keep its buffers alive.
+    nested = _on_pool.get()
+    wanted = threads - nested if threads > 1 else 0
+    helpers = [pool.submit(copy_context().run, assist) for _ in range(wanted) if pool and idle.acquire(blocking=False)]
+    try:
+        if nested or not helpers:
+            drain()
+        wait(helpers)
     finally:
         waiting.clear()
-        started = [helper for helper in helpers if not helper.cancel()]
-        wait(started)
-    for helper in started:
+        wait(helpers)
+    for helper in helpers:
         helper.result()
-    # A cancelled helper stays in the pool's queue until a thread is free, so it must hold on to nothing.
-    return [results.pop(index) for index in sorted(results)]
+    return results

@@ -90,7 +90,9 @@ def _row_starts(builder: ir.IRBuilder, start: ir.Value, stride: ir.Value, rows: 
 
 @intrinsic
 def address(_: Any, array: Any) -> Any:
-    """A pointer to the first element of a contiguous array."""
+    """A pointer to the first element of an array in C order; any other order is refused when compiling."""
+    if array.layout != "C":
+        return None
 
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
         return context.make_array(array)(context, builder, values[0]).data

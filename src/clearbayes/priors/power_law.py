@@ -44,7 +44,9 @@ class PowerLaw(GaussianPrior):
     def spectrum(self, shape: Shape) -> Floats:
         """L at each frequency of ``rfftn``."""
         logs = np.log(np.maximum(radial_frequency(shape).astype(np.float32), np.float32(1 / max(shape))))
-        power = np.exp(self.alpha * logs).astype(np.float64) * np.exp(self.beta)  # float32's powers are far faster
+        power = np.exp(float(self.alpha) * logs).astype(np.float64) * np.exp(
+            self.beta
+        )  # float32's powers are far faster
         power.flat[0] *= 1e6
         return power
 

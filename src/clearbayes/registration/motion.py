@@ -16,7 +16,7 @@ class Sampler:
 
     def __init__(self, plane: Floats, slack: float = np.inf) -> None:
         self._slack = np.float32(slack)
-        self._padded = np.pad(plane.astype(np.float32, copy=False), (BEFORE, AFTER), "edge")
+        self._padded = np.pad(np.ascontiguousarray(plane, np.float32), (BEFORE, AFTER), "edge")
 
     def __call__(self, places: Floats) -> Floats:
         """Values at places given as ``column + 1j * row``; NaN outside."""

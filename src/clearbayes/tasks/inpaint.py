@@ -15,7 +15,7 @@ from clearbayes.tasks.estimate import Estimate
 from clearbayes.tasks.inverse import InversePlan, Job, run_job
 
 SCHEDULE = Schedule(rounds=30, first=0.2, least=0.06, momentum=0.8)
-NOISY_SCHEDULE = Schedule(rounds=5, first=0.0, least=0.01, momentum=0.0, last=1.2, trust=0.2)
+NOISY_SCHEDULE = Schedule(rounds=3, first=0.0, least=0.01, momentum=0.0, last=0.9, trust=0.07)
 _PATCH = 48
 _CONTEXT = 48
 _LEAST_SIDE = 8

@@ -78,7 +78,7 @@ UNDER_GAINS = Scheme(
         ),
         Bayes(kept=0.55, share=1.05, taper=1.0, flat=0.74, trust=1.15),
     ),
-    _WHITE_BALANCED.following,
+    (_WHITE_BALANCED.following[0], _WHITE_FAST.following[1], _WHITE_BALANCED.following[2]),
 )
 """`balanced` for white noise when the learned gains follow, in place of a last pass and a coarse scale."""
 
@@ -143,6 +143,12 @@ _CORRELATED_FAST = Scheme(
     _HALF,
     (0.9, 1.1),
 )
+_CHROMA_GROUPS = (
+    _CHROMA_OPENING,
+    Bayes(share=1.15, ridge=2.4, trust=0.95),
+    Cosine(kept=0.38, share=0.5, ridge=2.5, slope=0.55),
+)
+_HALF_GROUPS = replace(_CORRELATED_FAST, following=_CHROMA_GROUPS, coarse=_QUARTER)
 _CORRELATED_BALANCED = Scheme(
     (
         Cosine(ridge=8.2),
@@ -158,13 +164,9 @@ _CORRELATED_BALANCED = Scheme(
         ),
         Cosine(kept=0.28, share=0.7, ridge=0.31, slope=1.3),
     ),
-    (
-        _CHROMA_OPENING,
-        Bayes(share=1.15, ridge=2.4, trust=0.95),
-        Cosine(kept=0.38, share=0.5, ridge=2.5, slope=0.55),
-    ),
-    _HALF,
-    (0.6, 1.0),
+    _CHROMA_GROUPS,
+    _HALF_GROUPS,
+    (0.8, 0.9),
 )
 _CORRELATED_BEST = Scheme(
     (
@@ -189,7 +191,7 @@ _CORRELATED_BEST = Scheme(
         Bayes(size=48, kept=0.94, share=0.91, taper=0.4, ridge=1.91, trust=0.8),
         Cosine(kept=0.34, share=0.17, ridge=0.7, slope=0.8),
     ),
-    replace(_CORRELATED_FAST, coarse=_QUARTER),
+    _HALF_GROUPS,
     (0.84, 0.8),
 )
 CORRELATED = _CORRELATED_FAST, _CORRELATED_BALANCED, _CORRELATED_BEST
