@@ -58,22 +58,20 @@ def memory():
 
 
 def gigapixel(picture, folder):
-    band = noisy_tiles(picture, 4000, 8000).clip(0).astype("u2")
-    start = time.perf_counter()
-    cb.denoise(band, preset="fast")
-    in_memory = band.size / (time.perf_counter() - start)
+    band = noisy_tiles(picture, 1000, 8000).clip(0).astype("u2")  # small, as the child inherits this process's peak
     with tempfile.TemporaryDirectory(dir=folder) as place:
         with Path(place, "in.npy").open("wb") as file:
             np.lib.format.write_array_header_1_0(
                 file, {"descr": "<u2", "fortran_order": False, "shape": (32_000, 32_000)}
             )
             for row in range(32_000):
-                file.write(np.tile(band[row % 4000], 4).data)
-        del band
+                file.write(np.tile(band[row % 1000], 4).data)
         seconds, peak = run(
             "-m", "clearbayes", "denoise", Path(place, "in.npy"), "-o", Path(place, "out.tif"), "--preset", "fast"
         )
-    share = 32_000**2 / seconds / in_memory
+    part, start = np.tile(band, (4, 1)), time.perf_counter()
+    cb.denoise(part, preset="fast")
+    share = 32_000**2 / seconds / (part.size / (time.perf_counter() - start))
     print(f"1.02 gigapixels: {seconds:.0f} s, {share:.0%} of the speed in memory, peak {peak:.0f} MB")
 
 
