@@ -227,7 +227,8 @@ def test_raw_is_denoised_on_the_sensor_and_developed(tmp_path, rng):
             developed.append(
                 raw.postprocess(output_bps=16, use_camera_wb=True, no_auto_bright=True, gamma=(2.4, 12.92))
             )
-    assert main(["denoise", str(path)]) == 0
+    assert main(["denoise", str(path), "--uncertainty"]) == 0
+    assert 5 < tifffile.imread(tmp_path / "noisy_denoised_std.tif").mean() < 60
     result = tifffile.imread(tmp_path / "noisy_denoised.tif")
     assert result.dtype == "u2"
     assert rms(result, developed[0]) < rms(developed[1], developed[0]) / 2

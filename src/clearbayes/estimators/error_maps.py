@@ -8,13 +8,10 @@ from clearbayes.core.filters import regional_mean, smooth
 from clearbayes.core.types import Floats
 
 _DRAWS = 2
-LOST_DETAIL = 1.35
-"""An estimate is smoother than the truth and so easier to restore; real errors are this much larger."""
+_LOST_DETAIL = 1.35  # an estimate is smoother than the truth, and so easier to restore
 
 
-def simulated_error(
-    estimate: Floats, again: Callable[[Floats, np.random.Generator], Floats], inflation: float = LOST_DETAIL
-) -> Floats:
+def simulated_error(estimate: Floats, again: Callable[[Floats, np.random.Generator], Floats]) -> Floats:
     """The standard deviation of the error, if the truth were like `estimate`.
 
     ``again(clean, rng)`` observes a clean image afresh and restores it. Squared errors are pooled
@@ -22,6 +19,6 @@ def simulated_error(
     """
     rng = np.random.default_rng(0)
     squares = np.mean([(again(estimate, rng) - estimate) ** 2 for _ in range(_DRAWS)], axis=0)
-    return inflation * np.sqrt(
+    return _LOST_DETAIL * np.sqrt(
         0.4 * smooth(squares) + 0.4 * regional_mean(squares, 1) + 0.2 * regional_mean(squares, 3)
     )

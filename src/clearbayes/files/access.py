@@ -68,21 +68,20 @@ def write(path: str | PathLike[str], image: Any, *, dtype: DTypeLike | None = No
     if not hasattr(kind.module, "write"):
         raise InputError(f"cannot write {path}: camera raw files are only read; write a .tif.")
     checked = _checked(image)
-    if "raw" in checked.metadata and kind.name in ("tiff", *PICTURE_FORMATS):
-        checked = Format("raw", ()).module.develop(checked, 16 if kind.name in ("tiff", "png") else 8)
-    deepened = (
-        checked.metadata.get("deepen") and kind.name == "tiff" and dtype is None and "raw" not in checked.metadata
-    )
+    deepened = checked.metadata.get("deepen") and kind.name == "tiff" and dtype is None
     if deepened:
         checked, converter = _deepened(checked), Converter("uint16")
+    error_map = _error_map(checked) if "std" in checked.metadata and kind.name != "fits" else None
+    if "raw" in checked.metadata and kind.name in ("tiff", *PICTURE_FORMATS):
+        checked = Format("raw", ()).module.develop(checked, 16 if kind.name in ("tiff", "png") else 8)
     if checked.companions and kind.name not in ("tiff", "fits"):
         raise InputError(
             f"cannot write {path}: it holds one image, not {len(checked.companions) + 1}; write FITS or TIFF."
         )
     with replacing(path) as temporary:
         kind.module.write(temporary, checked, converter)
-        if "std" in checked.metadata and kind.name != "fits":
-            write(error_map_path(path), _error_map(checked))
+        if error_map is not None:
+            write(error_map_path(path), error_map)
     return (f"written as 16 bits, values times {_DEEPER}",) * bool(deepened) + converter.notes()
 
 
@@ -93,7 +92,9 @@ def _deepened(image: Image) -> Image:
 
 
 def _error_map(image: Image) -> Image:
-    metadata = {key: value for key, value in image.metadata.items() if key not in ("std", "dtype", "icc", "deepen")}
+    metadata = {
+        key: value for key, value in image.metadata.items() if key not in ("std", "dtype", "icc", "deepen", "raw")
+    }
     return Image(image.metadata["std"], image.axes, metadata, tuple(map(_error_map, image.companions)))
 
 

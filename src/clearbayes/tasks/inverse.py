@@ -94,8 +94,6 @@ class InversePlan(ABC):
     footing: Footing
     fills: ClassVar[bool] = False
     """Whether missing pixels come back filled, or as NaN."""
-    lost_detail: ClassVar[float] = 1.35
-    """Real errors over simulated ones, measured on training images."""
 
     @abstractmethod
     def restore(self, observed: Floats, weights: Floats) -> Floats:
@@ -126,7 +124,7 @@ class InversePlan(ABC):
 
         outputs = [restore(values)]
         if self.footing.uncertainty:
-            outputs.append(simulated_error(outputs[0], again, self.lost_detail))
+            outputs.append(simulated_error(outputs[0], again))
         if self.fills or valid.all():
             return outputs
         zoom = outputs[0].shape[-1] // valid.shape[-1]
