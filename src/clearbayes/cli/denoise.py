@@ -1,10 +1,11 @@
 """``clearbayes denoise``."""
 
-from pathlib import Path
+from typing import Any
 
 import clearbayes as cb
-from clearbayes.cli.batch import Flag, Output, run_batch
+from clearbayes.cli.batch import Flag, Output
 from clearbayes.cli.options import Inputs, KnownNoise, Preset, Reading, cluster, in_dask
+from clearbayes.cli.task import run_task
 
 
 def denoise(
@@ -34,22 +35,15 @@ def denoise(
     scheduler
         The address of a Dask scheduler whose cluster does the work.
     """
-    law, keywords = known.law(), reading.keywords()
 
-    def job(source: Path, target: Path) -> list[str]:
-        image = reading.read(source)
-        estimate = cb.denoise(
-            in_dask(image) if scheduler else image,
-            law,
-            method=method,
-            preset=preset,
-            uncertainty=output.uncertainty,
-            hot_pixels=hot_pixels,
-            **keywords,
-        )
-        given, count = [] if law is None else [f"given {law}"], len(image.companions) + 1
-        done = f"denoised{f' {count} images' * (count > 1)} ({method}, {preset})"
-        return [*given, *estimate.notes, done, *cb.write(target, estimate, dtype=output.dtype)]
+    def task(image: Any, **keywords: Any) -> Any:
+        image = in_dask(image) if scheduler else image
+        return cb.denoise(image, method=method, preset=preset, hot_pixels=hot_pixels, **keywords)
+
+    def report(estimate: Any) -> list[str]:
+        given = [] if known == KnownNoise() else [f"given {estimate.noise}"]
+        count = len(estimate.companions) + 1
+        return [*given, *estimate.notes, f"denoised{f' {count} images' * (count > 1)} ({method}, {preset})"]
 
     with cluster(scheduler):
-        return run_batch(inputs, output, "_denoised", job, [path for path in (reading.mask, known.noise) if path])
+        return run_task(task, "denoised", inputs, output, known, reading, report=report)

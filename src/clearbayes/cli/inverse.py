@@ -1,33 +1,13 @@
 """``clearbayes deconvolve``, ``inpaint`` and ``super-resolve``."""
 
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import clearbayes as cb
-from clearbayes.cli.batch import Output, run_batch
+from clearbayes.cli.batch import Output
 from clearbayes.cli.options import Inputs, KnownNoise, Preset, Reading
-
-
-def _run(
-    task: Callable[..., Any],
-    done: str,
-    inputs: list[Path],
-    output: Output,
-    known: KnownNoise,
-    reading: Reading,
-    *also_read: Path,
-) -> int:
-    law, keywords = known.law(), reading.keywords()
-
-    def job(source: Path, target: Path) -> list[str]:
-        estimate = task(reading.read(source), noise=law, uncertainty=output.uncertainty, **keywords)
-        return [*estimate.notes, done, *cb.write(target, estimate, dtype=output.dtype)]
-
-    return run_batch(
-        inputs, output, f"_{done}", job, [path for path in (reading.mask, known.noise, *also_read) if path]
-    )
+from clearbayes.cli.task import run_task
 
 
 def deconvolve(
@@ -56,7 +36,7 @@ def deconvolve(
     """
     files = [Path(psf)] if Path(psf).exists() or (":" not in psf and psf.lower() != "stars") else []
     task = partial(cb.deconvolve, psf=cb.read(psf) if files else psf, method=method, preset=preset)
-    return _run(task, "deconvolved", inputs, output, known, reading, *files)
+    return run_task(task, "deconvolved", inputs, output, known, reading, files)
 
 
 def inpaint(
@@ -77,7 +57,7 @@ def inpaint(
     preset
         Time against quality.
     """
-    return _run(partial(cb.inpaint, preset=preset), "inpainted", inputs, output, known, reading)
+    return run_task(partial(cb.inpaint, preset=preset), "inpainted", inputs, output, known, reading)
 
 
 def super_resolve(
@@ -101,4 +81,4 @@ def super_resolve(
     preset
         Time against quality.
     """
-    return _run(partial(cb.super_resolve, factor=factor, preset=preset), "enlarged", inputs, output, known, reading)
+    return run_task(partial(cb.super_resolve, factor=factor, preset=preset), "enlarged", inputs, output, known, reading)

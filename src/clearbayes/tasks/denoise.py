@@ -5,16 +5,15 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from clearbayes.core.source import Source, Survey
-from clearbayes.core.threads import thread_map, using_workers
 from clearbayes.core.tiling import plan_tiles
 from clearbayes.estimators.colour import Denoiser
 from clearbayes.estimators.law_plan import LawPlan
 from clearbayes.estimators.methods import METHODS, PRESETS, Setting
 from clearbayes.estimators.under_law import LawDenoiser
 from clearbayes.noise import NoiseLaw
-from clearbayes.noise.estimation import estimate_law, join_channels
+from clearbayes.noise.estimation import estimate_law
 from clearbayes.tasks.estimate import Estimate
-from clearbayes.tasks.path import Plan, apply_plans, as_law, carried_metadata, channel_laws, choose, split_map
+from clearbayes.tasks.path import apply_plans, as_law, carried_metadata, choose, fit_channels
 
 _HALO = (2, 32)
 _ALIGNMENT = (1, 96)  # every lattice of references, on two scales, repeats in this many pixels
@@ -87,26 +86,14 @@ def denoise(
     layout = source.layout
     level = choose(PRESETS, preset, "preset")
     build = (lambda _: method) if callable(method) else choose(METHODS, method, "method")
-    plain, sigmas = split_map(given, source)
-    known = None if plain is None else channel_laws(plain, layout)
 
-    def fit(channel: int) -> tuple[NoiseLaw, Plan, int]:
-        survey = source.survey(channel)
-        law = estimate_law(survey) if known is None else known[channel]
+    def fit(survey: Survey, known: NoiseLaw | None) -> tuple[NoiseLaw, LawDenoiser]:
+        law = known or estimate_law(survey)
         fitted = fit_denoiser(law, survey, layout.extent, build, level)
-        return (
-            law,
-            replace(fitted, hot_pixels=hot_pixels, uncertainty=uncertainty, strict=given is not None),
-            fitted.plan.lone_count,
-        )
+        return law, replace(fitted, hot_pixels=hot_pixels, uncertainty=uncertainty, strict=given is not None)
 
-    with using_workers(workers):
-        laws, plans, lone = zip(*thread_map(fit, range(layout.size("C"))), strict=True)
-    notes = [*source.notes]
-    law = given or join_channels(laws)
-    if given is None:
-        notes.append(f"found {law}")
-    if count := sum(lone):
+    law, plans, sigmas, notes = fit_channels(source, given, fit, workers)
+    if count := sum(fitted.plan.lone_count for fitted in plans):
         notes.append(f"{'replaced' if hot_pixels else 'kept'} {count} lone bright pixel{'s' * (count > 1)}")
     options = {
         "method": method,

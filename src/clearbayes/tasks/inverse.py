@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from clearbayes.core.errors import InputError
 from clearbayes.core.filters import fill_missing
 from clearbayes.core.source import Source, Survey
-from clearbayes.core.threads import thread_map, using_workers
 from clearbayes.core.tiling import plan_tiles
 from clearbayes.core.types import Floats
 from clearbayes.estimators.denoiser_prior import DenoiserPrior, contrast_of
@@ -20,10 +19,10 @@ from clearbayes.estimators.methods import PRESETS
 from clearbayes.estimators.plug_and_play import DataTerm, LinearData, Schedule, plug_and_play, typical_sigma
 from clearbayes.noise import Gaussian, NoiseLaw
 from clearbayes.noise.clipping import Limits
-from clearbayes.noise.estimation import estimate_law, join_channels
+from clearbayes.noise.estimation import estimate_law
 from clearbayes.operators.base import Operator
 from clearbayes.tasks.estimate import Estimate
-from clearbayes.tasks.path import apply_plans, as_law, carried_metadata, channel_laws, choose, split_map
+from clearbayes.tasks.path import apply_plans, as_law, carried_metadata, choose, fit_channels
 
 _LEAST_NOISE = 1e-3  # of the contrast: no model of an instrument is more exact than this
 _ROUNDS = 0.6, 1.0, 1.5  # by preset
@@ -157,25 +156,20 @@ def refuse_mosaic(source: Source, task: str) -> None:
 def run_job(source: Source, job: Job, noise: Any, preset: str, uncertainty: bool, workers: int | None) -> Estimate:
     """Fit a plan for each channel and apply it, to the image and to its companions."""
     layout, effort, given = source.layout, choose(PRESETS, preset, "preset"), None if noise is None else as_law(noise)
-    plain, sigmas = split_map(given, source)
-    known = None if plain is None else channel_laws(plain, layout)
     extent = (layout.extent[0], *(side * job.zoom if side > 1 else 1 for side in layout.extent[1:]))
 
-    def fit(channel: int) -> tuple[NoiseLaw, InversePlan]:
-        survey = source.survey(channel)
+    def fit(survey: Survey, known: NoiseLaw | None) -> tuple[NoiseLaw, InversePlan]:
         if not survey.valid.any() and survey.share == 1:
             raise InputError(
                 "every pixel is missing or masked, so there is nothing to restore from; True in a mask means missing."
             )
-        law = job.find_law(survey) if known is None else known[channel]
+        law = known or job.find_law(survey)
         return law, job.plan(Footing.fit(survey, law, extent, effort, uncertainty), survey)
 
-    with using_workers(workers):
-        laws, plans = zip(*thread_map(fit, range(layout.size("C"))), strict=True)
-    law, tiles = given or join_channels(laws), plan_tiles(layout, job.halo, (1, 48), shrink=job.zoom**2)
+    law, plans, sigmas, notes = fit_channels(source, given, fit, workers)
+    tiles = plan_tiles(layout, job.halo, (1, 48), shrink=job.zoom**2)
     image, std = apply_plans(source, plans, tiles, [sigmas], workers, with_std=uncertainty, zoom=job.zoom)
     converged = not any(plan.footing.unsettled for plan in plans) if isinstance(image, np.ndarray) else None
-    notes = [*source.notes, *([] if given else [f"found {law}"])]
     if converged is False:
         notes.append("the solver did not converge; check the model and the noise")
     history = job.done + ("" if law == Gaussian(0) else f" under {law}")

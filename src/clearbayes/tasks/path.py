@@ -8,12 +8,15 @@ import numpy as np
 
 from clearbayes.core.errors import InputError
 from clearbayes.core.layout import Layout, result_type
-from clearbayes.core.source import Source, is_dask
+from clearbayes.core.source import Source, Survey, is_dask
+from clearbayes.core.threads import thread_map, using_workers
 from clearbayes.core.tiling import Tile, TiledArray
 from clearbayes.core.types import Floats
 from clearbayes.noise import Composite, Gaussian, NoiseLaw
+from clearbayes.noise.estimation import join_channels
 
 Option = TypeVar("Option")
+Fitted = TypeVar("Fitted")
 Plan = Callable[..., Sequence[Floats]]
 """``plan(values, valid, *maps)`` restores one tile, as (colours, planes, rows, columns); an error map may follow."""
 
@@ -67,6 +70,28 @@ def channel_laws(law: NoiseLaw, layout: Layout) -> list[NoiseLaw]:
             f"{channels * layout.colours}; give one value for all, or one for each."
         )
     return [law] * channels
+
+
+def fit_channels(
+    source: Source,
+    given: NoiseLaw | None,
+    fit: Callable[[Survey, NoiseLaw | None], tuple[NoiseLaw, Fitted]],
+    workers: int | None,
+) -> tuple[NoiseLaw, Sequence[Fitted], Any, list[str]]:
+    """The image's law, each channel's plan, the map of sigmas or None, and the notes so far.
+
+    ``fit(survey, law)`` returns one channel's law and plan. It is passed None where it must find the law.
+    """
+    plain, sigmas = split_map(given, source)
+    known = None if plain is None else channel_laws(plain, source.layout)
+
+    def fit_channel(channel: int) -> tuple[NoiseLaw, Fitted]:
+        return fit(source.survey(channel), None if known is None else known[channel])
+
+    with using_workers(workers):
+        laws, plans = zip(*thread_map(fit_channel, range(source.layout.size("C"))), strict=True)
+    law = given or join_channels(laws)
+    return law, plans, sigmas, [*source.notes, *([] if given else [f"found {law}"])]
 
 
 @dataclass(frozen=True)

@@ -61,10 +61,12 @@ def _with_denoiser(views: Floats, model: ObservationModel, denoiser: Any, axes: 
     contrast, known = contrast_of(survey), values[np.isfinite(values)]
     sigma = max(typical_sigma(model.noise, np.nan_to_num(values, nan=known.mean())), 1e-3 * float(known.std())) or 1.0
 
+    at_start = model.expected(start)
+
     def moved(direction: Floats | float) -> float:
         """How far the observation moves, per unit that the image does."""
         nudge = 0.01 * (contrast or 1)
-        return float(np.sqrt(np.mean((model.expected(start + nudge * direction) - model.expected(start)) ** 2))) / nudge
+        return float(np.sqrt(np.mean((model.expected(start + nudge * direction) - at_start) ** 2))) / nudge
 
     ripple = moved(np.random.default_rng(0).standard_normal(start.shape))
     gain = max(moved(1.0), ripple) or 1.0
