@@ -20,7 +20,7 @@ _FRAMES_AT_ONCE = 4
 
 def register(frames: Frames, *, align: bool, advance: Callable[[], None]) -> dict[int, Motion]:
     """The motion of each frame that fits the first."""
-    reference = frames[0]
+    reference = frames.reference
     still = Motion(centre_of(reference.shape[1:]))
     aligner = (
         Aligner(reference.mean(axis=0))
@@ -42,7 +42,7 @@ def aligned(
     frames: Frames, motions: dict[int, Motion], sampler: Sampler, advance: Callable[[], None]
 ) -> Iterator[tuple[Reader, list[Any], Floats]]:
     """Yield a reader of the aligned frames, each frame's sample, and the hot pixels."""
-    indices, reference = list(motions), frames[0]
+    indices, reference = list(motions), frames.reference
     spots = fixed_spots(list(motions.values()), lambda slot: frames[indices[slot]])
     sites, direct = (
         frames.sites(len(reference)),

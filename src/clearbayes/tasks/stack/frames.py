@@ -126,6 +126,11 @@ class Frames:
     def __getitem__(self, index: int) -> Floats:
         return self.calibrate(self.raw(index))
 
+    @cached_property
+    def reference(self) -> Floats:
+        """The first frame's calibrated planes, which every stage needs."""
+        return self[0]
+
     def as_views(self) -> Floats | None:
         """All frames as (frames, values), if that takes no copy and no calibration."""
         layout, whole = self.first.layout, getattr(self.items, "whole", None)

@@ -87,7 +87,7 @@ def plan_planes(
         1.0 if sigmas is None else frames.spread(sigmas, "sigma"),
     ]
     known = None if law is None else _plane_laws(frames, law, len(pixels))
-    shape = frames[0].shape[1:]
+    shape = frames.reference.shape[1:]
     kept = np.array([1 if motion.is_still else motion.noise_kept(shape) for motion in motions.values()])
     rules = []
     for index, (views, (gains, offsets)) in enumerate(zip(pixels, exposures.swapaxes(1, 2), strict=True)):
@@ -101,7 +101,7 @@ def plan_planes(
             if isinstance(own, Stabilisable) and own.deviation(level).all():
                 variances *= (own.deviation(level * gains + offsets) / own.deviation(level)) ** 2
         elif len(views) == 1:
-            own, variances = estimate_law(Source.of(frames[0][index]).survey(0)), kept
+            own, variances = estimate_law(Source.of(frames.reference[index]).survey(0)), kept
         else:
             variances = relative_variances(views) * np.median(
                 kept

@@ -110,7 +110,7 @@ def stack(
                 f"factor needs frames of {LEAST_SIDE} x {LEAST_SIDE} pixels or more, and a blur from 0 to 10."
             )
     with using_workers(workers):
-        reference, advance = source[0], progress.counter(2 * len(source))
+        reference, advance = source.reference, progress.counter(2 * len(source))
         motions = register(source, align=align, advance=advance)
         if len(motions) == 1 and len(source) > 2:
             raise InputError("no frame fits the first one; put a good frame first, or pass align=False (--no-align).")
