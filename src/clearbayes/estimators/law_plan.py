@@ -176,11 +176,13 @@ class LawPlan:
             round(len(set(zip(*lone, strict=True))) / survey.share),
         )
 
+    def stabilise(self, values: Floats) -> Floats:
+        """Each colour in units of its noise."""
+        return per_colour(lambda law, colour: law.stabilise(colour), self.laws, values)
+
     def components(self, survey: Survey) -> tuple[list[Floats], list[NoiseField]]:
         """A survey as a denoiser would be given it."""
-        stabilised = per_colour(
-            lambda law, colour: law.stabilise(colour), self.laws, fill_missing(survey.values, survey.valid)
-        )
+        stabilised = self.stabilise(fill_missing(survey.values, survey.valid))
         noisy = np.flatnonzero(self.axes.levels)
         return list(mix(self.axes.forward, stabilised)), [self.axes.fields[index] for index in noisy]
 

@@ -97,12 +97,9 @@ class LawDenoiser:
             np.copyto(result, observed, where=sigmas == 0)
         return result, std
 
-    def _stabilise(self, values: Floats) -> Floats:
-        return per_colour(lambda law, colour: law.stabilise(colour), self.plan.laws, values)
-
     def _around_lone_pixels(self, observed: Floats, sigmas: Floats | None) -> Restored:
         """Lone bright pixels would leak into their neighbours, so they are set aside meanwhile."""
-        stabilised, others = self._stabilise(observed), observed
+        stabilised, others = self.plan.stabilise(observed), observed
         lone = lone_pixels(observed, stabilised if sigmas is None else stabilised / np.maximum(sigmas, 1e-6))
         if lone[0].size:
             others = observed.copy()
@@ -186,7 +183,7 @@ class LawDenoiser:
             weights = per_colour(weigh, plan.outliers, plan.laws, plan.noisy, observed, estimate)
             estimate = estimate + weights * (observed - estimate)
             if any(plan.noisy):
-                stabilised = self._stabilise(estimate)
+                stabilised = plan.stabilise(estimate)
                 change, _ = plan.axes.scaled(caution).correction(method, stabilised)
                 estimate = per_colour(lambda law, z: law.unstabilise(z), plan.laws, stabilised + change)
         return np.where(weights > 0.5, observed, estimate) if plan.exact_inliers else estimate

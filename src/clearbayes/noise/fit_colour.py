@@ -35,18 +35,26 @@ def standardised(planes: Floats, sample: Floats) -> tuple[Floats, float, float]:
     return np.clip((planes - centre) / unit, -_FARTHEST, _FARTHEST).astype(np.float32, copy=False), centre, unit
 
 
+def _off_the_lattice(values: Floats, step: float) -> bool:
+    return bool(abs(values / step - np.round(values / step)).max() > 1e-2)
+
+
+def _counts_of(step: float) -> Stabilisable:
+    return Poisson() if step == 1 else PoissonGaussian(step)
+
+
 def _as_counts(law: Stabilisable, points: Points, sample: Floats) -> Stabilisable:
     """Values that are whole multiples of the measured gain are photon counts, exactly."""
     values = np.unique(sample)
     if len(values) < 2 or values[0] < 0 or points.levels.max() <= 0:
         return law
     step = float(np.diff(values).min())
-    if abs(values / step - np.round(values / step)).max() > 1e-2:
+    if _off_the_lattice(values, step):
         return law
     gains = points.powers[points.levels > 0] / points.levels[points.levels > 0] / step
     likely = isinstance(law, PoissonGaussian) or points.levels.max() < 10 * step
     if likely and np.mean((gains > 0.7) & (gains < 1.25)) >= 0.7:
-        return Poisson() if step == 1 else PoissonGaussian(step)
+        return _counts_of(step)
     return law
 
 
@@ -56,11 +64,11 @@ def _sparse_counts(planes: Floats, known: Floats) -> Stabilisable | None:
         return None
     values = np.unique(known[known > 0])
     step = float(values[0])
-    if abs(values / step - np.round(values / step)).max() > 1e-2 or np.mean(known == step) < 0.5 * np.mean(known > 0):
+    if _off_the_lattice(values, step) or np.mean(known == step) < 0.5 * np.mean(known > 0):
         return None
     steps = [np.nansum(np.diff(planes / step, axis=axis) ** 2) for axis in (-1, -2) if planes.shape[axis] > 1]
     if steps and known.sum() >= 20 * step and 0.8 < min(steps) / (2 * known.sum() / step) < 1.2:
-        return Poisson() if step == 1 else PoissonGaussian(step)
+        return _counts_of(step)
     return None
 
 

@@ -47,9 +47,7 @@ def fit_views(views: Floats, variances: Floats) -> Stabilisable:
     if not (overall := _power(gaps)):
         return Gaussian(0)
     centres = median(views)
-    levels = mean(
-        np.where(abs(views - centres) <= 8 * max(overall**0.5, 0) + abs(centres), views, np.nan), 1 / variances
-    )
+    levels = mean(np.where(abs(views - centres) <= 8 * overall**0.5 + abs(centres), views, np.nan), 1 / variances)
     levels = np.where(np.isfinite(levels), levels, centres)
     bins = level_bins(levels)
     members = [bins == index for index in range(bins.max() + 1)]

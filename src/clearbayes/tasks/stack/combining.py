@@ -71,10 +71,15 @@ class PlaneRule:
         found, _ = self.reducer(law.sample(np.broadcast_to(clean, (count, len(clean))), rng=0), law)
         return found.reshape(-1, draws).std(axis=1) / np.maximum(self.deviation(levels), 1e-300)
 
+    @property
+    def _ordinary(self) -> Stabilisable | None:
+        """The law of the pixels that are not impulses, if it has a standard deviation."""
+        base = self.law.base if isinstance(self.law, Composite) else self.law
+        return base if isinstance(base, Stabilisable) else None
+
     def deviation(self, clean: Floats) -> Floats:
         """The law's standard deviation, or 1 if it has none."""
-        base = self.law.base if isinstance(self.law, Composite) else self.law
-        return base.deviation(clean) if isinstance(base, Stabilisable) else np.ones_like(clean)
+        return self._ordinary.deviation(clean) if self._ordinary else np.ones_like(clean)
 
     def __call__(self, views: Floats, dark: Any, flat: Any, sigmas: Any) -> tuple[Floats, Floats, Floats, Floats]:
         """The estimate, its standard error, the counts and each frame's rejections, for views (frames, pixels).
@@ -88,8 +93,7 @@ class PlaneRule:
             return self.deviation(clean * flat + dark) * (sigmas / flat)
 
         if self.reducer is None:
-            base = self.law.base if isinstance(self.law, Composite) else self.law
-            skewness = float(base.skewness(self.levels).max()) if isinstance(base, Stabilisable) else 0.0
+            skewness = float(self._ordinary.skewness(self.levels).max()) if self._ordinary else 0.0
             return robust_mean(views, 1 / self.variances, deviation, skewness)
         estimate, counts = self.reducer(views, self.law)
         errors = self._simulated_errors
