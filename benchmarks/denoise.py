@@ -28,6 +28,8 @@ DENOISERS = {
     "balanced, blind": lambda noisy, sigma: ours(noisy, None),
     "nlbayes balanced": partial(ours, method="nlbayes"),
     "nlbayes best": partial(ours, method="nlbayes", preset="best"),
+    **{name: partial(ours, method=name) for name in ("wavelet", "gsm", "curvelet", "combined")},
+    "cycle spins": peers.cycle_spins,
     "bm3dcpu step 4": partial(peers.bm3dcpu, block_step=4),
     "bm3dcpu step 3": partial(peers.bm3dcpu, block_step=3),
     "bm3d": peers.bm3d,

@@ -43,3 +43,12 @@ def bm3dcpu(noisy, sigma, *, block_step):
     frame = final.get_frame(0)
     result = np.stack([np.asarray(frame[index]) for index in range(len(planes))], axis=-1) * 255
     return result @ OPPONENT if colour else result[..., 0]
+
+
+def cycle_spins(noisy, sigma):
+    """scikit-image's BayesShrink, averaged over 16 shifts."""
+    from skimage.restoration import cycle_spin, denoise_wavelet
+
+    axis = -1 if noisy.ndim == 3 else None
+    options = {"sigma": sigma, "rescale_sigma": False, "channel_axis": axis}
+    return cycle_spin(noisy, denoise_wavelet, 3, func_kw=options, workers=1, channel_axis=axis)

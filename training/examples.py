@@ -13,7 +13,7 @@ from clearbayes.estimators.colour import ColourAxes
 from clearbayes.estimators.law_plan import LawPlan
 from clearbayes.estimators.learned.features import FEATURES
 from clearbayes.estimators.learned.gains import gather_evidence
-from clearbayes.estimators.methods import METHODS, Setting
+from clearbayes.estimators.methods import Setting, ready_denoiser
 from clearbayes.estimators.under_law import LawDenoiser
 from clearbayes.noise.colour import mix
 from clearbayes.noise.estimation import estimate_law
@@ -72,14 +72,17 @@ def exposure(pictures, rng):
         law = laws.Gamma(rng.choice([1, 1, 2, 4, 9]))
     if kind == "sequence":
         step = rng.integers(5, size=2)
-        truth = np.array([truth[step[0] * t :, step[1] * t :][:SIDE, :SIDE] for t in range(5)])
+        truth = np.array([truth[step[0] * t :, step[1] * t :][:SIDE, :SIDE] for t in range(4)])
         return law.sample(truth, rng=rng), truth, "TYX", law
     truth = np.maximum(truth[:SIDE, :SIDE], 0.5)
     return law.sample(truth, rng=rng), truth, "YXS"[: truth.ndim], law
 
 
-def examples(pictures, seed):
-    """For each component: its features by cell; its (removed, detail, error) planes; its weight in the loss."""
+def examples(pictures, seed, effort):
+    """For each component: its features by cell; its (removed, revised, detail, error) planes; its weight.
+
+    They are what the last network of the preset with rank `effort` sees.
+    """
     rng = np.random.default_rng(seed)
     noisy, truth, axes, law = exposure(pictures, rng)
     survey, clean = (Source.of(np.float32(image), axes).survey(0) for image in (noisy, truth))
@@ -87,14 +90,13 @@ def examples(pictures, seed):
     if any(plan.outliers) or not plan.axes.levels.all():
         return []
     recording, seen = Recording(plan.axes.basis, plan.axes.levels, plan.axes.fields), []
-    efforts = 2 if rng.random() < 0.12 else 1, 0
-    scheme, quick = (
-        METHODS["nlbayes"](Setting(effort, survey.values.shape[1:], plan.axes.correlated, axes == "TYX"))
-        for effort in efforts
+    learned, quick = (
+        ready_denoiser(Setting(rank, survey.values.shape[1:], plan.axes.correlated, axes == "TYX"))
+        for rank in (effort, 0)
     )
 
     def watched(components, noises, pilots=None):
-        firsts, estimates = scheme.stages(components, noises, pilots)
+        firsts, estimates = learned.scheme.stages(components, noises, pilots)
         seen.extend(gather_evidence(components, noises, firsts, estimates, refining=pilots is not None))
         return estimates
 
@@ -104,18 +106,19 @@ def examples(pictures, seed):
     LawDenoiser(plan, None, None)(clean.values, clean.valid)  # the truth, through the same transforms
     (seen_last, levels), (truth_last, _) = recording.given[calls - 1], recording.given[-1]
     noise = mix(np.linalg.inv(plan.axes.basis) / levels[:, None], seen_last - truth_last)
-    noise -= noise.mean(axis=(1, 2, 3), keepdims=True) * (
-        law is None
-    )  # a stabiliser's bias is not the network's to mend
+    if law is None:  # a stabiliser's bias is not the network's to mend
+        noise -= noise.mean(axis=(1, 2, 3), keepdims=True)
     found = []
     for index, plane, evidence, _ in seen:
-        if plane == noise.shape[1] // 2:
+        if plane == noise.shape[1] // 2 and evidence.removed.shape == noise.shape[2:]:
             cells = np.empty((*(side // 2 for side in noise.shape[2:]), FEATURES), np.float32)
             evidence.fill(cells)
-            planes = np.array([evidence.removed, evidence.detail, evidence.removed - noise[index, plane]])
+            planes = np.array(
+                [evidence.removed, evidence.revised, evidence.detail, evidence.removed - noise[index, plane]]
+            )
             found.append((cells.transpose(2, 0, 1).astype(np.float16), planes.clip(-1e3, 1e3).astype(np.float16)))
     # Each image counts by its gain in dB, and each colour by its part in that image's error.
-    errors = np.array([np.mean(planes[2].astype(float) ** 2) + 0.015 for _, planes in found])
+    errors = np.array([np.mean(planes[3].astype(float) ** 2) + 0.015 for _, planes in found])
     shares = plan.axes.levels**2 * errors
     return [
         (*example, weight)

@@ -2,6 +2,8 @@
 
 import argparse
 import time
+from functools import partial
+from itertools import chain
 from multiprocessing import Pool
 from pathlib import Path
 
@@ -12,27 +14,40 @@ from examples import examples
 from torch import nn
 from torch.nn import functional
 
-from clearbayes.estimators.learned import gains
+from clearbayes.estimators.learned import network
 from clearbayes.estimators.learned.features import FEATURES
 from clearbayes.kernels.convolution import CHANNELS, SHRINK_LIMIT
 
 PICTURES = []
-ATOMS = torch.tensor(gains.ATOMS).reshape(16, 1, 4, 4)
-CROP, BATCH = 32, 8  # in cells
+ATOMS = torch.tensor(network.ATOMS).reshape(16, 1, 4, 4)
+RATE = 2.0  # over the root of the depth
+CROP, BATCH = 40, 6  # in cells
+
+
+def weights_file(twin):
+    return Path(network.__file__).with_name(f"{twin.name}.npz")
 
 
 class Network(nn.Module):
-    """The twin of the kernels in `estimators.learned.gains`."""
+    """The twin of the kernels in `estimators.learned.network`."""
 
-    def __init__(self):
+    def __init__(self, twin):
         super().__init__()
+        self.file = weights_file(twin)
         self.head = nn.Conv2d(FEATURES, CHANNELS, 3, padding=1)
         self.body = nn.ModuleList(
-            nn.Conv2d(CHANNELS, CHANNELS, 3, padding=step, dilation=step) for step in gains.DILATIONS
+            nn.Conv2d(CHANNELS, CHANNELS, 3, padding=step, dilation=step) for step in twin.dilations
         )
         self.tail = nn.Conv2d(CHANNELS, 32, 2, padding=1)
+        self.lean = nn.Conv2d(CHANNELS, 16, 2, padding=1)
         self.spread = nn.Conv2d(CHANNELS, 4, 1)
-        for layer, bias in ((self.tail, -2.5), (self.spread, -2.0)):
+        # A block that starts as the identity can be added to a trained network without harm.
+        for layer, bias in (
+            (self.tail, -2.5),
+            (self.lean, 0),
+            (self.spread, -2),
+            *((own, 0) for own in self.body[1::2]),
+        ):
             nn.init.zeros_(layer.weight)
             nn.init.constant_(layer.bias, bias)
 
@@ -41,22 +56,26 @@ class Network(nn.Module):
         for first, second in zip(self.body[::2], self.body[1::2], strict=True):
             state = (second(first(state).relu_()) + state).relu_()
         gain, loss = self.tail(state).sigmoid().split(16, dim=1)
-        removed, detail = (
+        removed, revised, detail = (
             functional.conv2d(functional.pad(plane, (2,) * 4, "replicate"), ATOMS, stride=2)
             for plane in planes.split(1, dim=1)
         )
-        lowered = detail.clamp(-SHRINK_LIMIT, SHRINK_LIMIT) * loss
+        detail, revised = (part.clamp(-SHRINK_LIMIT, SHRINK_LIMIT) for part in (detail, revised))
+        lowered = detail * loss - revised * (2 * self.lean(state).sigmoid() - 1)
         change = functional.conv_transpose2d((removed + lowered) * gain - lowered, ATOMS, stride=2)[..., 2:-2, 2:-2] / 4
         return change, functional.pixel_shuffle(self.spread(state), 2)
+
+    def load(self, twin):
+        """Take over the layers that a stored network has."""
+        arrays = {name: value[:4] if "spread" in name else value for name, value in np.load(weights_file(twin)).items()}
+        self.load_state_dict({name: torch.tensor(value) for name, value in arrays.items()}, strict=False)
+        return self
 
     def save(self):
         arrays = {name: value.numpy() for name, value in self.state_dict().items()}
         for name in ("spread.weight", "spread.bias"):  # the kernels work on 16 outputs at a time
             arrays[name] = np.concatenate([arrays[name], np.zeros_like(arrays[name]).repeat(3, axis=0)])
-        np.savez(
-            Path(gains.__file__).with_name("weights.npz"),
-            **{name: value.astype(np.float16) for name, value in arrays.items()},
-        )
+        np.savez(self.file, **{name: value.astype(np.float16) for name, value in arrays.items()})
 
 
 def orthogonal(gradient):
@@ -83,18 +102,18 @@ def batch(data, rng):
     return cells.contiguous(memory_format=torch.channels_last), planes, weights[:, None, None, None]
 
 
-def train(data, minutes):
-    net, rng = Network().to(memory_format=torch.channels_last), np.random.default_rng(0)
+def train(net, data, minutes):
+    net, rng = net.to(memory_format=torch.channels_last), np.random.default_rng(0)
     hidden = [net.head.weight, *(layer.weight for layer in net.body)]
     adam = torch.optim.AdamW(
         [value for value in net.parameters() if all(value is not own for own in hidden)], betas=(0.9, 0.98)
     )
     momenta, start, step, totals = [torch.zeros_like(weight) for weight in hidden], time.process_time(), 0, np.zeros(2)
     while (done := (time.process_time() - start) / (60 * minutes)) < 1:
-        pace, step = min(step / 100 + 0.02, 1, (1 - done) * 1.25), step + 1
+        pace, step = min(step / 100 + 0.02, 1, (1 - done) * 1.25) * RATE / len(net.body) ** 0.5, step + 1
         cells, planes, weights = batch(data, rng)
-        change, log_variance = net(cells, planes[:, :2])
-        squares = (change - planes[:, 2:]) ** 2
+        change, log_variance = net(cells, planes[:, :3])
+        squares = (change - planes[:, 3:]) ** 2
         error = (weights * squares).mean()
         net.zero_grad()
         (error + 0.03 * (squares.detach() * (-log_variance).exp() + log_variance).mean()).backward()
@@ -105,34 +124,38 @@ def train(data, minutes):
             for weight, momentum in zip(hidden, momenta, strict=True):
                 momentum.lerp_(weight.grad, 0.05)
                 weight.mul_(1 - 2e-4 * pace).sub_(orthogonal(weight.grad.lerp(momentum, 0.95)), alpha=0.012 * pace)
-        totals += error.item(), (weights * planes[:, 2:] ** 2).mean().item()
+        totals += error.item(), (weights * planes[:, 3:] ** 2).mean().item()
         if step % 1000 == 0:
             print(
                 f"step {step}, {done:.0%}: {10 * np.log10(totals[1] / totals[0]):.3f} dB over non-local Bayes",
                 flush=True,
             )
             totals[:] = 0
-            net.save()
     net.save()
 
 
-def examples_for(seed):
-    return examples(PICTURES, seed)
+def examples_for(seed, effort):
+    return examples(PICTURES, seed, effort)
+
+
+def simulate(images, effort):
+    with Pool() as pool:
+        seeds = range(effort * images, (effort + 1) * images)
+        return list(chain.from_iterable(pool.imap(partial(examples_for, effort=effort), seeds, chunksize=20)))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", nargs="+", help="clean photographs of at least 180x180; some must be in colour")
     parser.add_argument("--images", type=int, default=4000, help="noisy images to simulate")
-    parser.add_argument("--minutes", type=float, default=60, help="of processor time to train for")
+    parser.add_argument("--minutes", type=float, default=90, help="of processor time for each of the two networks")
     options = parser.parse_args()
     PICTURES.extend(scenes.photographs(options.folders))
-    with Pool() as pool:
-        data = [example for found in pool.imap(examples_for, range(options.images), chunksize=20) for example in found]
     torch.manual_seed(0)
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
-    train(data, options.minutes)
+    train(Network(network.FIRST), simulate(options.images, 1), options.minutes)
+    train(Network(network.SECOND).load(network.FIRST), simulate(options.images, 2), options.minutes)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@ from . import noise as noise
 from . import observation as observation
 from . import operators as operators
 from . import priors as priors
+from . import transforms as transforms
 from .core.errors import InputError as InputError
 from .core.image import Image as Image
 from .core.progress import on_progress as on_progress

@@ -29,7 +29,7 @@ def denoise(
     preset
         Time against quality.
     method
-        auto, nlbayes, nlmeans or wiener.
+        auto, nlbayes, nlmeans, wiener, wavelet, gsm, curvelet or combined.
     hot_pixels
         Replace lone bright pixels. By default they are kept, since they may be stars.
     scheduler

@@ -25,13 +25,14 @@ class Survey:
 
     `share` is the part of the channel's pixels that they hold; a small image is taken whole.
     If neighbouring planes show much the same thing, windows are `paired`: each even one is followed
-    by the same window of the next plane.
+    by the same window of the next plane. `sigmas` holds the same windows of a map of the noise.
     """
 
     values: Floats
     valid: NDArray[np.bool_]
     share: float = 1.0
     paired: bool = False
+    sigmas: Floats | None = None
 
 
 def is_dask(array: Any) -> bool:
@@ -122,7 +123,7 @@ class Source:
         # Chance alone gives agreements of about 10 / sqrt(pixels).
         return bool(np.median(agreements) > min(_RELATED, 0.03 + 20 / first.size**0.5))
 
-    def survey(self, channel: int) -> Survey:
+    def survey(self, channel: int, sigmas: Any = None) -> Survey:
         """Sample a channel evenly, so that plans cost the same for any size of image."""
         layout, units = self.layout, self._units(channel)
         planes, rows, columns = layout.extent
@@ -139,11 +140,13 @@ class Source:
         # One window from each of `count` equal runs, at a place that drifts so that no column repeats.
         drift = (0.5 + np.arange(count) * 0.618) % 1
         picks = ((np.arange(count) + drift) * (math.prod(grid) / count)).astype(int)
-        windows = []
+        indices = []
         for sheet, row, column in zip(*np.unravel_index(picks, grid), strict=True):
             unit, plane = divmod(int(sheet), planes // depth)
             top, left = int(row) * height, int(column) * width
             region = slice(plane * depth, (plane + 1) * depth), slice(top, top + height), slice(left, left + width)
-            windows.append(self.read(layout.within(units[unit], region)))
-        values, valid = (np.concatenate(parts, axis=1) for parts in zip(*windows, strict=True))
-        return Survey(values, valid, count * height * width / (sheets * rows * columns), depth == 2)
+            indices.append(layout.within(units[unit], region))
+        values, valid = (np.concatenate(parts, axis=1) for parts in zip(*map(self.read, indices), strict=True))
+        if sigmas is not None:
+            sigmas = np.concatenate([layout.arrange(sigmas[index]) for index in indices], axis=1)
+        return Survey(values, valid, count * height * width / (sheets * rows * columns), depth == 2, sigmas)

@@ -8,7 +8,7 @@ from clearbayes.core.filters import fill_missing
 from clearbayes.core.source import Survey
 from clearbayes.core.types import Floats
 from clearbayes.estimators.colour import ColourAxes, Denoiser
-from clearbayes.estimators.methods import METHODS, Setting
+from clearbayes.estimators.methods import Setting, ready_denoiser
 from clearbayes.estimators.nonlocal_bayes.presets import interpolating
 from clearbayes.noise.colour import principal_colours
 
@@ -38,7 +38,7 @@ class DenoiserPrior:
         """Find the colour axes, and choose the denoisers."""
         values = survey.values if survey.valid.all() else fill_missing(survey.values, survey.valid)
         basis = principal_colours(values / (contrast_of(survey) / 5 or 1), [True] * len(values))
-        quick, careful = (METHODS["auto"](Setting(own, extent, False, survey.paired)) for own in (0, min(effort, 1)))
+        quick, careful = (ready_denoiser(Setting(own, extent, False, survey.paired)) for own in (0, min(effort, 1)))
         return cls(ColourAxes.of(basis, [np.ones((1, 1))] * len(basis)), (quick,), careful, _CAREFUL_ROUNDS[effort])
 
     def for_interpolation(self, pixels: int, shape: tuple[int, ...]) -> "DenoiserPrior":

@@ -6,16 +6,14 @@ from typing import Any, TypeGuard
 
 import numpy as np
 
-from clearbayes.core.filters import fill_missing
 from clearbayes.core.source import Survey
 from clearbayes.core.types import Floats
 from clearbayes.estimators.colour import ColourAxes
 from clearbayes.noise.clipping import Limits
-from clearbayes.noise.colour import mix, principal_colours, typical_sigmas
+from clearbayes.noise.colour import principal_colours, typical_sigmas
 from clearbayes.noise.composite import Composite
 from clearbayes.noise.correlated import Correlated
 from clearbayes.noise.estimation import estimate_law, tamed
-from clearbayes.noise.field import NoiseField
 from clearbayes.noise.gaussian import Gaussian
 from clearbayes.noise.impulse import Impulse
 from clearbayes.noise.law import HeavyTailed, NoiseLaw, Stabilisable
@@ -179,12 +177,6 @@ class LawPlan:
     def stabilise(self, values: Floats) -> Floats:
         """Each colour in units of its noise."""
         return per_colour(lambda law, colour: law.stabilise(colour), self.laws, values)
-
-    def components(self, survey: Survey) -> tuple[list[Floats], list[NoiseField]]:
-        """A survey as a denoiser would be given it."""
-        stabilised = self.stabilise(fill_missing(survey.values, survey.valid))
-        noisy = np.flatnonzero(self.axes.levels)
-        return list(mix(self.axes.forward, stabilised)), [self.axes.fields[index] for index in noisy]
 
     def simulate(self, clean: Floats, rng: np.random.Generator) -> Floats:
         """A noisy copy of an estimate of shape (colours, planes, rows, columns)."""

@@ -1,20 +1,17 @@
 """The most probable image under any likelihood and a convex prior."""
 
-from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from clearbayes.core.types import Floats
-from clearbayes.estimators.solving import Solution, conjugate_gradients
+from clearbayes.estimators.solving import LogDensity, Solution, conjugate_gradients, proximal_ascent
 from clearbayes.noise.averages import median
 from clearbayes.observation.model import ObservationModel
 from clearbayes.operators.base import Operator
 from clearbayes.priors.gaussian import GaussianPrior
 from clearbayes.priors.penalties import Penalty
-
-LogDensity = Callable[[Floats], tuple[float, Floats]]
-"""Gives the log of a density, up to a constant, and its gradient."""
 
 
 def starting_point(views: Floats, model: ObservationModel) -> Floats:
@@ -63,30 +60,6 @@ def log_posterior(views: Floats, model: ObservationModel, prior: GaussianPrior |
     return evaluate
 
 
-def _fista(likelihood: LogDensity, prior: Penalty, start: Floats, most: int) -> Solution:
-    """Accelerated proximal gradient steps, with backtracking and restarts."""
-    memory: dict[str, Floats] = {}
-    x = ahead = start
-    size, pace = float(np.std(start)) or 1.0, 1.0
-    step = size / (float(np.sqrt(np.mean(likelihood(start + size)[1] ** 2))) or 1) * 4
-    for done in range(1, most + 1):
-        value, gradient = likelihood(ahead)
-        for _ in range(60):
-            moved: Any = prior.proximal(ahead + step * gradient, step, memory)
-            gap = moved - ahead
-            if likelihood(moved)[0] >= value + np.sum(gradient * gap) - np.sum(gap**2) / (2 * step) - 1e-12 * abs(
-                value
-            ):
-                break
-            step /= 2
-        pace = 1.0 if np.sum(gap * (moved - x)) < 0 else pace
-        next_pace = (1 + (1 + 4 * pace**2) ** 0.5) / 2
-        ahead, x, pace = moved + (pace - 1) / next_pace * (moved - x), moved, next_pace
-        if np.sqrt(np.mean(gap**2)) < 1e-6 * size:
-            return Solution(x, True, done)
-    return Solution(x, False, most)
-
-
 def maximum_a_posteriori(
     observed: Any, model: ObservationModel, prior: GaussianPrior | Penalty, *, start: Any = None, most: int = 2000
 ) -> Solution:
@@ -116,5 +89,6 @@ def maximum_a_posteriori(
         found = climb(whitened, np.zeros_like(start), most)
         return Solution(prior.mean + prior.covariance_power(found.image, 0.5), found.converged, found.iterations)
     if isinstance(prior, Penalty) and prior.proximal(start, 0, {}) is not None:
-        return _fista(lambda x: model.log_likelihood_and_gradient(views, x), prior, start, most)
+        likelihood, proximal = partial(model.log_likelihood_and_gradient, views), partial(prior.proximal, memory={})
+        return proximal_ascent(likelihood, proximal, start, most, tolerance=1e-6 * (float(np.std(start)) or 1.0))
     return climb(log_posterior(views, model, prior), start, most)

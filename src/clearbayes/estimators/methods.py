@@ -1,17 +1,30 @@
 """The denoisers that `denoise` knows by name."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Protocol, runtime_checkable
 
 from clearbayes.estimators.colour import Denoiser
-from clearbayes.estimators.learned.gains import LearnedGains
+from clearbayes.estimators.learned.gains import LearnedGains, SecondRound
+from clearbayes.estimators.learned.network import FIRST, SECOND
 from clearbayes.estimators.nonlocal_bayes import presets
 from clearbayes.estimators.nonlocal_bayes.scheme import Scheme
 from clearbayes.estimators.textbook import TextbookBayes
 
 PRESETS = {"fast": 0, "balanced": 1, "best": 2}
 _THIN = 4
+
+
+@runtime_checkable
+class Fittable(Protocol):
+    """A method whose priors are fitted once, to a survey, so that all tiles share them."""
+
+    def prepare(self, components: Any, noises: Any, extent: tuple[int, ...]) -> Denoiser:
+        """Takes what a `Denoiser` does, and the image's (planes, rows, columns)."""
+
+
+Method = Denoiser | Fittable
 
 
 @dataclass(frozen=True)
@@ -22,8 +35,11 @@ class Setting:
     extent: tuple[int, ...]
     correlated: bool
     related_planes: bool = False
-    sample: Callable[[], Any] | None = None
-    """Gives a survey's components and their noises, for methods that are fitted first."""
+
+    @property
+    def is_signal(self) -> bool:
+        """Whether the data have one axis."""
+        return min(self.extent[1:]) == 1
 
     @property
     def thin(self) -> bool:
@@ -49,13 +65,22 @@ def _nlbayes(setting: Setting) -> Denoiser:
     return _scheme(setting)
 
 
-def _auto(setting: Setting) -> Denoiser:
+def ready_denoiser(setting: Setting) -> Denoiser:
+    """The best one for its time that needs no fit."""
     if setting.thin or not setting.effort:
         return _nlbayes(setting)
-    scheme = _scheme(setting)
-    return LearnedGains(
-        presets.UNDER_GAINS if scheme is presets.WHITE[1] else scheme, views=1 if setting.effort == 1 else 4
-    )
+    scheme = _scheme(replace(setting, effort=1))
+    balanced = LearnedGains(presets.UNDER_GAINS if scheme is presets.WHITE[1] else scheme, FIRST)
+    if setting.effort == 1:
+        return balanced
+    again = (presets.AGAIN_VOLUME if setting.related_planes else presets.AGAIN)[setting.correlated]
+    return LearnedGains(SecondRound(balanced, again), SECOND)
+
+
+def _auto(setting: Setting) -> Method:
+    if setting.is_signal:  # a signal has too few like patches
+        return _sparse("combined" if setting.effort else "wavelet", setting)
+    return ready_denoiser(setting)
 
 
 def _nlmeans(setting: Setting) -> Denoiser:
@@ -64,16 +89,22 @@ def _nlmeans(setting: Setting) -> Denoiser:
     return presets.across_planes(presets.MEANS) if setting.related_planes else presets.MEANS
 
 
-def _wiener(setting: Setting) -> Denoiser:
+def _wiener(setting: Setting) -> Method:
     from clearbayes.estimators.wiener import WienerDenoiser
 
-    assert setting.sample is not None
-    return WienerDenoiser.fit(*setting.sample())
+    return WienerDenoiser()
 
 
-METHODS: dict[str, Callable[[Setting], Denoiser]] = {
+def _sparse(name: str, setting: Setting) -> Method:
+    from clearbayes.estimators.sparse.presets import FOR_IMAGES, FOR_SIGNALS
+
+    return (FOR_SIGNALS if setting.is_signal else FOR_IMAGES)[name]
+
+
+METHODS: dict[str, Callable[[Setting], Method]] = {
     "auto": _auto,
     "nlbayes": _nlbayes,
     "nlmeans": _nlmeans,
     "wiener": _wiener,
+    **{name: partial(_sparse, name) for name in ("wavelet", "gsm", "curvelet", "combined")},
 }

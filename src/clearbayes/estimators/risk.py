@@ -82,3 +82,27 @@ def efficiency(
     """The Cramér-Rao bound over the estimator's mean squared error, both averaged over pixels."""
     risk = monte_carlo_risk(estimator, clean, law, views=views, draws=draws, rng=rng)
     return float(cramer_rao_bound(law, clean, views).mean() / risk.mse.mean())
+
+
+def monte_carlo_sure(
+    denoiser: Callable[[Floats], Any], noisy: Any, sigma: float, *, nudge: float = 0.1, rng: Seed = 0
+) -> float:
+    """Stein's unbiased estimate of a denoiser's mean squared error, in squared units, without the clean image.
+
+    It is ``mean((f(y) - y)**2) - sigma**2 + 2 sigma**2 mean(b * (f(y + e b) - f(y))) / e``, for random signs b.
+
+    Parameters
+    ----------
+    sigma : float
+        Of the white Gaussian noise in `noisy`.
+    nudge : float
+        e, in sigmas. 0.1 suits methods with jumps, such as patch matching; 0.001 has less bias for smooth ones.
+    rng : optional
+        Use the same for all the settings that are compared.
+    """
+    if not (sigma > 0 and nudge > 0):
+        raise InputError(f"sigma is {sigma} and nudge {nudge}; both must be above 0.")
+    noisy = np.asarray(noisy, np.float64)
+    signs, estimate = np.random.default_rng(rng).choice([-1, 1], noisy.shape), np.asarray(denoiser(noisy))
+    slope = np.nanmean(signs * (np.asarray(denoiser(noisy + nudge * sigma * signs)) - estimate)) / (nudge * sigma)
+    return float(np.nanmean((estimate - noisy) ** 2) + sigma**2 * (2 * slope - 1))

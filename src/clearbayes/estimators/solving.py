@@ -1,4 +1,4 @@
-"""Conjugate gradients on shaped arrays, and what solvers return."""
+"""Iterative solvers on shaped arrays, and what they return."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -10,6 +10,8 @@ from scipy.sparse.linalg import LinearOperator, cg
 from clearbayes.core.types import Floats
 
 Map = Callable[[Floats], Floats]
+LogDensity = Callable[[Floats], tuple[float, Floats]]
+"""Gives the log of a density, up to a constant, and its gradient."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,3 +42,36 @@ def conjugate_gradients(
         flat(apply), target.ravel(), rtol=tolerance, maxiter=most, M=inverse, callback=lambda _: steps.append(None)
     )
     return Solution(solution.reshape(target.shape), not failure, len(steps))
+
+
+def proximal_ascent(
+    likelihood: LogDensity,
+    proximal: Callable[[Floats, float], Any],
+    start: Floats,
+    most: int,
+    *,
+    tolerance: float,
+    step: float | None = None,
+) -> Solution:
+    """FISTA with restarts, until steps are under `tolerance`. With no safe `step`, backtracking finds one."""
+    x = ahead = start
+    pace, searches = 1.0, 0 if step else 60
+    if step is None:
+        size = float(np.std(start)) or 1.0
+        step = size / (float(np.sqrt(np.mean(likelihood(start + size)[1] ** 2))) or 1) * 4
+    for done in range(1, most + 1):
+        value, gradient = likelihood(ahead)
+        moved = proximal(ahead + step * gradient, step)
+        for _ in range(searches):
+            promised = value + np.sum((moved - ahead) * (gradient - (moved - ahead) / (2 * step)))
+            if likelihood(moved)[0] >= promised - 1e-12 * abs(value):
+                break
+            step /= 2
+            moved = proximal(ahead + step * gradient, step)
+        gap = moved - ahead
+        pace = 1.0 if np.vdot(gap, moved - x).real < 0 else pace
+        next_pace = (1 + (1 + 4 * pace**2) ** 0.5) / 2
+        ahead, x, pace = moved + (pace - 1) / next_pace * (moved - x), moved, next_pace
+        if np.sqrt(np.mean(abs(gap) ** 2)) < tolerance:
+            return Solution(x, True, done)
+    return Solution(x, False, most)

@@ -7,12 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clearbayes.core.filters import double, fill_missing, halve, regional_mean, smooth
+from clearbayes.core.source import Survey
 from clearbayes.core.types import Floats
 from clearbayes.estimators.colour import ColourAxes, Denoiser
 from clearbayes.estimators.error_maps import simulated_error
 from clearbayes.estimators.law_plan import LawPlan, per_colour
 from clearbayes.noise.clipping import Limits
 from clearbayes.noise.colour import shared_sigma, typical_sigmas
+from clearbayes.noise.field import NoiseField
 from clearbayes.noise.gaussian import Gaussian
 from clearbayes.noise.law import NoiseLaw, Stabilisable
 from clearbayes.noise.lone_pixels import lone_pixels, surroundings
@@ -46,6 +48,8 @@ class LawDenoiser:
         Also give the standard deviation of the error.
     strict : bool
         Refuse values that the law forbids. A law that was estimated from a sample must not.
+    weighed : int
+        How many estimates the denoiser combines; their weights are returned too.
     """
 
     plan: LawPlan
@@ -54,19 +58,28 @@ class LawDenoiser:
     hot_pixels: bool = False
     uncertainty: bool = False
     strict: bool = False
+    weighed: int = 0
 
     def __call__(self, values: Floats, valid: NDArray[np.bool_], sigmas: Floats | None = None) -> list[Floats]:
-        """The estimate of a tile (colours, planes, rows, columns), then its error map; NaN where it is missing.
+        """The estimate of a tile (colours, planes, rows, columns), then its error map and weights; NaN where missing.
 
         `sigmas` is a map that multiplies a Gaussian law's sigma.
         """
         whole = valid.all()
         for law, colour, known in zip(self.plan.laws, values, valid, strict=True) if self.strict else ():
             law.check(colour if whole else colour[known])
-        result, std = self._restore(values if whole else fill_missing(values, valid), sigmas)
+        weights = [np.full(values.shape[1:], 1 / self.weighed) for _ in range(self.weighed)]
+
+        def noting(components: Any, noises: Any, pilots: Any = None) -> Any:
+            estimates, weights[:] = self.denoiser.with_weights(components, noises)  # type: ignore[attr-defined]
+            return estimates
+
+        own = replace(self, denoiser=noting) if weights else self
+        result, std = own._restore(values if whole else fill_missing(values, valid), sigmas)
         outputs = [result]
         if self.uncertainty:
             outputs.append(self._simulated_error(result, sigmas) if std is None else std)
+        outputs += [np.broadcast_to(weight, values.shape) for weight in weights]
         return outputs if whole else [np.where(valid, output, np.nan) for output in outputs]
 
     def _simulated_error(self, estimate: Floats, sigmas: Floats | None) -> Floats:
@@ -187,3 +200,16 @@ class LawDenoiser:
                 change, _ = plan.axes.scaled(caution).correction(method, stabilised)
                 estimate = per_colour(lambda law, z: law.unstabilise(z), plan.laws, stabilised + change)
         return np.where(weights > 0.5, observed, estimate) if plan.exact_inliers else estimate
+
+
+def final_input(plan: LawPlan, quick: Denoiser, survey: Survey) -> tuple[list[Floats], list[NoiseField]]:
+    """A survey's components and their noises, as the last denoiser on its way would be given them."""
+    given: Any = [], []
+
+    def note(components: Any, noises: Any, pilots: Any = None) -> Any:
+        nonlocal given
+        given = [component.copy() for component in components], list(noises)
+        return quick(components, noises) if plan.scarce else components
+
+    LawDenoiser(plan, note, quick)(survey.values, survey.valid, survey.sigmas)
+    return given

@@ -61,13 +61,12 @@ def _noise_power(field: NoiseField, shape: tuple[int, ...]) -> Any:
 class WienerDenoiser:
     """The Wiener filter of each component, under priors that were fitted to the noisy image."""
 
-    priors: tuple[PowerLaw, ...]
+    priors: tuple[PowerLaw, ...] = ()
 
-    @classmethod
-    def fit(cls, components: Sequence[Floats], noises: Sequence[NoiseField]) -> "WienerDenoiser":
-        """From a survey's components, in units of their noise."""
+    def prepare(self, components: Sequence[Floats], noises: Sequence[NoiseField], extent: Any) -> "WienerDenoiser":
+        """Fit to a survey's components, in units of their noise."""
         planes = [component[len(component) // 2] for component in components]
-        return cls(
+        return WienerDenoiser(
             tuple(
                 PowerLaw.fit_observation(plane, _noise_power(noise, plane.shape))[0]
                 for plane, noise in zip(planes, noises, strict=True)

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clearbayes.kernels.compiling import kernel, routine
-from clearbayes.kernels.lanes import TILE_ROWS, Pointer, address, fill16, load16, loader, maximum, minimum, store
-from clearbayes.kernels.matrices import fill_tile, load4x4, load_tile, spread_tile
+from clearbayes.kernels.lanes import TILE_ROWS, Pointer, Value, address, fill16, load16, loader, maximum, minimum, store
+from clearbayes.kernels.matrices import fill_tile, load4x4, mix_rows, negative_exponential, spread_tile
 
 CHANNELS = 32
 """Floats from one cell to the next."""
@@ -16,7 +16,7 @@ SCRATCH_ROWS = BAND + 3
 _RUN = 64  # cells whose rows stay in the cache together
 load_cell = loader(1, CHANNELS)
 SHRINK_LIMIT = 3.0
-"""No coefficient of an estimate is lowered by more than this many sigmas."""
+"""No term moves a coefficient of an estimate by more than this many sigmas, except towards the data."""
 
 
 class Layer(NamedTuple):
@@ -30,15 +30,6 @@ class Layer(NamedTuple):
     weights: NDArray[np.float32]
     after: NDArray[np.float32]
     biases: NDArray[np.float32]
-
-
-@routine
-def _mix_rows(rows: Pointer, step: int, factors: Pointer, count: int, length: int, out: Pointer) -> None:
-    for at in range(0, length, 16 * TILE_ROWS):
-        tile = fill_tile(0)
-        for row in range(count):
-            tile = tile + load_tile(rows + (row * step + at), 16) * factors[row]
-        store(out + at, 16, tile)
 
 
 @routine
@@ -83,7 +74,7 @@ def convolve(
                 corner = address(source) + (at - reach * (stride + CHANNELS))
                 for index in range(mixtures):
                     factors = address(layer.before) + index * mixtures
-                    _mix_rows(corner, dilation * stride, factors, mixtures, (width + 2 * reach) * CHANNELS, mixed)
+                    mix_rows(corner, dilation * stride, factors, mixtures, (width + 2 * reach) * CHANNELS, mixed)
                     for group in range(groups):
                         weights = address(layer.weights) + (index * groups + group) * taps * inputs * 16
                         _filter_row(
@@ -96,9 +87,7 @@ def convolve(
                             filtered + (index * stride + 16 * group),
                         )
                 for row in range(min(BAND, (rows - top - 1) // dilation + 1)):
-                    _mix_rows(
-                        filtered, stride, address(layer.after) + row * mixtures, mixtures, width * CHANNELS, mixed
-                    )
+                    mix_rows(filtered, stride, address(layer.after) + row * mixtures, mixtures, width * CHANNELS, mixed)
                     target = address(out) + (at + row * dilation * stride)
                     for cell in range(0, width * CHANNELS, CHANNELS):
                         value = load_cell(mixed + cell, 0) + load_cell(address(layer.biases), 0)
@@ -109,39 +98,47 @@ def convolve(
 
 @routine
 def _sigmoid(values: Pointer) -> None:
-    power = minimum(maximum(load16(values, 0), -20), 20) * (-1 / 1024) + 1
-    for _ in range(10):  # (1 - t / n)**n stands in for exp(-t)
-        power = power * power
-    store(values, 0, fill16(1) / (power + 1))
+    store(values, 0, fill16(1) / (negative_exponential(maximum(load16(values, 0), -20)) + 1))
+
+
+@routine
+def _limited(coefficients: Value) -> Value:
+    return minimum(maximum(coefficients, -SHRINK_LIMIT), SHRINK_LIMIT)
 
 
 @kernel
 def apply_gains(
     logits: NDArray[np.float32],
+    leanings: NDArray[np.float32],
     origin: int,
-    removed: NDArray[np.float32],
-    detail: NDArray[np.float32],
+    planes: NDArray[np.float32],
     atoms: NDArray[np.float32],
     scratch: NDArray[np.float32],
     out: NDArray[np.float32],
 ) -> None:
     """Add to `out` the change that each 4x4 patch, on a grid of step 2, makes to the estimate.
 
-    In the basis `atoms[0]` (its transpose is `atoms[1]`) the change is
-    ``gain * removed - (1 - gain) * loss * detail``; a cell of `logits` holds 16 of each weight.
+    `planes` are (removed, revised, detail). In the basis `atoms[0]` (its transpose is `atoms[1]`) the
+    change is ``gain * removed + (1 - gain) * ((2 * lean - 1) * revised - loss * detail)``. A cell of
+    `logits` holds 16 gains and 16 losses, and one of `leanings` 16 leans.
     """
     height, width = out.shape
     work, forward, backward = address(scratch), address(atoms) + 256, address(atoms)
+    removed = address(planes)
+    revised, detail = removed + out.size, removed + 2 * out.size
     for y in range(0, height - 2, 2):
-        cell = address(logits) + (origin + y // 2 * logits.shape[1] * CHANNELS)
+        start = origin + y // 2 * logits.shape[1] * CHANNELS
+        cell, lean = address(logits) + start, address(leanings) + start
         for x in range(0, width - 2, 2):
-            corner, data, signal = y * width + x, fill16(0), fill16(0)
+            corner, data, earlier, signal = y * width + x, fill16(0), fill16(0), fill16(0)
             for i in range(16):
                 atom, at = load16(forward + 16 * i, 0), corner + (i >> 2) * width + (i & 3)
-                data, signal = data + atom * address(removed)[at], signal + atom * address(detail)[at]
+                data, earlier = data + atom * removed[at], earlier + atom * revised[at]
+                signal = signal + atom * detail[at]
+            _sigmoid(lean)
             _sigmoid(cell)
             _sigmoid(cell + 16)
-            lowered = minimum(maximum(signal, -SHRINK_LIMIT), SHRINK_LIMIT) * load16(cell + 16, 0)
+            lowered = _limited(signal) * load16(cell + 16, 0) - _limited(earlier) * (load16(lean, 0) * 2 - 1)
             store(work, 0, (data + lowered) * load16(cell, 0) - lowered)
             even = odd = fill16(0)
             for i in range(0, 16, 2):
@@ -151,4 +148,4 @@ def apply_gains(
                 )
             store(work + 16, 0, (even + odd) * 0.25)
             store(address(out) + corner, width, load4x4(address(out) + corner, width) + load4x4(work + 16, 4))
-            cell = cell + CHANNELS
+            cell, lean = cell + CHANNELS, lean + CHANNELS

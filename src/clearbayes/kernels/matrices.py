@@ -9,10 +9,12 @@ from clearbayes.kernels.compiling import routine
 from clearbayes.kernels.lanes import (
     TILE_ROWS,
     Pointer,
+    Value,
     filler,
     load8x8,
     load16,
     loader,
+    minimum,
     spreader,
     store,
     transpose,
@@ -38,6 +40,26 @@ def multiply(left: Pointer, right: Pointer, rows: int, inner: int, columns: int,
                 tile = tile + spread_tile(a + 1, PITCH) * load16(b + PITCH, 0)
                 a, b = a + 2, b + 2 * PITCH
             store(out + (i * PITCH + j), PITCH, tile)
+
+
+@routine
+def mix_rows(rows: Pointer, step: int, factors: Pointer, count: int, length: int, out: Pointer) -> None:
+    """``out = factors @ rows``, for rows that lie `step` apart; `length` is rounded up to whole tiles."""
+    for at in range(0, length, 16 * TILE_ROWS):
+        tile = fill_tile(0)
+        for row in range(count):
+            tile = tile + load_tile(rows + (row * step + at), 16) * factors[row]
+        store(out + at, 16, tile)
+
+
+@routine
+def negative_exponential(t: Value) -> Value:
+    """``exp(-t)`` as the 32nd power of a short series, good to 0.001; it stops falling at 3e-10."""
+    part = minimum(t, 30) * (1 / 32)
+    power = (part * 0.5 - 1) * part + 1
+    for _ in range(5):
+        power = power * power
+    return power
 
 
 @routine

@@ -1,22 +1,5 @@
-"""What is believed of the clean image before it is observed."""
+"""What is believed of the clean image, or of its coefficients, before it is observed."""
 
-from clearbayes.priors.examples import Examples
-from clearbayes.priors.gaussian import GaussianPrior, White
-from clearbayes.priors.low_rank import LowRank
-from clearbayes.priors.penalties import L1, Penalty, Quadratic, TotalVariation
-from clearbayes.priors.power_law import PowerLaw
-from clearbayes.priors.storage import load, save
+import lazy_loader
 
-__all__ = [
-    "L1",
-    "Examples",
-    "GaussianPrior",
-    "LowRank",
-    "Penalty",
-    "PowerLaw",
-    "Quadratic",
-    "TotalVariation",
-    "White",
-    "load",
-    "save",
-]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

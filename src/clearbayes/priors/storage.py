@@ -10,7 +10,9 @@ import numpy as np
 
 from clearbayes.core.errors import InputError
 from clearbayes.core.writing import replacing
-from clearbayes.priors.gaussian import GaussianPrior
+from clearbayes.priors.gaussian import GaussianPrior, White
+from clearbayes.priors.low_rank import LowRank
+from clearbayes.priors.power_law import PowerLaw
 
 _VERSION = 1
 
@@ -26,7 +28,7 @@ def save(path: str | PathLike[str], prior: Any) -> None:
 
 def load(path: str | PathLike[str]) -> GaussianPrior:
     """Read a prior that `save` wrote."""
-    kinds: dict[str, Any] = {kind.__name__: kind for kind in GaussianPrior.__subclasses__()}
+    kinds: dict[str, Any] = {kind.__name__: kind for kind in (White, LowRank, PowerLaw)}
     try:
         with np.load(path, allow_pickle=False) as stored:
             entries = {name: stored[name][()] for name in stored.files}

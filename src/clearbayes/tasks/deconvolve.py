@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from clearbayes.core.errors import InputError
+from clearbayes.core.errors import InputError, choose
 from clearbayes.core.source import Source, Survey, as_image
 from clearbayes.core.types import Floats
 from clearbayes.estimators.plug_and_play import Schedule
@@ -18,7 +18,6 @@ from clearbayes.operators.fourier import ValidConvolution
 from clearbayes.priors.power_law import PowerLaw
 from clearbayes.tasks.estimate import Estimate
 from clearbayes.tasks.inverse import Footing, InversePlan, Job, refuse_mosaic, run_job
-from clearbayes.tasks.path import choose
 
 SCHEDULE = Schedule(rounds=17, first=0.42, last=3.0, least=0.02, trust=0.3, momentum=0.5, closing=12.0)
 _STAR_SIDE = 2048

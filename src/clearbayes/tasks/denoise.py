@@ -1,19 +1,19 @@
 """Denoising one image."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from clearbayes.core.errors import choose
 from clearbayes.core.source import Source, Survey
 from clearbayes.core.tiling import plan_tiles
-from clearbayes.estimators.colour import Denoiser
 from clearbayes.estimators.law_plan import LawPlan
-from clearbayes.estimators.methods import METHODS, PRESETS, Setting
-from clearbayes.estimators.under_law import LawDenoiser
+from clearbayes.estimators.methods import METHODS, PRESETS, Fittable, Method, Setting
+from clearbayes.estimators.under_law import LawDenoiser, final_input
 from clearbayes.noise import NoiseLaw
 from clearbayes.noise.estimation import estimate_law
 from clearbayes.tasks.estimate import Estimate
-from clearbayes.tasks.path import apply_plans, as_law, carried_metadata, choose, fit_channels
+from clearbayes.tasks.path import apply_plans, as_law, carried_metadata, fit_channels
 
 _HALO = (2, 32)
 _ALIGNMENT = (1, 96)  # every lattice of references, on two scales, repeats in this many pixels
@@ -21,25 +21,40 @@ _ALIGNMENT = (1, 96)  # every lattice of references, on two scales, repeats in t
 
 @dataclass(frozen=True)
 class DenoiseDetails:
-    """`lone_pixels` counts single bright pixels; on a large image, from a sample."""
+    """What `denoise` found.
+
+    Parameters
+    ----------
+    lone_pixels : int
+        Single bright pixels; on a large image, counted from a sample.
+    weights : tuple of array
+        If transforms were combined, each one's share in every pixel. For ``combined`` they are
+        Haar wavelets, the oriented pyramid (smooth wavelets for a signal) and local cosines.
+    """
 
     lone_pixels: int
+    weights: tuple[Any, ...] = field(default=(), repr=False)
 
 
 def fit_denoiser(
-    law: NoiseLaw, survey: Survey, extent: tuple[int, ...], build: Callable[[Setting], Denoiser], effort: int
+    law: NoiseLaw, survey: Survey, extent: tuple[int, ...], build: Callable[[Setting], Method], effort: int
 ) -> LawDenoiser:
     """The plan for one channel of (planes, rows, columns) `extent`, from a method's builder and a preset's rank."""
     plan = LawPlan.fit(law, survey)
-    setting = Setting(effort, extent, plan.axes.correlated, survey.paired, lambda: plan.components(survey))
-    return LawDenoiser(plan, build(setting), build(replace(setting, effort=0)))
+    setting = Setting(effort, extent, plan.axes.correlated, survey.paired)
+    method, hurried = build(setting), replace(setting, effort=0)
+    if isinstance(method, Fittable):
+        quick: Any = METHODS["nlbayes"](hurried)
+        fitted = method.prepare(*final_input(plan, quick, survey), extent)
+        return LawDenoiser(plan, fitted, quick, weighed=getattr(fitted, "weighed", 0))
+    return LawDenoiser(plan, method, build(hurried))  # type: ignore[arg-type]
 
 
 def denoise(
     image: Any,
     noise: Any = None,
     *,
-    method: str | Denoiser = "auto",
+    method: str | Method = "auto",
     preset: str = "balanced",
     axes: str | None = None,
     mask: Any = None,
@@ -60,10 +75,10 @@ def denoise(
         Any real type and units. NaN, infinities and masked values are missing.
     noise : NoiseLaw, float or array_like, optional
         A law, or a Gaussian sigma in the image's units. By default it is estimated.
-    method : {"auto", "nlbayes", "nlmeans", "wiener"} or callable
-        A name, or a denoiser such as `clearbayes.estimators.TextbookBayes`.
+    method : {"auto", "nlbayes", "nlmeans", "wiener", "wavelet", "gsm", "curvelet", "combined"} or object
+        A name, or from `clearbayes.estimators` a `Shrinkage`, a `Combination` or `TextbookBayes`.
     preset : {"fast", "balanced", "best"}
-        Time against quality.
+        Time against quality, for ``auto`` and ``nlbayes``.
     axes : str, optional
         One letter per axis, such as ``"TZCYX"``. ``S`` is a photograph's colours, filtered
         together; ``C`` is independent channels. By default a file's own, or a guess from the shape.
@@ -85,7 +100,9 @@ def denoise(
     source, given = Source.of(image, axes, mask), None if noise is None else as_law(noise)
     layout = source.layout
     level = choose(PRESETS, preset, "preset")
-    build = (lambda _: method) if callable(method) else choose(METHODS, method, "method")
+    build = (
+        (lambda _: method) if callable(method) or isinstance(method, Fittable) else choose(METHODS, method, "method")
+    )
 
     def fit(survey: Survey, known: NoiseLaw | None) -> tuple[NoiseLaw, LawDenoiser]:
         law = known or estimate_law(survey)
@@ -102,15 +119,15 @@ def denoise(
         "hot_pixels": hot_pixels,
         "workers": workers,
     }
-    image, std = apply_plans(
-        source, plans, plan_tiles(layout, _HALO, _ALIGNMENT), [sigmas], workers, with_std=uncertainty
-    )
+    tiles, weighed = plan_tiles(layout, _HALO, _ALIGNMENT), max(fitted.weighed for fitted in plans)
+    plans = [replace(fitted, weighed=weighed) for fitted in plans]
+    image, std, weights = apply_plans(source, plans, tiles, [sigmas], workers, with_std=uncertainty, weighed=weighed)
     return Estimate(
         image,
         law,
         std,
         notes=tuple(notes),
-        details=DenoiseDetails(count),
+        details=DenoiseDetails(count, tuple(weights)),
         axes=layout.axes,
         metadata=carried_metadata(source, f"denoised ({preset}) under {law}"),
         companions=tuple(denoise(other, noise, **options) for other in source.image.companions),  # type: ignore[arg-type]

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from clearbayes.core.errors import InputError
+from clearbayes.core.errors import InputError, choose
 from clearbayes.core.filters import fill_missing
 from clearbayes.core.source import Source, Survey
 from clearbayes.core.tiling import plan_tiles
@@ -22,7 +22,7 @@ from clearbayes.noise.clipping import Limits
 from clearbayes.noise.estimation import estimate_law
 from clearbayes.operators.base import Operator
 from clearbayes.tasks.estimate import Estimate
-from clearbayes.tasks.path import apply_plans, as_law, carried_metadata, choose, fit_channels
+from clearbayes.tasks.path import apply_plans, as_law, carried_metadata, fit_channels
 
 _LEAST_NOISE = 1e-3  # of the contrast: no model of an instrument is more exact than this
 _ROUNDS = 0.6, 1.0, 1.5  # by preset
@@ -168,7 +168,7 @@ def run_job(source: Source, job: Job, noise: Any, preset: str, uncertainty: bool
 
     law, plans, sigmas, notes = fit_channels(source, given, fit, workers)
     tiles = plan_tiles(layout, job.halo, (1, 48), shrink=job.zoom**2)
-    image, std = apply_plans(source, plans, tiles, [sigmas], workers, with_std=uncertainty, zoom=job.zoom)
+    image, std, _ = apply_plans(source, plans, tiles, [sigmas], workers, with_std=uncertainty, zoom=job.zoom)
     converged = not any(plan.footing.unsettled for plan in plans) if isinstance(image, np.ndarray) else None
     if converged is False:
         notes.append("the solver did not converge; check the model and the noise")

@@ -1,6 +1,6 @@
 """The steps that all tasks share: choosing the law, and applying a plan tile by tile."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -15,17 +15,9 @@ from clearbayes.core.types import Floats
 from clearbayes.noise import Composite, Gaussian, NoiseLaw
 from clearbayes.noise.estimation import join_channels
 
-Option = TypeVar("Option")
 Fitted = TypeVar("Fitted")
 Plan = Callable[..., Sequence[Floats]]
-"""``plan(values, valid, *maps)`` restores one tile, as (colours, planes, rows, columns); an error map may follow."""
-
-
-def choose(options: Mapping[str, Option], name: Any, what: str) -> Option:
-    """Look up a named option."""
-    if not isinstance(name, str) or name not in options:
-        raise InputError(f"{what} is {name!r}; choose from {', '.join(options)}.")
-    return options[name]
+"""``plan(values, valid, *maps)`` restores one tile, as (colours, planes, rows, columns); maps may follow."""
 
 
 def as_law(noise: Any) -> NoiseLaw:
@@ -86,7 +78,7 @@ def fit_channels(
     known = None if plain is None else channel_laws(plain, source.layout)
 
     def fit_channel(channel: int) -> tuple[NoiseLaw, Fitted]:
-        return fit(source.survey(channel), None if known is None else known[channel])
+        return fit(source.survey(channel, sigmas), None if known is None else known[channel])
 
     with using_workers(workers):
         laws, plans = zip(*thread_map(fit_channel, range(source.layout.size("C"))), strict=True)
@@ -105,15 +97,16 @@ class _Process:
     def __call__(self, tile: Tile, block: Any, mask: Any, *maps: Any) -> Floats:
         layout = self.layout
         arranged = (None if own is None else layout.arrange(own) for own in maps)
-        image, *std = self.plans[layout.channel_of(tile.core)](*layout.unpack(block, mask), *arranged)
+        outputs = self.plans[layout.channel_of(tile.core)](*layout.unpack(block, mask), *arranged)
         for axis, zoom in enumerate(tile.zooms or ()):  # alpha is enlarged by repeating it
             block = block.repeat(zoom, axis) if zoom > 1 else block
-        result = layout.pack(image, block)[tile.inner]
-        if not std:
+        result = layout.pack(outputs[0], block)[tile.inner]
+        if self.dtype.names is None:
             return result
-        both = np.empty(result.shape, self.dtype)
-        both["image"], both["std"] = result, layout.pack(std[0], np.zeros(block.shape, bool))[tile.inner]
-        return both
+        fields = np.empty(result.shape, self.dtype)
+        for index, name in enumerate(self.dtype.names):
+            fields[name] = layout.pack(outputs[index], np.zeros(block.shape, bool))[tile.inner] if index else result
+        return fields
 
 
 def apply_plans(
@@ -124,13 +117,19 @@ def apply_plans(
     workers: int | None,
     *,
     with_std: bool,
+    weighed: int = 0,
     zoom: int = 1,
-) -> tuple[Any, Any]:
-    """The image and its error map, or None: computed now for an array in memory, else on demand."""
+) -> tuple[Any, Any, list[Any]]:
+    """The image, its error map or None, and `weighed` maps of weights: now for an array in memory, else on demand."""
     data, layout = source.image.data, source.layout
     zooms = tuple(zoom if axis in layout.roles[2:] else 1 for axis in range(len(layout.shape)))
     shape, dtype = tuple(np.multiply(layout.shape, zooms).tolist()), result_type(layout.dtype)
-    dtype = np.dtype([("image", dtype), ("std", dtype)]) if with_std else dtype
+    fields = [
+        ("image", dtype),
+        *[("std", dtype)] * with_std,
+        *((f"weight {own}", np.float16) for own in range(weighed)),
+    ]
+    dtype = np.dtype(fields) if len(fields) > 1 else dtype
     result: Any = TiledArray(
         shape,
         dtype,
@@ -139,8 +138,7 @@ def apply_plans(
         (data, source.mask, *maps),
         workers,
     )
-    if isinstance(data, np.ndarray):
-        result = np.asarray(result)
-        return (result["image"].copy(), result["std"].copy()) if with_std else (result, None)
-    result = result.to_dask() if is_dask(data) else result
-    return (result["image"], result["std"]) if with_std else (result, None)
+    in_memory = isinstance(data, np.ndarray)
+    result = np.asarray(result) if in_memory else result.to_dask() if is_dask(data) else result
+    image, *rest = [result[name].copy() if in_memory else result[name] for name in dtype.names or ()] or [result]
+    return image, rest[0] if with_std else None, rest[with_std:]

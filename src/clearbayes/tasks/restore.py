@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from clearbayes.core.errors import InputError
+from clearbayes.core.errors import InputError, choose
 from clearbayes.core.layout import result_type
 from clearbayes.core.source import Source
 from clearbayes.core.threads import using_workers
@@ -24,7 +24,6 @@ from clearbayes.observation.model import ObservationModel
 from clearbayes.priors import Examples, GaussianPrior, Penalty
 from clearbayes.tasks.deconvolve import schedule_for
 from clearbayes.tasks.estimate import Estimate
-from clearbayes.tasks.path import choose
 
 _LOSSES = {
     "squared": attrgetter("mean"),

@@ -23,7 +23,7 @@ class Evidence:
     removed : ndarray
         The data less the estimate.
     revised : ndarray
-        The first pass's estimate less the last.
+        An earlier estimate less this one.
     detail : ndarray
         The estimate less its regional mean.
     guide : ndarray
@@ -39,7 +39,7 @@ class Evidence:
     context: Plane
 
     def part(self, index: Any) -> "Evidence":
-        """A strip, or a mirror image."""
+        """A strip."""
         return Evidence(self.removed[index], self.revised[index], self.detail[index], self.guide[index], self.context)
 
     def fill(self, cells: Plane) -> None:

@@ -199,6 +199,26 @@ CORRELATED_VOLUME = tuple(
     across_planes(scheme, _VOLUME_BALANCED if effort else None) for effort, scheme in enumerate(CORRELATED)
 )
 
+_WHITE_AGAIN = Scheme(
+    (
+        Gram(search=Search(HUGE, 64, pull=0.4), kept=0.5, taper=0.0, ridge=0.9, flat=0.8),
+        Bayes(size=64, kept=0.61, taper=1.5, flat=0.74, trust=1.15),
+    ),
+    (Bayes(size=64, kept=0.7, ridge=1.2, trust=0.65),),
+    opens=False,
+)
+_CORRELATED_AGAIN = Scheme(
+    (Bayes(search=Search(LARGE, 64, skip=3, pull=0.5), size=64, pixels=48, kept=0.88, taper=2.2, trust=1.16),),
+    (Bayes(size=48, kept=0.94, taper=0.4, ridge=1.91, trust=0.8),),
+    opens=False,
+)
+AGAIN = _WHITE_AGAIN, _CORRELATED_AGAIN
+"""For `best`, under white and under correlated noise: groups found anew on the result of `balanced`."""
+AGAIN_VOLUME = (
+    across_planes(replace(_WHITE_AGAIN, leading=(_VOLUME_AGAIN, _VOLUME_CLOSING[0]), following=(Bayes(kept=0.7),))),
+    across_planes(_CORRELATED_AGAIN),
+)
+
 # With the covariance left out, `boost` is the width of the weights exp(-(distance - 2) / width).
 _MEAN = Bayes(form=MEAN_ONLY, size=32, boost=0.4)
 MEANS = Scheme((replace(_MEAN, search=Search(MEDIUM, 32, skip=1, pull=1.0)),), (_MEAN,))

@@ -31,17 +31,20 @@ class Scheme:
         result's lowest frequencies move towards the coarse result's.
     fusion : tuple of float
         How far they move, for the first component and for the others.
+    opens : bool
+        Whether each chain starts with a pass that needs no pilot. If not, pilots must be given.
     """
 
     leading: tuple[Pass, ...]
     following: tuple[Pass, ...]
     coarse: "Scheme | None" = None
     fusion: tuple[float, float] = (1.0, 1.0)
+    opens: bool = True
 
     def __call__(
         self, components: Sequence[Planes], noises: Sequence[NoiseField], pilots: Sequence[Planes] | None = None
     ) -> list[Planes]:
-        """Denoise components of shape (planes, rows, columns). `pilots` replace each chain's first pass."""
+        """Denoise components of shape (planes, rows, columns). `pilots` replace the opening passes."""
         return self.stages(components, noises, pilots)[1]
 
     def stages(
@@ -52,10 +55,10 @@ class Scheme:
         groups: Groups = []
         for index, (component, noise) in enumerate(zip(components, noises, strict=True)):
             channel = Channel(canvas, canvas.place(component), noise, groups)
-            first, *later = self.following if index else self.leading
-            pilot = first(channel, None) if pilots is None else canvas.place(pilots[index])
+            chain = self.following if index else self.leading
+            pilot = chain[0](channel, None) if pilots is None else canvas.place(pilots[index])
             firsts.append(canvas.crop(pilot))
-            for improve in later:
+            for improve in chain[self.opens :]:
                 pilot = improve(channel, pilot)
             groups = channel.groups
             estimates.append(canvas.crop(pilot))

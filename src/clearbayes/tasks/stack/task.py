@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from clearbayes.core import progress
-from clearbayes.core.errors import InputError
+from clearbayes.core.errors import InputError, choose
 from clearbayes.core.filters import fill_missing
 from clearbayes.core.source import Source
 from clearbayes.core.threads import using_workers
@@ -14,7 +14,7 @@ from clearbayes.estimators.methods import PRESETS
 from clearbayes.registration.aligner import LEAST_SIDE
 from clearbayes.tasks.estimate import Estimate
 from clearbayes.tasks.inverse import refuse_mosaic
-from clearbayes.tasks.path import as_law, carried_metadata, choose
+from clearbayes.tasks.path import as_law, carried_metadata
 from clearbayes.tasks.stack.aligning import aligned, register
 from clearbayes.tasks.stack.combining import METHODS, combine_planes
 from clearbayes.tasks.stack.finer import FinerGrid

@@ -1,0 +1,99 @@
+"""The networks behind the learned gains.
+
+They never output a pixel. For each coefficient of a 4x4 cosine frame they give three bounded weights:
+how far the prior mean leans to or from an earlier estimate, how much of it is kept, and the Wiener
+gain from that mean towards the data. They also predict the variance of the error that is left.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+
+import numpy as np
+
+from clearbayes.core.threads import thread_map
+from clearbayes.estimators.learned.features import Evidence, Plane
+from clearbayes.estimators.nonlocal_bayes.canvas import aligned_zeros
+from clearbayes.kernels.convolution import BAND, CHANNELS, SCRATCH_ROWS, Layer, apply_gains, convolve
+
+_LINE = np.cos(np.pi * np.outer(np.arange(4), np.arange(4) + 0.5) / 4) * np.sqrt([[1 / 4]] + [[1 / 2]] * 3)
+ATOMS = np.kron(_LINE, _LINE).astype(np.float32)
+
+_STRIP = 320
+_MARGIN = 3  # the widest dilation
+_OVERRUN = 8  # the most cells that a kernel reads past a row's end
+
+
+@cache
+def _layer(network: str, name: str) -> Layer:
+    """A stored convolution, in the Toom-Cook form that the kernel takes."""
+    with files(__package__).joinpath(f"{network}.npz").open("rb") as file, np.load(file) as stored:
+        weights, biases = stored[f"{name}.weight"].astype(np.float64), stored[f"{name}.bias"]
+    outputs, inputs, side, _ = weights.shape
+    powers = np.vander([0, 1, -1, 2, -2, 0.5][: BAND + side - 1], increasing=True)
+    packed = aligned_zeros(len(powers), outputs // 16, side, inputs, 16)
+    packed[:] = np.einsum("my,goiyx->mgxio", powers[:, :side], weights.reshape(-1, 16, inputs, side, side))
+    before, after = (np.ascontiguousarray(part.T, np.float32) for part in (np.linalg.inv(powers), powers[:, :BAND]))
+    return Layer(before, packed, after, np.resize(biases, CHANNELS).astype(np.float32))
+
+
+@dataclass(frozen=True)
+class Network:
+    """Convolutions over cells of 2x2 pixels.
+
+    Parameters
+    ----------
+    name : str
+        Of the file that holds the weights.
+    dilations : tuple of int
+        Of the layers between the head and the outputs; each pair is a residual block.
+    """
+
+    name: str
+    dilations: tuple[int, ...]
+
+    def __call__(self, evidence: Evidence, *, with_variance: bool) -> Plane:
+        """The change to the estimate and, if asked for, the variance of the error, along the first axis."""
+        height, halo = len(evidence.removed), 2 * (sum(self.dilations) + 3)
+        count = 1 if height < _STRIP else -(-height // (2 * _STRIP)) * 2
+        edges = [height // 2 * index // count * 2 for index in range(count + 1)]
+
+        def strip(index: int) -> Plane:
+            start, stop, first = edges[index], edges[index + 1], max(edges[index] - halo, 0)
+            outputs = self._run(evidence.part(slice(first, stop + halo)), with_variance)
+            return np.array(outputs)[:, start - first : stop - first]
+
+        return np.concatenate(thread_map(strip, range(count)), axis=1)
+
+    def _run(self, evidence: Evidence, with_variance: bool) -> list[Plane]:
+        rows, columns = (side // 2 for side in evidence.removed.shape)
+        shape = rows + (BAND + 2) * _MARGIN + 1, columns + 2 * _MARGIN + _OVERRUN, CHANNELS
+        state, spare, leanings = aligned_zeros(3, *shape)
+        inside = np.s_[_MARGIN : _MARGIN + rows, _MARGIN : _MARGIN + columns]
+        origin, scratch = _MARGIN * (shape[1] + 1) * CHANNELS, aligned_zeros(SCRATCH_ROWS, *shape[1:])
+
+        def layer(name: str, source: Plane, out: Plane, dilation: int = 1, *, residual: bool = False) -> None:
+            extra = name in ("tail", "lean")  # their patches straddle the cells
+            floor = np.float32(-np.inf if extra or name == "spread" else 0)
+            weights = _layer(self.name, name)
+            convolve(source, origin, rows + extra, columns + extra, dilation, weights, residual, floor, scratch, out)
+
+        evidence.fill(spare[inside])
+        layer("head", spare, state)
+        for index in range(0, len(self.dilations), 2):
+            layer(f"body.{index}", state, spare, self.dilations[index])
+            layer(f"body.{index + 1}", spare, state, self.dilations[index + 1], residual=True)
+        layer("tail", state, spare)
+        layer("lean", state, leanings)
+        planes = np.pad([evidence.removed, evidence.revised, evidence.detail], ((0, 0), (2, 2), (2, 2)), "edge")
+        change = np.zeros_like(planes[0])
+        apply_gains(spare, leanings, origin, planes, np.array([ATOMS, ATOMS.T]), aligned_zeros(32), change)
+        if not with_variance:
+            return [change[2:-2, 2:-2]]
+        layer("spread", state, spare)
+        logs = spare[inside][..., :4].reshape(rows, columns, 2, 2).swapaxes(1, 2).reshape(2 * rows, 2 * columns)
+        return [change[2:-2, 2:-2], np.exp(np.minimum(logs, 2))]
+
+
+FIRST = Network("first", (1, 2, 3, 1))
+SECOND = Network("second", (*FIRST.dilations, 1, 2, 1, 3, 1, 2, 1, 1))

@@ -1,0 +1,1 @@
+"""Denoising by shrinking the coefficients of a transform."""

@@ -1,0 +1,172 @@
+"""Bayesian rules: a scale mixture fitted to each band, and the estimate that its posterior gives."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from clearbayes.core.errors import InputError, choose
+from clearbayes.core.types import Floats
+from clearbayes.estimators.sparse.rule import BandFilter, BandSample, Filtered, Rule
+from clearbayes.kernels.shrinking import KNEE, RUN, Mixture, look_up, mix_wiener
+from clearbayes.priors.mixtures.atoms import Atoms
+from clearbayes.priors.mixtures.bessel import BesselK
+from clearbayes.priors.mixtures.family import Grid, ScaleMixture
+from clearbayes.priors.mixtures.multivariate import JointAxes, Multivariate
+from clearbayes.transforms import Neighbourhood
+from clearbayes.transforms.neighbourhood import Gathered
+
+_PLACES = np.linspace(0, 1, 193)[:-1].clip(1e-4)
+_SIZES = KNEE * _PLACES / (1 - _PLACES)
+_SURE_SIGNAL = 6.0  # sigmas; noise gets there once in 500 million coefficients
+_WEAKEST = 0.05  # of the strongest axis's power; a star may lie along any axis
+_QUIETEST = 1e-4  # of the strongest axis's noise; float32 cannot whiten less
+
+
+def _check_prior(prior: Any) -> None:
+    if not (isinstance(prior, ScaleMixture) or (isinstance(prior, type) and issubclass(prior, ScaleMixture))):
+        raise InputError(f"prior is {prior!r}; pass a scale mixture such as clearbayes.priors.BesselK.")
+
+
+def _mode(prior: ScaleMixture, _: Atoms) -> Floats:
+    found = (
+        prior.posterior_mode(_SIZES, 1, local=bool(np.isinf(prior.log_density(0.0)))) if prior.variance else 0 * _SIZES
+    )
+    return np.where(_SIZES > _SURE_SIGNAL, np.maximum(found, _SIZES - _SURE_SIGNAL), found)
+
+
+_LOSSES = {
+    "squared": lambda _, atoms: atoms.moments(_SIZES)[0],
+    "absolute": lambda _, atoms: atoms.quantile(_SIZES, 0.5),
+    "zero-one": _mode,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class _Table:
+    """An odd function of one coefficient, as its gain and its slope at each of `_SIZES`."""
+
+    sigma: float
+    gains: Floats
+    slopes: Floats
+
+    @classmethod
+    def of(cls, sigma: float, estimates: Floats) -> "_Table":
+        gains, slopes = estimates / _SIZES, np.gradient(estimates, _SIZES)
+        return cls(sigma, np.append(gains, [1, 1]), np.append(slopes, [1, 1]))
+
+    def __call__(self, band: Gathered, with_slopes: bool) -> Filtered:
+        def looked_up(values: Floats, table: Floats) -> Floats:
+            out = np.empty_like(values)
+            look_up(values.ravel(), self.sigma, table.astype(values.dtype), table is self.gains, out.reshape(-1))
+            return out
+
+        slopes = [looked_up(own, self.slopes) for own in band.centres if with_slopes]
+        return [looked_up(own, self.gains) for own in band.centres], slopes
+
+
+@dataclass(frozen=True)
+class Bayes(Rule):
+    """Each coefficient's posterior estimate, under a scale mixture for its band.
+
+    Parameters
+    ----------
+    prior : type or ScaleMixture
+        A family, which is fitted to each band, or one law for all, in units of each band's noise.
+    loss : {"squared", "absolute", "zero-one"}
+        For the posterior mean, median or mode. Where the prior is infinite at 0, the mode is the local one.
+    method : str
+        Of the fit; see `ScaleMixture.fit`.
+    caution : float
+        Coefficients are shrunk as if their noise were this many times its sigma. Redundant frames
+        average many estimates, which removes variance, and do best with more than 1.
+    """
+
+    prior: Any = BesselK
+    loss: str = "squared"
+    method: str = "likelihood"
+    caution: float = 1.0
+
+    def __post_init__(self) -> None:
+        _check_prior(self.prior)
+        choose(_LOSSES, self.loss, "loss")
+
+    def fit(self, sample: BandSample) -> BandFilter:
+        """Fit the prior and tabulate the estimate."""
+        prior = self.prior if isinstance(self.prior, ScaleMixture) else self.prior.fit(sample.scores, 1, self.method)
+        prior = prior.scaled(1 / self.caution)
+        atoms = prior.atoms_for(30, 0.5).guarded()
+        return _Table.of(sample.sigma * self.caution, _LOSSES[self.loss](prior, atoms))
+
+
+@dataclass(frozen=True, eq=False)
+class _WienerMixture:
+    """The posterior mean of the centre of each neighbourhood; `variance` is that of the centre's noise."""
+
+    mixture: Mixture
+    variance: float
+
+    def __call__(self, band: Gathered, with_slopes: bool) -> Filtered:
+        size = math.prod(band.grid)
+        noise, left = (
+            np.empty((band.parts, -(-size // RUN) * RUN * wanted), np.float32) for wanted in (1, with_slopes)
+        )
+        scratch = np.empty((2 * (len(band.offsets) + len(self.mixture.costs)) + 1, RUN), np.float32)
+        mix_wiener(band.values.astype(np.float32, copy=False), band.offsets, self.mixture, scratch, noise, left)
+        # The derivative of a posterior mean is the posterior variance over the noise's.
+        slopes = [own[:size].reshape(band.grid) / self.variance for own in left if with_slopes]
+        return [centre - own[:size].reshape(band.grid) for centre, own in zip(band.centres, noise, strict=True)], slopes
+
+
+@dataclass(frozen=True)
+class JointBayes(Rule):
+    """Each coefficient's posterior mean, under a `Multivariate` scale mixture for it, its neighbours and its parent.
+
+    Parameters
+    ----------
+    prior : type
+        The multiplier's family. `Jeffreys` gives BLS-GSM.
+    method : str
+        Of the fit; see `Multivariate.fit`.
+    neighbourhood : Neighbourhood
+        By default 3x3 and the parent.
+    caution : float
+        As in `Bayes`.
+    step : float
+        Of the quadrature over the log of the multiplier.
+    """
+
+    prior: Any = BesselK
+    method: str = "moments"
+    neighbourhood: Neighbourhood = Neighbourhood()  # noqa: RUF009 - it is frozen
+    caution: float = 1.0
+    step: float = 1.5
+    padded: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        _check_prior(self.prior)
+
+    def _atoms(self, law: ScaleMixture, strongest: float, dimension: int) -> Atoms:
+        """Few enough for the kernel: the weakest become one, and those too rare to matter go."""
+        grid = law.grid(low := 0.3 / strongest, 100 * low, self.step, dimension)
+        atoms = law.atoms(Grid(grid.low, grid.high, max(grid.step, self.step / 6)), dimension)
+        weak = atoms.variances < 0.99 * low
+        weights = np.exp(atoms.log_weights)
+        kept = ~weak & (weights > 1e-6)
+        total = weights[weak].sum() + 1e-30
+        variances = np.append(weights[weak] @ atoms.variances[weak] / total, atoms.variances[kept])
+        return Atoms(variances, np.log(np.append(total, weights[kept]))).guarded(max(1 / strongest, 1))
+
+    def fit(self, sample: BandSample) -> BandFilter:
+        """Fit the prior and diagonalise it together with the noise."""
+        family = self.prior if isinstance(self.prior, type) else type(self.prior)
+        prior = Multivariate.fit(sample.vectors, family, sample.noise, self.method)
+        noise = sample.noise * self.caution**2
+        axes = JointAxes.of(prior.covariance, noise, _QUIETEST).floored(_WEAKEST)
+        atoms = self._atoms(prior.multiplier if family is self.prior else self.prior, axes.powers[-1], prior.dimension)
+        shares, centres = axes.noise_shares(atoms), axes.colour[: sample.parts]
+        costs = -2 * atoms.log_weights - np.log(shares).sum(axis=1)
+        arrays = axes.whiten.T, shares, costs, centres[:, None] * shares, centres**2 @ (1 - shares).T
+        mixture = Mixture(*(np.ascontiguousarray(array, np.float32) for array in arrays))
+        return _WienerMixture(mixture, (sample.sigma * self.caution) ** 2)

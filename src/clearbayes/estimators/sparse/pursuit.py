@@ -1,0 +1,78 @@
+"""The sparsest coefficients that explain an image."""
+
+from typing import Any
+
+import numpy as np
+
+from clearbayes.core.errors import InputError, choose
+from clearbayes.core.types import Floats
+from clearbayes.estimators.solving import Solution, proximal_ascent
+from clearbayes.estimators.sparse.planes import Exposure
+from clearbayes.transforms import Transform
+
+_USUAL_THRESHOLDS = {"l1": 1.5, "l0": 3.0}
+
+
+def basis_pursuit(
+    image: Any,
+    sigma: float,
+    transform: Transform,
+    *,
+    penalty: str = "l1",
+    threshold: float | None = None,
+    most: int = 100,
+) -> Solution:
+    """Minimise ``norm(y - Phi a)**2 / 2 + penalty(a)`` over the coefficients a of atoms of unit norm.
+
+    In a basis this is thresholding. In a frame or a `Union`, each feature is given to the few atoms
+    that suit it best. Coarse bands go free.
+
+    Parameters
+    ----------
+    sigma : float
+        Of white Gaussian noise, in the image's units.
+    penalty : {"l1", "l0"}
+        ``t * sum(|a|)``, the MAP under a Laplace prior, by FISTA; or ``t**2 / 2`` for each atom used,
+        by hard thresholding under a falling threshold, which finds a local minimum.
+    threshold : float, optional
+        t, in sigmas. By default 1.5 for l1 and 3 for l0.
+    most : int
+        Iterations.
+    """
+    usual = choose(_USUAL_THRESHOLDS, penalty, "penalty")
+    if not 0 <= (threshold := usual if threshold is None else threshold) < np.inf:
+        raise InputError(f"threshold is {threshold}; pass a finite number of sigmas, 0 or more.")
+    exposure, level = Exposure.of(image, sigma)
+    transform = transform.best_basis(exposure.image)
+    y = transform.extended(exposure.image)
+    bands = transform.forward(y)
+    sizes, start = [band.size for band in bands], np.concatenate(bands, axis=None)
+    norms = [
+        np.trace(transform.noise_covariance(index, y.ndim)) ** 0.5 * (not band.coarse)
+        for index, band in enumerate(transform.bands(y.ndim))
+    ]
+    bars = np.repeat(norms, sizes).astype(y.dtype) * threshold
+
+    def synthesised(a: Any) -> Floats:
+        parts = zip(np.split(a, np.cumsum(sizes)[:-1]), bands, strict=True)
+        return transform.backward(
+            [(own if np.iscomplexobj(band) else own.real).reshape(band.shape) for own, band in parts], y.shape
+        )
+
+    def fit(a: Any) -> tuple[float, Any]:
+        residual = y - synthesised(a)
+        return -float(np.sum(residual**2)) / 2, np.concatenate(transform.forward(residual), axis=None)
+
+    def softened(a: Any, step: float) -> Any:
+        return a * (1 - step * bars / np.maximum(abs(a), step * bars + 1e-30))
+
+    if penalty == "l1":  # a tight frame allows a step of 1
+        found = proximal_ascent(fit, softened, softened(start, 1), most, step=1.0, tolerance=1e-4)
+    else:
+        a, top = np.zeros_like(start), float(np.max(abs(start) / np.where(bars > 0, bars, np.inf), initial=1))
+        for factor in np.maximum(top ** np.linspace(1, -0.5, most), 1):
+            before, a = a, a + fit(a)[1]
+            a *= abs(a) > factor * bars
+        found = Solution(a, bool(np.array_equal(a != 0, before != 0)), most)
+    estimate = synthesised(found.image)[*map(slice, exposure.image.shape)]
+    return Solution(estimate * float(sigma) + level, found.converged, found.iterations)

@@ -1,0 +1,1 @@
+"""Scale mixtures of Gaussians, ``X = sqrt(U) * Z``: priors for the coefficients of sparse representations."""

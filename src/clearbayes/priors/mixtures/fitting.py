@@ -1,0 +1,149 @@
+"""Fitting a scale mixture to noisy coefficients. All work is in units of the noise."""
+
+from collections.abc import Callable
+from dataclasses import fields, replace
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from clearbayes.core.errors import InputError, choose
+from clearbayes.core.types import Floats
+from clearbayes.priors.mixtures.atoms import normalised
+from clearbayes.priors.mixtures.family import Grid, ScaleMixture
+from clearbayes.priors.mixtures.finite import Normal
+from clearbayes.priors.mixtures.stable import empirical_characteristic
+
+_BINS = 96
+_NUDGE = 1e-4
+
+
+def _free(prior: ScaleMixture) -> tuple[Floats, Floats, Callable[[Floats], ScaleMixture]]:
+    """The logs of the parameters that are fitted, their lower and upper limits, and the way back."""
+    limits = {own.name: own.metadata["fitted"] for own in fields(prior) if "fitted" in own.metadata}
+    bounds = np.log(np.reshape(list(limits.values()), (-1, 2))).T
+
+    def rebuild(logs: Floats) -> ScaleMixture:
+        return replace(prior, **dict(zip(limits, np.exp(logs).tolist(), strict=True)))
+
+    return np.log([getattr(prior, name) for name in limits]).clip(*bounds), bounds, rebuild
+
+
+def improve(
+    prior: ScaleMixture, log_probabilities: Callable[[ScaleMixture], Floats], shares: Floats
+) -> tuple[ScaleMixture, float]:
+    """One step of scoring that raises ``shares @ log_probabilities(prior)``, and what it gained."""
+    start, bounds, rebuild = _free(prior)
+    if not len(start):
+        return prior, 0.0
+    used = shares > 1e-13
+    shares, base = shares[used], log_probabilities(rebuild(start))[used]
+    scores = np.array([log_probabilities(rebuild(start + own))[used] - base for own in _NUDGE * np.eye(len(start))])
+    scores = np.clip(scores / _NUDGE, -1e6, 1e6)
+    gradient = scores @ shares
+    scores[((start <= bounds[0]) & (gradient < 0)) | ((start >= bounds[1] - 1e-9) & (gradient > 0))] = 0
+    gradient = scores @ shares
+    damping = np.linalg.norm(gradient) / 2 + 1e-12  # no parameter moves by more than a factor of e**2
+    move = np.linalg.solve(scores * shares @ scores.T + damping * np.eye(len(start)), gradient)
+    for _ in range(6):
+        moved = rebuild((start + move).clip(*bounds))
+        if (gain := float(shares @ (log_probabilities(moved)[used] - base))) > 0:
+            return moved, gain
+        move /= 3
+    return prior, 0.0
+
+
+def _binned(y: Floats) -> tuple[Floats, Floats]:
+    """The root mean square in each cell of ``asinh(abs(y))``, and the cell's share of the data."""
+    squares = y * y
+    places = np.arcsinh(abs(y).astype(np.float32))
+    cells = (places * (_BINS / max(places.max(), 1))).astype(np.intp)
+    counts, sums = np.bincount(cells), np.bincount(cells, squares)
+    return np.sqrt(sums[counts > 0] / counts[counts > 0]), counts[counts > 0] / len(y)
+
+
+def _grid(prior: ScaleMixture, reach: float) -> Grid:
+    return prior.grid(1e-2, 100 * max(reach, 1) ** 2, 0.5)
+
+
+def _by_likelihood(prior: ScaleMixture, y: Floats) -> ScaleMixture:
+    values, shares = _binned(y)
+    for _ in range(100):
+        grid = _grid(prior, values[-1])
+        prior, gain = improve(prior, lambda own: own.atoms(grid).log_marginal(values), shares)  # noqa: B023
+        if gain * len(y) < 0.02:
+            break
+    return prior
+
+
+def _by_em(prior: ScaleMixture, y: Floats) -> ScaleMixture:
+    """The hidden variable is each coefficient's multiplier; the maximisation is one step of scoring."""
+    values, shares = _binned(y)
+    for _ in range(400):
+        grid = _grid(prior, values[-1])
+        expected = normalised(prior.atoms(grid).log_joint(values))[1] * shares[:, None]
+        prior, gain = improve(prior, lambda own: own.atoms(grid).log_joint(values).ravel(), expected.ravel())  # noqa: B023
+        if gain * len(y) < 1e-4:
+            break
+    return prior
+
+
+def _matching(prior: ScaleMixture, gaps: Callable[[ScaleMixture], Floats]) -> ScaleMixture:
+    from scipy.optimize import least_squares
+
+    start, bounds, rebuild = _free(prior)
+    if not len(start):
+        return prior
+    return rebuild(least_squares(lambda logs: gaps(rebuild(logs)), start, bounds=bounds, max_nfev=60).x)
+
+
+def _by_characteristic(prior: ScaleMixture, y: Floats) -> ScaleMixture:
+    omega, phi = empirical_characteristic(y)
+    return _matching(
+        prior, lambda own: (own.characteristic_function(omega) - phi) * np.exp(-(omega**2) / 2) / omega * omega[-1]
+    )
+
+
+def _by_quantiles(prior: ScaleMixture, y: Floats) -> ScaleMixture:
+    levels = np.array([0.5, 0.9, 0.99])[: max(len(_free(prior)[0]), 2)]
+    quantiles = np.quantile(abs(y), levels)
+
+    def gaps(own: ScaleMixture) -> Floats:
+        atoms = own.atoms(own.grid(1e-2, 1e8 * max(quantiles[-1], 1) ** 2, 0.5))
+        inside = special.erf(np.outer(quantiles, (2 * atoms.variances + 2) ** -0.5)) @ np.exp(atoms.log_weights)
+        return (inside - levels) / np.sqrt(levels * (1 - levels))
+
+    return _matching(prior, gaps)
+
+
+_METHODS = {
+    "likelihood": _by_likelihood,
+    "cumulants": None,
+    "em": _by_em,
+    "characteristic": _by_characteristic,
+    "quantiles": _by_quantiles,
+}
+
+
+def fit(family: type[ScaleMixture], y: Any, sigma: float, method: str) -> ScaleMixture:
+    """See `ScaleMixture.fit`."""
+    refine = choose(_METHODS, method, "method")
+    if not 0 <= sigma < np.inf:
+        raise InputError(f"sigma is {sigma}; pass a finite value of 0 or more.")
+    y = np.asarray(y, np.float64).ravel()
+    y = y[np.isfinite(y)]
+    if not y.any():
+        return Normal(0.0)
+    # A trace of noise keeps the likelihood bounded where clean coefficients are exactly 0.
+    unit = sigma or 1e-3 * float(np.median(abs(y[y != 0])))
+    y = y / unit
+    squares = y * y
+    power = float(squares.mean())
+    variance, fourth = power - bool(sigma), float(squares @ squares) / len(y) - 3 * power**2
+    if variance <= (2 / len(y)) ** 0.5:
+        return Normal(0.0)
+    if fourth <= 0:
+        return Normal(variance**0.5 * unit)
+    spread = fourth / (3 * variance**2)
+    found = refine(family.first_guess(y, variance, spread), y) if refine else family.from_moments(variance, spread)
+    return found.scaled(unit)

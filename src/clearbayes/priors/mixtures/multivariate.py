@@ -1,0 +1,179 @@
+"""Scale mixtures for a coefficient together with its neighbours."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from clearbayes.core.errors import InputError, choose
+from clearbayes.core.types import Floats
+from clearbayes.noise.law import Seed
+from clearbayes.priors.mixtures.atoms import Atoms, normalised
+from clearbayes.priors.mixtures.family import ContinuousMixture, Grid, ScaleMixture
+
+_CHUNK = 8192
+
+
+def noise_matrix(noise: Any, dimension: int) -> Floats:
+    """A covariance matrix, from itself or from the sigma of white noise."""
+    noise = np.asarray(noise, np.float64)
+    if noise.shape not in ((), (dimension, dimension)) or not np.isfinite(noise).all():
+        raise InputError(
+            f"the noise has the shape {noise.shape}; pass a sigma or a {dimension}x{dimension} covariance."
+        )
+    return noise if noise.ndim else noise**2 * np.eye(dimension)
+
+
+@dataclass(frozen=True, eq=False)
+class JointAxes:
+    """Axes in which the noise is white and the signal's covariance is diagonal, with the values `powers`.
+
+    ``v = y @ whiten``, and ``y = v @ colour.T`` but for directions without noise, which are left out.
+    """
+
+    whiten: Floats
+    colour: Floats
+    powers: Floats
+    log_volume: float
+
+    @classmethod
+    def of(cls, signal: Floats, noise: Floats, least: float = 1e-8) -> "JointAxes":
+        """From two covariances. Directions with under `least` of the strongest noise count as having none."""
+        levels, axes = np.linalg.eigh(noise)
+        if not levels[-1] > 0:
+            raise InputError("the noise's covariance is zero, so there is nothing to remove; use the data as they are.")
+        kept = levels > least * levels[-1]
+        levels, white = levels[kept], axes[:, kept] / np.sqrt(levels[kept])
+        powers, turn = np.linalg.eigh(white.T @ signal @ white)
+        return cls(white @ turn, white * levels @ turn, np.maximum(powers, 0), np.log(2 * np.pi * levels).sum() / 2)
+
+    def floored(self, share: float) -> "JointAxes":
+        """With some power along every axis: this `share` of the strongest's, or of the noise's if less."""
+        return replace(self, powers=np.maximum(self.powers, share * np.clip(self.powers[-1], 1e-3, 1)))
+
+    def noise_shares(self, atoms: Atoms) -> Floats:
+        """``1 / (1 + u_k * power_i)``: what the Wiener filter of atom k removes along axis i."""
+        return 1 / (1 + np.outer(atoms.variances, self.powers))
+
+    def log_likelihoods(self, v: Floats, atoms: Atoms) -> Floats:
+        """``log N(y; u_k Sigma + C)``, as (samples, atoms)."""
+        shares = self.noise_shares(atoms)
+        return np.log(shares).sum(axis=1) / 2 - self.log_volume - (v * v) @ (shares.T / 2)
+
+    def grid(self, multiplier: ScaleMixture, v: Floats, step: float = 0.5) -> Grid:
+        """Nodes that serve these samples."""
+        strongest, total = max(self.powers[-1], 1e-30), max(self.powers.sum(), 1e-30)
+        top = 40 * max(np.max(np.sum(v * v, axis=1), initial=0) / total, 1 / strongest)
+        return multiplier.grid(
+            0.04 * step**2 / strongest, top, step * min(1, (10 / v.shape[1]) ** 0.5), len(self.whiten)
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Multivariate:
+    """``X = sqrt(U) * N(0, covariance)``: neighbouring coefficients share one multiplier.
+
+    Methods take vectors on the last axis. `noise` is the covariance C of Gaussian noise that is
+    added to them, or the sigma of white noise.
+
+    Parameters
+    ----------
+    multiplier : ScaleMixture
+        Gives the law of U, such as `BesselK`, `AlphaStable`, `GeneralisedGaussian` or `Jeffreys`.
+    covariance : array_like
+        Sigma. Only its product with U has units, those of the coefficients squared.
+    """
+
+    multiplier: ScaleMixture
+    covariance: Any
+
+    def __post_init__(self) -> None:
+        matrix = np.array(self.covariance, np.float64, ndmin=2)
+        if matrix.shape != (len(matrix),) * 2 or not np.isfinite(matrix).all():
+            raise InputError(f"covariance has the shape {matrix.shape}; pass a square matrix of finite values.")
+        object.__setattr__(self, "covariance", (matrix + matrix.T) / 2)
+
+    @classmethod
+    def fit(cls, y: Any, family: type[ScaleMixture], noise: Any = 0.0, method: str = "em") -> "Multivariate":
+        """Fit the covariance and a multiplier of this `family` to noisy vectors that are centred on 0.
+
+        Parameters
+        ----------
+        method : {"em", "moments", "likelihood"}
+            ``em`` takes 20 steps from the moments' fit; ``likelihood`` goes on to the maximum. The
+            stable law has no moments and always takes the steps.
+        """
+        from clearbayes.priors.mixtures.multivariate_fitting import fit
+
+        return fit(y, family, noise, method)
+
+    @property
+    def dimension(self) -> int:
+        """The length d of a vector."""
+        return len(self.covariance)
+
+    @property
+    def mardia_kurtosis(self) -> float:
+        """Mardia's excess kurtosis, ``d (d + 2) Var U / E[U]**2``."""
+        return self.dimension * (self.dimension + 2) * self.multiplier.multiplier_spread(self.dimension)
+
+    def _vectors(self, y: Any) -> Floats:
+        if np.shape(y)[-1:] != (self.dimension,):
+            raise InputError(
+                f"the vectors have the shape {np.shape(y)}; their last axis must be {self.dimension} long."
+            )
+        return np.asarray(y, np.float64).reshape(-1, self.dimension)
+
+    def sample(self, count: int, *, rng: Seed = None) -> Floats:
+        """Draws of X, as (count, d)."""
+        rng = np.random.default_rng(rng)
+        normal = rng.multivariate_normal(np.zeros(self.dimension), self.covariance, count, method="eigh")
+        return np.sqrt(self.multiplier.sample_multiplier((count, 1), rng=rng, dimension=self.dimension)) * normal
+
+    def log_density(self, y: Any, noise: Any = 0.0) -> Floats:
+        """``log E[N(y; U Sigma + C)]``; with no noise, that is the log density of X."""
+        vectors, noise = self._vectors(y), noise_matrix(noise, self.dimension)
+        if not noise.any():
+            radii = np.sqrt(np.sum(vectors * np.linalg.solve(self.covariance, vectors.T).T, axis=1))
+            logs = self.multiplier.radial_log_density(radii, self.dimension) - np.linalg.slogdet(self.covariance)[1] / 2
+            return logs.reshape(np.shape(y)[:-1])
+        axes = JointAxes.of(self.covariance, noise)
+        atoms = self.multiplier.atoms(axes.grid(self.multiplier, v := vectors @ axes.whiten), self.dimension)
+        parts = np.array_split(v, len(v) // _CHUNK + 1)
+        logs = np.concatenate([normalised(axes.log_likelihoods(part, atoms) + atoms.log_weights)[0] for part in parts])
+        return logs.reshape(np.shape(y)[:-1])
+
+    def density(self, y: Any, noise: Any = 0.0) -> Floats:
+        """``E[N(y; U Sigma + C)]``."""
+        return np.exp(self.log_density(y, noise))
+
+    def posterior_mean(
+        self, y: Any, noise: Any, *, method: str = "quadrature", step: float = 0.5, draws: int = 100, rng: Seed = 0
+    ) -> Floats:
+        """``E[X | y] = E[U Sigma (U Sigma + C)^-1 y | y]``, a mixture of Wiener estimates.
+
+        Parameters
+        ----------
+        method : {"quadrature", "monte-carlo", "laplace"}
+            Integrate on a grid of log U with this `step`, or over `draws` from the prior, or take the
+            one Wiener estimate at the posterior mode of log U. A saddlepoint is sound only for one
+            coefficient: see `BesselK.saddlepoint_mean`.
+        """
+        at_mode = choose({"quadrature": False, "monte-carlo": False, "laplace": True}, method, "method")
+        vectors, noise, law = self._vectors(y), noise_matrix(noise, self.dimension), self.multiplier
+        if not noise.any():
+            return vectors.reshape(np.shape(y)).copy()
+        axes = JointAxes.of(self.covariance, noise)
+        grid = axes.grid(law, v := vectors @ axes.whiten, step / 5 if at_mode else step)
+        atoms = law.atoms(grid, self.dimension)
+        if method == "monte-carlo":
+            atoms = Atoms(law.sample_multiplier(draws, rng=rng, dimension=self.dimension), np.zeros(draws))
+        elif at_mode and isinstance(law, ContinuousMixture) and len(atoms.variances) > 1:
+            atoms = Atoms(nodes := atoms.variances[1:], law.log_multiplier_density(np.log(nodes), self.dimension))
+        shares = axes.noise_shares(atoms)
+
+        def removed(part: Floats) -> Floats:
+            logs = axes.log_likelihoods(part, atoms) + atoms.log_weights
+            return part * (shares[logs.argmax(axis=1)] if at_mode else normalised(logs)[1] @ shares) @ axes.colour.T
+
+        return (vectors - np.concatenate([*map(removed, np.array_split(v, len(v) // _CHUNK + 1))])).reshape(np.shape(y))

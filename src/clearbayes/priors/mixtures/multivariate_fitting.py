@@ -1,0 +1,83 @@
+"""Fitting a multivariate scale mixture to noisy vectors."""
+
+from typing import Any
+
+import numpy as np
+
+from clearbayes.core.errors import InputError, choose
+from clearbayes.core.types import Floats
+from clearbayes.priors.mixtures.atoms import normalised
+from clearbayes.priors.mixtures.family import ScaleMixture
+from clearbayes.priors.mixtures.finite import Jeffreys, Normal
+from clearbayes.priors.mixtures.fitting import improve
+from clearbayes.priors.mixtures.multivariate import JointAxes, Multivariate, noise_matrix
+from clearbayes.priors.mixtures.stable import AlphaStable
+
+_STEPS = {"moments": 0, "em": 20, "likelihood": 300}
+_MOST = 5000  # vectors that the iterations use
+
+
+def _by_moments(y: Floats, family: type[ScaleMixture], noise: Floats) -> Multivariate:
+    """With E[U] = 1, Sigma is the data's covariance less the noise's; Var U shows in a quadratic form's variance."""
+    axes = JointAxes.of((y.T @ y).astype(np.float64) / len(y) - noise, noise)
+    powers, covariance = axes.powers, axes.colour * axes.powers @ axes.colour.T
+    if not powers.any():
+        return Multivariate(Normal(1.0), covariance)
+    if family is Jeffreys:
+        return Multivariate(Jeffreys(), covariance)
+    if family is AlphaStable:
+        marginal = AlphaStable.fit(y @ axes.whiten[:, -1], 1.0, "characteristic")
+        if not isinstance(marginal, AlphaStable):
+            return Multivariate(Normal(1.0), covariance)
+        return Multivariate(marginal.scaled(1 / marginal.scale), covariance * marginal.scale**2 / powers[-1])
+    weights = powers / (1 + powers) ** 2
+    weights /= weights @ (1 + powers)
+    form = np.square(y @ (axes.whiten * np.sqrt(weights)).astype(y.dtype)) @ np.ones(len(powers), y.dtype)
+    excess = form.var(dtype=np.float64) - 2 * np.sum((weights * (1 + powers)) ** 2)
+    spread = excess / ((weights @ powers) ** 2 + 2 * np.sum((weights * powers) ** 2))
+    return Multivariate(family.from_moments(1.0, spread, y.shape[1]) if spread > 0 else Normal(1.0), covariance)
+
+
+def _step(prior: Multivariate, y: Floats, noise: Floats, *, directly: bool) -> tuple[Multivariate, float]:
+    """One step of EM, and the mean log-likelihood before it. `directly` climbs the likelihood for the multiplier."""
+    law, dimension = prior.multiplier, prior.dimension
+    axes = JointAxes.of(prior.covariance, noise).floored(1e-4)  # an axis with no power would stay so
+    grid = axes.grid(law, v := y @ axes.whiten, 1.0)
+    atoms = law.atoms(grid, dimension)
+    logs, shares = normalised(axes.log_likelihoods(v, atoms) + atoms.log_weights)
+    counts, left = shares.mean(axis=0), axes.powers * axes.noise_shares(atoms)
+    scatters = np.tensordot(shares, v[:, :, None] * v[:, None], (0, 0)) / len(v)
+    moments = np.diag(counts @ left) + np.einsum("k,ki,kj,kij->ij", atoms.variances, left, left, scatters)
+
+    def log_joint(own: ScaleMixture) -> Floats:
+        moved = own.atoms(grid, dimension)
+        return axes.log_likelihoods(v, moved) + moved.log_weights
+
+    if directly or not atoms.variances[0] == 0 < len(atoms.variances) - 2:
+        law, _ = improve(law, lambda own: normalised(log_joint(own))[0], np.full(len(v), 1 / len(v)))
+    else:
+        law, _ = improve(law, lambda own: own.atoms(grid, dimension).log_weights, counts)
+    return Multivariate(law, axes.colour @ moments @ axes.colour.T), float(logs.mean())
+
+
+def fit(y: Any, family: type[ScaleMixture], noise: Any, method: str) -> Multivariate:
+    """See `Multivariate.fit`."""
+    steps, y = choose(_STEPS, method, "method") or _STEPS["em"] * (family is AlphaStable), np.asarray(y)
+    if y.ndim < 2 or not y.size or not np.isfinite(y.sum()):
+        raise InputError(f"the vectors have the shape {y.shape}; pass finite values as (samples, dimension).")
+    y = y.reshape(-1, y.shape[-1]).astype(np.result_type(y, np.float32), copy=False)
+    noise = noise_matrix(noise, y.shape[1])
+    if not (y[0].any() or y.any()):
+        return Multivariate(Normal(1.0), np.zeros_like(noise))
+    if not noise.any():  # a trace of it keeps the likelihood bounded
+        noise = 1e-6 * np.median(abs(y[y != 0])) ** 2 * np.eye(y.shape[1])
+    prior, y, last = _by_moments(y, family, noise), y[:: -(-len(y) // _MOST)], -np.inf
+    for _ in range(0 if isinstance(prior.multiplier, Normal) else steps):
+        prior, likelihood = _step(prior, y.astype(np.float64), noise, directly=method == "likelihood")
+        if abs(likelihood - last) * len(y) < 1e-2:
+            break
+        last = likelihood
+    # Sigma and U share a scale.
+    mean = prior.multiplier.multiplier_moment(1, prior.dimension)
+    unit = getattr(prior.multiplier, "scale", 1) ** 2 if np.isinf(mean) else mean if steps else 1
+    return Multivariate(prior.multiplier.scaled(unit**-0.5), prior.covariance * unit)

@@ -1,0 +1,245 @@
+"""What every transform can do."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from scipy import fft
+
+from clearbayes.core.errors import InputError
+from clearbayes.core.layout import result_type
+from clearbayes.core.types import Floats
+
+Shape = tuple[int, ...]
+CELL = 4
+"""`Transform.spread` gives one value for this many samples along each axis."""
+
+
+def check_counts(transform: Any, **limits: tuple[int, int]) -> None:
+    """Refuse fields that are not whole numbers within their limits."""
+    for name, (low, high) in limits.items():
+        if not (isinstance(value := getattr(transform, name), Integral) and low <= int(value) <= high):
+            raise InputError(f"{name} is {value!r}; pass a whole number from {low} to {high}.")
+
+
+@dataclass(frozen=True)
+class Band:
+    """Coefficients whose atoms are alike but for their place.
+
+    Parameters
+    ----------
+    level : int
+        1 is the finest.
+    steps : tuple of int or None
+        Samples from one coefficient to the next along each axis. None if they form a list and not a grid.
+    width : float
+        About the atoms' standard deviation in space, in samples.
+    parent : int, optional
+        The band with the same orientation on the next coarser level.
+    coarse : bool
+        The band that holds the mean. It is not sparse, and rules leave it as it is.
+    spacing : int
+        Coefficients closer than this are nearly the same.
+    is_complex : bool
+        Its real and imaginary parts count as coefficients of their own.
+    """
+
+    level: int
+    steps: Shape | None
+    width: float = 0.0
+    parent: int | None = None
+    coarse: bool = False
+    spacing: int = 1
+    is_complex: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Coefficients:
+    """One array for each band, and the `shape` of the image that they came from."""
+
+    values: Sequence[Any]
+    shape: Shape
+
+
+def extend(image: Floats, sides: Shape) -> Floats:
+    """Lengthen each axis by fading the mirror image of its end into that of its start, to repeat with no jump."""
+    for axis, side in enumerate(sides):
+        if extra := side - (length := image.shape[axis]):
+            after, before = (np.pad(np.arange(length), pad, "symmetric") for pad in ((0, extra), (extra, 0)))
+            fade = np.sin(np.pi / 2 * np.clip(np.linspace(-0.5, 1.5, extra + 2)[1:-1], 0, 1)) ** 2
+            fade = fade.astype(image.dtype).reshape(-1, *(1,) * (image.ndim - 1 - axis))
+            ends = image.take(after[length:], axis), image.take(before[:extra], axis)
+            image = np.concatenate([image, ends[0] + fade * (ends[1] - ends[0])], axis)
+    return image
+
+
+def resampled_for(transform: "Transform", spectrum: Any) -> Floats:
+    """A power spectrum in FFT order on the grid where covariances are computed, through its correlations."""
+    spectrum = np.asarray(spectrum, np.float64)
+    if spectrum.shape == (shape := _grid(transform, spectrum.ndim)):
+        return np.maximum(spectrum, 1e-6 * spectrum.mean())
+    lags = fft.ifftn(spectrum).real
+    for axis, side in enumerate(shape):
+        places = np.round(fft.fftfreq(side) * side).astype(int)
+        known = np.clip(lags.shape[axis] / 2 + 0.5 - abs(places), 0, 1).reshape(-1, *(1,) * (len(shape) - 1 - axis))
+        lags = lags.take(places, axis, mode="wrap") * known
+    return np.maximum(fft.fftn(lags).real, 1e-6 * spectrum.mean())
+
+
+@dataclass(frozen=True)
+class Transform(ABC):
+    """A tight frame for arrays of any size: `backward` is both the adjoint and the inverse of `forward`.
+
+    Parameters
+    ----------
+    margin : int
+        `analyse` adds at least this many mirrored samples to each axis, so that no border meets the opposite
+        one. With 0, and sides that the transform's decimation divides, images are taken as periodic.
+    """
+
+    margin: int = field(default=24, kw_only=True)
+
+    @abstractmethod
+    def bands(self, ndim: int) -> Sequence[Band]:
+        """The bands for arrays with so many axes."""
+
+    @abstractmethod
+    def forward(self, extended: Floats) -> list[Any]:
+        """Each band's coefficients for a periodic array of the `extended_shape`."""
+
+    @abstractmethod
+    def backward(self, values: Sequence[Any], shape: Shape) -> Floats:
+        """The sum of the atoms, weighted by their coefficients, on the extended `shape`."""
+
+    @abstractmethod
+    def response(self, index: int, shape: Shape) -> Any:
+        """A band's frequency response, in FFT order."""
+
+    @property
+    @abstractmethod
+    def period(self) -> int:
+        """Sides are extended to a multiple of this."""
+
+    @property
+    def reach(self) -> int:
+        """A side on which the widest atom that is not coarse does not meet itself."""
+        return max(8 * self.period, 64)
+
+    def best_basis(self, image: Any, sigma: float = 1.0) -> Self:
+        """The same transform with any choice of basis made for this image, whose noise is `sigma`."""
+        return self
+
+    def extended_shape(self, shape: Shape) -> Shape:
+        """What an image's shape is extended to."""
+        period = math.lcm(self.period, CELL)
+        counts = (-(-(side + self.margin) // period) for side in shape)
+        return tuple(period * (fft.next_fast_len(count, real=True) if self.margin else count) for count in counts)
+
+    def extended(self, image: Any) -> Floats:
+        """An image as floats on its `extended_shape`, with the original at the start of each axis."""
+        image = np.asarray(image)
+        if image.dtype.kind not in "biuf" or not image.ndim or not image.size or not np.isfinite(image).all():
+            raise InputError("a transform takes an array of finite real numbers; fill missing pixels first.")
+        self.bands(image.ndim)
+        return extend(np.ascontiguousarray(image, result_type(image.dtype)), self.extended_shape(image.shape))
+
+    def analyse(self, image: Any) -> Coefficients:
+        """The inner products of an image with the atoms, in the image's units."""
+        return Coefficients(self.forward(self.extended(image)), np.shape(image))
+
+    def synthesise(self, coefficients: Coefficients) -> Floats:
+        """The image that has these coefficients, or comes nearest to them."""
+        shape = coefficients.shape
+        return self.backward(coefficients.values, self.extended_shape(shape))[*map(slice, shape)]
+
+    def noise_covariance(self, index: int, ndim: int, spectrum: Any = None, members: Any = None) -> Floats:
+        """``mean(spectrum * H_i * conj(H_j))`` for coefficients of one band, with H their atoms' spectra.
+
+        Parameters
+        ----------
+        spectrum : array_like, optional
+            The noise's power in FFT order, on any grid; its mean is the variance. By default white, of variance 1.
+        members : tuple, optional
+            From `Neighbourhood.members`. By default one coefficient, or its real and imaginary parts.
+        """
+        members = members or tuple((part, (0,) * ndim) for part in range(1 + self.bands(ndim)[index].is_complex))
+        if spectrum is None:
+            return _white_covariance(self, index, ndim, members)
+        return _covariance(self, index, members, resampled_for(self, spectrum))
+
+    def spread(self, values: Sequence[Any], shape: Shape) -> Floats:
+        """``sum(atom(s)**2 * value)`` over all atoms, averaged over each `CELL` of an image of this `shape`.
+
+        A band's values are a number, or one for each place. The atoms' squares are taken as Gaussians.
+        """
+        from scipy.ndimage import gaussian_filter
+
+        groups: dict[tuple[Any, float], Any] = {}
+        for index, (band, own) in enumerate(zip(self.bands(len(shape)), values, strict=True)):
+            share = float(np.trace(self.noise_covariance(index, len(shape)))) / math.prod(band.steps or ())
+            groups[band.steps, band.width] = groups.get((band.steps, band.width), 0) + share * own
+        total = np.zeros([side // CELL for side in self.extended_shape(shape)], np.float32)
+        for (steps, width), own in groups.items():
+            total += gaussian_filter(on_cells(own, steps), width / CELL, mode="wrap") if np.ndim(own) else own
+        return total[*(slice(-(-side // CELL)) for side in shape)]
+
+
+def on_cells(values: Floats, steps: Shape) -> Floats:
+    """Values that lie `steps` apart from the origin, as their means over each `CELL`."""
+    for axis, step in enumerate(steps):
+        common = math.gcd(step, CELL)
+        if step > common:
+            values = np.roll(values.repeat(step // common, axis), -(step // common // 2), axis)
+        count = CELL // common
+        values = sum(values[*(slice(None),) * axis, phase::count] for phase in range(count)) / count  # type: ignore[assignment]
+    return values
+
+
+def on_grid_of(band: Band, values: Floats) -> Floats:
+    """A map on the extended image, averaged over each of a band's atoms."""
+    from scipy.ndimage import uniform_filter
+
+    if band.steps is None:
+        return values.mean()
+    return uniform_filter(values, 2 * round(1.5 * band.width) + 1, mode="wrap")[*(np.s_[::step] for step in band.steps)]
+
+
+def _grid(transform: Transform, ndim: int) -> Shape:
+    return (max(transform.reach // (1 if ndim < 3 else 2), transform.period),) * ndim
+
+
+@lru_cache(maxsize=4096)
+def _white_covariance(transform: Transform, index: int, ndim: int, members: Any) -> Floats:
+    covariance = _covariance(transform, index, members, np.ones(_grid(transform, ndim)))
+    covariance.flags.writeable = False
+    return covariance
+
+
+def _covariance(transform: Transform, index: int, members: Any, spectrum: Floats) -> Floats:
+    bands = transform.bands(spectrum.ndim)
+    band, planes, rows = bands[index], np.array([plane for plane, _ in members]), []
+    parts = 1 + band.is_complex
+    for own in (index, band.parent)[: 1 + (planes.max() >= parts)]:
+        assert own is not None
+        response = transform.response(own, spectrum.shape)
+        rows += [response / 2**0.5, response / 2**0.5 / 1j] if bands[own].is_complex else [response]
+    used = np.nonzero(np.any(rows, axis=0))
+    responses = np.array([row[used] for row in rows]) * np.sqrt(spectrum[used] / spectrum.size)
+    steps = band.steps or (1,) * spectrum.ndim
+    turns = [np.exp(2j * np.pi * step * fft.fftfreq(side)) for step, side in zip(steps, spectrum.shape, strict=True)]
+    atoms = responses[planes].astype(complex)
+    for axis, turn in enumerate(turns):
+        atoms *= (turn ** np.array([offset[axis] for _, offset in members])[:, None])[:, used[axis]]
+    covariance = (atoms @ atoms.conj().T).real
+    if (above := planes >= parts).any():  # a parent is repeated over its children, so its phase is averaged
+        parent_steps: Any = bands[band.parent or 0].steps
+        for axis, turn in enumerate(turns):
+            ratio = max(parent_steps[axis] // steps[axis], 1)
+            atoms[above] *= np.mean(turn ** (ratio // 2 - np.arange(ratio))[:, None], axis=0)[used[axis]]
+        covariance = np.where(np.equal.outer(above, above), covariance, (atoms @ atoms.conj().T).real)
+    return covariance

@@ -1,0 +1,111 @@
+"""A coefficient together with those around it and its parent."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from clearbayes.core.types import Floats
+from clearbayes.transforms.base import Coefficients, Shape, Transform, check_counts
+
+Members = tuple[tuple[int, Shape], ...]
+"""For each member, its plane and its offset. The planes are the band's real parts, then its parent's."""
+_SPARE = 128  # positions that a kernel may read past the end
+
+
+def real_parts(values: Any) -> list[Floats]:
+    """A band's real coefficients: itself, or its real and imaginary parts."""
+    return [values.real, values.imag] if np.iscomplexobj(values) else [values]
+
+
+@dataclass(frozen=True, eq=False)
+class Gathered:
+    """A band in one run of memory, where member j of position i is ``values[i + offsets[j]]``.
+
+    The first `parts` members are the coefficient itself. `inner` is the part of the `grid` that lies on the image.
+    """
+
+    values: Floats
+    offsets: Any
+    parts: int
+    grid: Shape
+    inner: Shape
+
+    def _member(self, index: int) -> Floats:
+        return self.values[self.offsets[index] :][: math.prod(self.grid)].reshape(self.grid)
+
+    @property
+    def centres(self) -> list[Floats]:
+        """The band's real parts."""
+        return [self._member(index) for index in range(self.parts)]
+
+    def vectors(self, most: int = 2**62) -> Floats:
+        """About `most` neighbourhoods at most, from all over the image, as (samples, members)."""
+        stride, (lines, *rest) = max(-(-math.prod(self.inner) // most), 1), self.inner
+        picks = slice(min(stride, lines) // 2, lines, stride), *map(slice, rest)  # whole lines are cheap to copy
+        members = np.array([self._member(index)[picks] for index in range(len(self.offsets))])
+        return members.reshape(len(members), -1).T
+
+
+@dataclass(frozen=True)
+class Neighbourhood:
+    """Which coefficients are modelled together.
+
+    Parameters
+    ----------
+    reach : int
+        Along how many axes a neighbour may be one step away: 0 for none, 1 for a cross, 2 for a 3x3 square.
+    parent : bool
+        Include the coefficient at the same place on the next coarser level.
+    """
+
+    reach: int = 2
+    parent: bool = True
+
+    def __post_init__(self) -> None:
+        check_counts(self, reach=(0, 3))
+
+    @lru_cache(maxsize=4096)  # noqa: B019 - all of it is a few numbers
+    def members(self, transform: Transform, index: int, ndim: int) -> Members:
+        """The members for one band of a transform, the centre first."""
+        bands = transform.bands(ndim)
+        band, parts = bands[index], 1 + bands[index].is_complex
+        moves = product((0, -band.spacing, band.spacing) if band.steps else (0,), repeat=ndim)
+        own = [(part, move) for move in moves if np.count_nonzero(move) <= self.reach for part in range(parts)]
+        above = 1 + bands[band.parent].is_complex if self.parent and band.parent is not None else 0
+        return (*own, *((parts + part, (0,) * ndim) for part in range(above)))
+
+    def gather(self, transform: Transform, coefficients: Coefficients, index: int, *, padded: bool = False) -> Gathered:
+        """Lay out one band, with its parent repeated on the same grid. If `padded`, kernels may overrun it."""
+        ndim, own = len(coefficients.shape), coefficients.values[index]
+        bands: Any = transform.bands(ndim)
+        band, members, planes, grid = bands[index], self.members(transform, index, ndim), real_parts(own), own.shape
+        inner = (
+            tuple(-(-side // step) for side, step in zip(coefficients.shape, band.steps or (), strict=False)) or grid
+        )
+        if len(members) == 1 and not padded:
+            return Gathered(own.ravel(), np.zeros(1, np.intp), 1, grid, inner)
+        if self.parent and band.parent is not None:
+            above = coefficients.values[band.parent]
+            for axis, (step, wide) in reversed(list(enumerate(zip(band.steps, bands[band.parent].steps, strict=True)))):
+                places = (np.arange(grid[axis]) + wide // step // 2) * step // wide % above.shape[axis]
+                above = above if step == wide else above.take(places, axis)
+            planes += real_parts(above)
+        # The extension follows each row, so a row's first neighbour may as well be the end of the row before.
+        strides = [math.prod(grid[axis + 1 :]) for axis in range(len(grid))]
+        moves = np.array([move[: len(grid)] for _, move in members]) @ strides
+        edge, size = int(abs(moves).max()), own.size
+        values = np.empty((len(planes), size + 2 * edge + _SPARE), planes[0].dtype)
+        for row, plane in zip(values, planes, strict=True):
+            row[edge : edge + size].reshape(grid)[...] = plane
+        ends = np.append(np.arange(-edge, 0), np.arange(size, size + edge + _SPARE))
+        values[:, ends + edge] = values[:, ends % size + edge] if size else 0
+        offsets = edge + moves + [plane * values.shape[1] for plane, _ in members]
+        return Gathered(values.ravel(), offsets, 1 + band.is_complex, grid, inner)
+
+    def vectors(self, transform: Transform, coefficients: Coefficients, index: int) -> Floats:
+        """The neighbourhoods of one band that lie on the image, as (samples, members)."""
+        return self.gather(transform, coefficients, index).vectors()
