@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/clearbayes demo --overwrite
 
 test: .venv/installed
-	$(BIN)/pytest
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses=auto --maxprocesses=4
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -165,17 +165,19 @@ def test_pursuit_in_a_union_matches_a_general_solver(rng):
     frame = transforms.Union([Wavelets("haar", 2), LocalCosines(8, 8)], margin=0)
     y = rng.normal(3 * np.sin(np.arange(16)) + 6 * (np.arange(16) == 5))
     atoms = np.array([np.concatenate(frame.analyse(row).values) for row in np.eye(16)]) * 2**0.5
-    costs = 1.5 * np.concatenate(
+    sparse = np.concatenate(
         [np.full(own.size, not band.coarse) for own, band in zip(frame.analyse(y).values, frame.bands(1), strict=True)]
     )
-    both = np.hstack([atoms, -atoms])
+    both, coarse = np.hstack([atoms[:, sparse], -atoms[:, sparse]]), atoms[:, ~sparse] @ atoms[:, ~sparse].T @ y / 2
     solved = optimize.minimize(
-        lambda a: np.sum((y - both @ a) ** 2) / 2 + np.tile(costs, 2) @ a,
-        np.zeros(64),
-        bounds=[(0, None)] * 64,
+        lambda a: np.sum((y - coarse - both @ a) ** 2) / 2 + 1.5 * a.sum(),
+        np.zeros(52),
+        bounds=[(0, None)] * 52,
         tol=1e-13,
     )
-    np.testing.assert_allclose(rules.basis_pursuit(y, 1, frame, most=2000), both @ solved.x, atol=5e-3)
+    np.testing.assert_allclose(
+        rules.basis_pursuit(y, 1, frame, threshold=1.5, most=2000), coarse + both @ solved.x, atol=5e-3
+    )
 
 
 def test_pursuit_takes_complex_frames(clean, noisy):

@@ -10,6 +10,7 @@ from .core.progress import on_progress as on_progress
 from .files import read as read
 from .files import write as write
 from .observation import ObservationModel as ObservationModel
+from .report import write_report as write_report
 from .tasks.deconvolve import deconvolve as deconvolve
 from .tasks.denoise import denoise as denoise
 from .tasks.estimate import Estimate as Estimate

@@ -1,12 +1,13 @@
 """The command line. Each command is a thin call of one task, imported only when it runs."""
 
+import shlex
 import signal
 import sys
 
 from cyclopts import App, CycloptsError
 
-from clearbayes.cli import demo, denoise, inverse, noise, stack
-from clearbayes.cli.console import complain
+from clearbayes.cli import demo, denoise, experiment, inverse, noise, stack
+from clearbayes.cli.console import command_line, complain
 from clearbayes.core.errors import InputError
 
 app = App(
@@ -23,12 +24,14 @@ for _command in (
     inverse.super_resolve,
     noise.noise,
     demo.demo,
+    experiment.experiment,
 ):
     app.command(_command)
 
 
 def main(arguments: list[str] | None = None) -> int:
     """Run one command and return its exit code: 0, 2 for bad input, or 130 if interrupted."""
+    command_line.set(shlex.join(["clearbayes", *(sys.argv[1:] if arguments is None else arguments)]))
     try:
         return app(arguments, exit_on_error=False, print_error=False) or 0
     except (InputError, CycloptsError) as error:

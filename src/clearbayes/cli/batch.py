@@ -2,13 +2,14 @@
 
 import time
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from clearbayes.cli.console import complain, progress_bar, say
+import clearbayes as cb
+from clearbayes.cli.console import command_line, complain, progress_bar, say
 from clearbayes.core.errors import InputError
 from clearbayes.files.formats import PICTURE_FORMATS, by_name, error_map_path, suffix_of
 
@@ -30,6 +31,8 @@ class Output:
         Replace outputs that exist. Inputs are never replaced.
     uncertainty
         Also write the standard deviation of each pixel's error: beside the result, or in it for FITS.
+    report
+        Also write a page, FILE.html, that shows before and after. In a batch, each output's name is added to FILE.
     skip_existing
         Leave out inputs whose output exists, to resume a batch.
     """
@@ -39,10 +42,31 @@ class Output:
     overwrite: Flag = False
     skip_existing: Flag = False
     uncertainty: Flag = False
+    report: Path | None = None
 
     def files(self, target: Path) -> list[Path]:
         """Everything that writing one result creates."""
-        return [target, error_map_path(target)] if self.uncertainty and by_name(target).name != "fits" else [target]
+        if self.report and self.report.suffix.lower() not in (".html", ".htm"):
+            raise InputError(f"--report is {self.report}; give it a name that ends in .html.")
+        beside = self.uncertainty and by_name(target).name != "fits"
+        return [target, *([error_map_path(target)] if beside else []), *([self.report] if self.report else [])]
+
+    @property
+    def needs_std(self) -> bool:
+        """Whether the task must give an error map."""
+        return self.uncertainty or self.report is not None
+
+    def write(self, target: Path, estimate: Any, title: str) -> list[str]:
+        """Write a result and its report, and return notes on them."""
+        lost = cb.write(target, estimate if self.uncertainty else _without_std(estimate), dtype=self.dtype)
+        if self.report is None:
+            return list(lost)
+        cb.write_report(self.report, estimate, title=title, command=command_line.get())
+        return [*lost, f"report in {self.report}"]
+
+
+def _without_std(estimate: Any) -> Any:
+    return replace(estimate, std=None, companions=tuple(map(_without_std, estimate.companions)))
 
 
 def _is_folder(path: Path) -> bool:
@@ -115,7 +139,8 @@ def prepare(target: Path, options: Output) -> None:
     if (taken := next(filter(Path.exists, options.files(target)), None)) and not options.overwrite:
         raise InputError(f"{taken} exists; pass --overwrite to replace it, or --skip-existing to resume.")
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
+        for file in options.files(target):
+            file.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"cannot write {target}: {error.strerror}.") from error
 
@@ -124,31 +149,32 @@ def run_batch(
     inputs: Sequence[Path],
     options: Output,
     tag: str,
-    job: Callable[[Path, Path], Sequence[str]],
+    job: Callable[[Path, Path, Output], Sequence[str]],
     also_read: Sequence[Path] = (),
 ) -> int:
-    """Call ``job(source, target)``, which returns notes, for each input. Return the exit code."""
+    """Call ``job(source, target, options)``, which returns notes, for each input. Return the exit code."""
     sources = expand(inputs, tag)
     targets = _targets(sources, options.output, tag, to_folder=len(sources) > 1 or _is_folder(inputs[0]))
-    written = [
-        (source, file) for source, target in zip(sources, targets, strict=True) for file in options.files(target)
-    ]
+    jobs = [(source, target, options) for source, target in zip(sources, targets, strict=True)]
+    if (page := options.report) and len(sources) > 1:
+        jobs = [(*pair, replace(options, report=page.with_stem(f"{page.stem}_{pair[1].name}"))) for *pair, _ in jobs]  # type: ignore[misc]
+    written = [(source, file) for source, target, own in jobs for file in own.files(target)]
     refuse_inputs([file for _, file in written], [*sources, *also_read])
     claimed: dict[object, Path] = {}
     for source, target in written:
         if (other := claimed.setdefault(_identity(target), source)) != source:
             raise InputError(f"{other} and {source} would both be written to {target}; run them with separate outputs.")
     failed, skipped = [], 0
-    for source, target in zip(sources, targets, strict=True):
+    for source, target, own in jobs:
         if options.skip_existing and target.exists():
             skipped += 1
             continue
         start = time.perf_counter()
         try:
             if source.exists():
-                prepare(target, options)
+                prepare(target, own)
             with progress_bar(source.name):
-                notes = job(source, target)
+                notes = job(source, target, own)
         except Exception as error:  # whatever one file does, the others are still owed their turn
             message = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
             complain(message if str(source) in message or str(target) in message else f"{source}: {message}")

@@ -3,8 +3,12 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 from clearbayes.core.progress import on_progress
+
+command_line: ContextVar[str] = ContextVar("command_line")
+"""The command that is running, as it would be typed."""
 
 
 def _printable(text: str) -> str:

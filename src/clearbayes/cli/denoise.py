@@ -40,10 +40,10 @@ def denoise(
         image = in_dask(image) if scheduler else image
         return cb.denoise(image, method=method, preset=preset, hot_pixels=hot_pixels, **keywords)
 
-    def report(estimate: Any) -> list[str]:
+    def describe(estimate: Any) -> list[str]:
         given = [] if known == KnownNoise() else [f"given {estimate.noise}"]
         count = len(estimate.companions) + 1
         return [*given, *estimate.notes, f"denoised{f' {count} images' * (count > 1)} ({method}, {preset})"]
 
     with cluster(scheduler):
-        return run_task(task, "denoised", inputs, output, known, reading, report=report)
+        return run_task(task, "denoised", inputs, output, known, reading, describe=describe)

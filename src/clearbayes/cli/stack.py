@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -84,12 +83,12 @@ def stack(
             denoise=denoise,
             factor=factor,
             blur=blur,
-            uncertainty=output.uncertainty,
+            uncertainty=output.needs_std,
             preset=preset,
             **calibration,
             **reading.keywords(),
         )
-    lost = cb.write(target, estimate if output.uncertainty else replace(estimate, std=None), dtype=output.dtype)
+    lost = output.write(target, estimate, target.name)
     say(f"{target}: {'; '.join([*estimate.notes, *lost])} ({time.perf_counter() - start:.1f} s)")
     for path, report in zip(paths, estimate.details.frames, strict=False):
         if len(paths) > 1 and not report.used:

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-import clearbayes as cb
 from clearbayes.cli.batch import Output, run_batch
 from clearbayes.cli.options import KnownNoise, Reading
 
@@ -17,15 +16,15 @@ def run_task(
     known: KnownNoise,
     reading: Reading,
     also_read: Sequence[Path] = (),
-    report: Callable[[Any], list[str]] | None = None,
+    describe: Callable[[Any], list[str]] | None = None,
 ) -> int:
-    """Return the exit code. `done` names the outputs, and ends each file's notes unless `report` words them."""
+    """Return the exit code. `done` names the outputs, and ends each file's notes unless `describe` words them."""
     law, keywords = known.law(), reading.keywords()
 
-    def job(source: Path, target: Path) -> list[str]:
-        estimate = task(reading.read(source), noise=law, uncertainty=output.uncertainty, **keywords)
-        notes = report(estimate) if report else [*estimate.notes, done]
-        return [*notes, *cb.write(target, estimate, dtype=output.dtype)]
+    def job(source: Path, target: Path, own: Output) -> list[str]:
+        estimate = task(reading.read(source), noise=law, uncertainty=own.needs_std, **keywords)
+        notes = describe(estimate) if describe else [*estimate.notes, done]
+        return [*notes, *own.write(target, estimate, source.name)]
 
     protected = [path for path in (reading.mask, known.noise, *also_read) if path]
     return run_batch(inputs, output, f"_{done}", job, protected)

@@ -91,12 +91,35 @@ class TiledArray:
         """The number of axes."""
         return len(self.shape)
 
+    @property
+    def chunks(self) -> tuple[int, ...]:
+        """The first tile's shape. Arrays that have this are read a part at a time."""
+        return tuple(part.stop - part.start for part in self.tiles[0].core)
+
     def _blocks(self, tile: Tile) -> Iterator[Any]:
         return (None if array is None else array[tile.outer] for array in self.inputs)
 
-    def __getitem__(self, name: str) -> "TiledArray":
-        """One field of a structured array."""
-        return replace(self, dtype=self.dtype[name], process=lambda *arguments: self.process(*arguments)[name])
+    def __getitem__(self, key: str | Index) -> Any:
+        """One field of a structured array, still lazy; or the values in a box, from its tiles alone."""
+        if isinstance(key, str):
+            return replace(self, dtype=self.dtype[key], process=lambda *arguments: self.process(*arguments)[key])
+        box = [slice(*part.indices(side)[:2]) for part, side in zip(key, self.shape, strict=True)]
+        result = np.empty([part.stop - part.start for part in box], self.dtype)
+
+        def shared(tile: Tile, corner: Sequence[slice]) -> Index:
+            parts = zip(tile.core, box, corner, strict=True)
+            return tuple(slice(max(a.start, b.start) - at.start, min(a.stop, b.stop) - at.start) for a, b, at in parts)
+
+        def run(tile: Tile) -> None:
+            if all(part.start < part.stop for part in shared(tile, box)):
+                result[shared(tile, box)] = self.process(tile, *self._blocks(tile))[shared(tile, tile.core)]
+
+        self._each(run)
+        return result
+
+    def _each(self, run: Callable[[Tile], None]) -> None:
+        with using_workers(self.workers):
+            thread_map(run, self.tiles, at_once=max(2, (self.workers or usable_cores()) // _THREADS_PER_TILE))
 
     def store(self, target: Any) -> None:
         """Assign every tile to ``target[index]``, from a pool of threads."""
@@ -106,8 +129,7 @@ class TiledArray:
             target[tile.core] = self.process(tile, *self._blocks(tile))
             advance()
 
-        with using_workers(self.workers):
-            thread_map(run, self.tiles, at_once=max(2, (self.workers or usable_cores()) // _THREADS_PER_TILE))
+        self._each(run)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         result = np.empty(self.shape, dtype or self.dtype)

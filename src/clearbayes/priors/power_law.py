@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import fft
+from scipy import fft, special
 
 from clearbayes.core.errors import InputError
 from clearbayes.core.types import Floats
@@ -14,6 +14,7 @@ from clearbayes.operators.fourier import multiply_spectrum, radial_frequency, tr
 from clearbayes.priors.gaussian import GaussianPrior
 
 _MOST_FREQUENCIES = 3000
+_RINGS = 8  # in an octave
 _EXPONENTS = -5.0, 0.0
 
 
@@ -61,7 +62,7 @@ class PowerLaw(GaussianPrior):
 
     @classmethod
     def fit(cls, images: Iterable[Any]) -> "PowerLaw":
-        """Regress the log periodograms of clean images on the log frequency."""
+        """Regress the log of clean images' mean power, in narrow rings, on the log frequency."""
         images = [np.asarray(image, np.float64) for image in images]
         if not images or min(image.size for image in images) < 8:
             raise InputError("there are no images of 8 pixels or more to fit; pass a sequence of clean images.")
@@ -71,9 +72,12 @@ class PowerLaw(GaussianPrior):
             for chosen, power in [_periodogram(image)]
         ]
         frequency, power = np.hstack(found)
-        alpha, beta = np.polyfit(np.log(frequency), np.log(power + 1e-300), 1)
-        # The log of a periodogram is low by Euler's constant.
-        return cls(float(alpha), float(beta + np.euler_gamma), float(np.mean([image.mean() for image in images])))
+        _, rings, counts = np.unique(np.round(_RINGS * np.log2(frequency)), return_inverse=True, return_counts=True)
+        logs, means = (np.bincount(rings, own) / counts for own in (np.log(frequency), power))
+        # The log of a mean of few periodogram values is low: by Euler's constant, for one.
+        heights = np.log(means + 1e-300) + np.log(counts) - special.digamma(counts)
+        alpha, beta = np.polyfit(logs, heights, 1, w=counts**0.5)
+        return cls(float(alpha), float(beta), float(np.mean([image.mean() for image in images])))
 
     @classmethod
     def fit_observation(cls, observed: Any, noise_power: Any = None, psf: Any = None) -> tuple["PowerLaw", Any]:

@@ -16,7 +16,7 @@ from clearbayes.noise.estimation import join_channels
 from clearbayes.observation.psf import checked_psf, measure_psf, named_psf
 from clearbayes.operators.fourier import ValidConvolution
 from clearbayes.priors.power_law import PowerLaw
-from clearbayes.tasks.estimate import Estimate
+from clearbayes.tasks.estimate import Estimate, recorded
 from clearbayes.tasks.inverse import Footing, InversePlan, Job, refuse_mosaic, run_job
 
 SCHEDULE = Schedule(rounds=17, first=0.42, last=3.0, least=0.02, trust=0.3, momentum=0.5, closing=12.0)
@@ -114,6 +114,7 @@ def _psf_for(source: Source, given: Any) -> Floats:
     return psf
 
 
+@recorded
 def deconvolve(
     image: Any,
     psf: Any,
@@ -153,5 +154,5 @@ def deconvolve(
     refuse_mosaic(source, "deconvolved")
     kernel = _psf_for(source, psf)
     halo = len(kernel) // 2 + 2, min(max(kernel.shape[1:]), 200) + 32
-    job = Job("deconvolved", lambda footing, survey: _Blurred(footing, kernel), halo, psf=kernel.squeeze())
+    job = Job("deconvolved", lambda footing, survey: _Blurred(footing, kernel), halo, psf=kernel)
     return run_job(source, adapt(job, kernel), noise, preset, uncertainty, workers)

@@ -12,7 +12,7 @@ from clearbayes.estimators.methods import METHODS, PRESETS, Fittable, Method, Se
 from clearbayes.estimators.under_law import LawDenoiser, final_input
 from clearbayes.noise import NoiseLaw
 from clearbayes.noise.estimation import estimate_law
-from clearbayes.tasks.estimate import Estimate
+from clearbayes.tasks.estimate import Estimate, Origin, recorded
 from clearbayes.tasks.path import apply_plans, as_law, carried_metadata, fit_channels
 
 _HALO = (2, 32)
@@ -50,6 +50,7 @@ def fit_denoiser(
     return LawDenoiser(plan, method, build(hurried))  # type: ignore[arg-type]
 
 
+@recorded
 def denoise(
     image: Any,
     noise: Any = None,
@@ -130,5 +131,6 @@ def denoise(
         details=DenoiseDetails(count, tuple(weights)),
         axes=layout.axes,
         metadata=carried_metadata(source, f"denoised ({preset}) under {law}"),
+        origin=Origin(source.image, source.mask),
         companions=tuple(denoise(other, noise, **options) for other in source.image.companions),  # type: ignore[arg-type]
     )

@@ -1,13 +1,42 @@
 """What every task returns."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+import html
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import wraps
+from numbers import Real
+from typing import Any, ParamSpec
 
 import numpy as np
 
 from clearbayes.core.image import Image
 from clearbayes.noise.law import NoiseLaw
+
+Arguments = ParamSpec("Arguments")
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """What a report needs to set a result beside its input. It refers to the input and does not copy it.
+
+    Parameters
+    ----------
+    observed, mask
+        The input, with its axes; for a stack, the first frame.
+    psf : ndarray, optional
+        The blur that was undone, as (planes, rows, columns).
+    expected : ndarray, optional
+        Under any other model, the observation that the result would give without noise.
+    call : str
+        The Python call.
+    """
+
+    observed: Image
+    mask: Any = None
+    psf: Any = None
+    expected: Any = None
+    call: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +59,8 @@ class Estimate:
         As in `Image`, so that `write` can keep them.
     companions : tuple of Estimate
         The results for the input's companions.
+    origin : Origin
+        For `write_report`, and for the view in a notebook.
     """
 
     image: Any = field(repr=False)
@@ -40,11 +71,37 @@ class Estimate:
     axes: str | None = None
     metadata: Mapping[str, Any] = field(default_factory=dict, repr=False)
     companions: tuple["Estimate", ...] = field(default=(), repr=False)
+    origin: Origin | None = field(default=None, repr=False)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self.image, dtype, copy=copy)
+
+    def _repr_html_(self) -> str | None:
+        from clearbayes.report import render
+
+        if self.origin is None:
+            return None
+        style = "width: 100%; height: 900px; border: 0"
+        return f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{html.escape(render(self))}"></iframe>'
 
     def as_image(self) -> Image:
         """The result with the input's axes and metadata, and the error map as ``metadata["std"]``."""
         metadata = self.metadata if self.std is None else {**self.metadata, "std": self.std}
         return Image(self.image, self.axes, metadata, tuple(other.as_image() for other in self.companions))
+
+
+def recorded(task: Callable[Arguments, Estimate]) -> Callable[Arguments, Estimate]:
+    """Note a task's call in its result. Arguments that are not plain values appear under their own names."""
+    signature = inspect.signature(task)
+
+    @wraps(task)
+    def call(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Estimate:
+        estimate, given = task(*arguments, **keywords), signature.bind(*arguments, **keywords).arguments
+        words = [
+            f"{name}={repr(value) if isinstance(value, str) else value if isinstance(value, Real | None) else name}"
+            for name, value in given.items()
+        ]
+        text = f"clearbayes.{task.__name__}({', '.join([next(iter(given)), *words[1:]])})"
+        return replace(estimate, origin=estimate.origin and replace(estimate.origin, call=text))
+
+    return call

@@ -11,7 +11,7 @@ from clearbayes.core.types import Floats
 from clearbayes.estimators.plug_and_play import Exact, Schedule
 from clearbayes.noise import Gaussian
 from clearbayes.operators.fourier import Identity
-from clearbayes.tasks.estimate import Estimate
+from clearbayes.tasks.estimate import Estimate, recorded
 from clearbayes.tasks.inverse import InversePlan, Job, run_job
 
 SCHEDULE = Schedule(rounds=30, first=0.2, least=0.06, momentum=0.8)
@@ -55,6 +55,7 @@ class _Holes(InversePlan):
         )
 
 
+@recorded
 def inpaint(
     image: Any,
     mask: Any = None,

@@ -21,7 +21,7 @@ from clearbayes.noise import Gaussian, NoiseLaw
 from clearbayes.noise.clipping import Limits
 from clearbayes.noise.estimation import estimate_law
 from clearbayes.operators.base import Operator
-from clearbayes.tasks.estimate import Estimate
+from clearbayes.tasks.estimate import Estimate, Origin
 from clearbayes.tasks.path import apply_plans, as_law, carried_metadata, fit_channels
 
 _LEAST_NOISE = 1e-3  # of the contrast: no model of an instrument is more exact than this
@@ -181,8 +181,9 @@ def run_job(source: Source, job: Job, noise: Any, preset: str, uncertainty: bool
         law,
         std,
         tuple(notes),
-        SolverDetails(converged, job.psf),
+        SolverDetails(converged, None if job.psf is None else job.psf.squeeze()),
         layout.axes,
         carried_metadata(source, history, job.zoom),
         tuple(companions),
+        Origin(source.image, source.mask, job.psf),
     )

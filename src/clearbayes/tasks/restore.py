@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from clearbayes.core.errors import InputError, choose
+from clearbayes.core.image import Image
 from clearbayes.core.layout import result_type
 from clearbayes.core.source import Source
 from clearbayes.core.threads import using_workers
@@ -23,7 +24,7 @@ from clearbayes.noise.averages import mean, median, mode
 from clearbayes.observation.model import ObservationModel
 from clearbayes.priors import Examples, GaussianPrior, Penalty
 from clearbayes.tasks.deconvolve import schedule_for
-from clearbayes.tasks.estimate import Estimate
+from clearbayes.tasks.estimate import Estimate, Origin, recorded
 
 _LOSSES = {
     "squared": attrgetter("mean"),
@@ -123,6 +124,7 @@ def _with_density(
     return image, np.sqrt(chain.variance + (chain.mean - image) ** 2), chain
 
 
+@recorded
 def restore(
     observed: Any,
     model: ObservationModel,
@@ -191,4 +193,5 @@ def restore(
         notes,
         details,
         axes,
+        origin=Origin(Image(views[0], axes if views[0].shape == image.shape else None), expected=model.expected(image)),
     )

@@ -16,7 +16,7 @@ from clearbayes.estimators.under_law import LawDenoiser
 from clearbayes.operators.sampling import Downsampling
 from clearbayes.registration.motion import enlarge
 from clearbayes.tasks.denoise import fit_denoiser
-from clearbayes.tasks.estimate import Estimate
+from clearbayes.tasks.estimate import Estimate, recorded
 from clearbayes.tasks.inverse import Footing, InversePlan, Job, refuse_mosaic, run_job
 
 SCHEDULE = Schedule(rounds=20, first=0.9, least=0.1, momentum=0.88)
@@ -55,6 +55,7 @@ class _Coarse(InversePlan):
         )
 
 
+@recorded
 def super_resolve(
     image: Any,
     factor: int,

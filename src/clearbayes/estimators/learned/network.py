@@ -19,6 +19,7 @@ from clearbayes.kernels.convolution import BAND, CHANNELS, SCRATCH_ROWS, Layer, 
 _LINE = np.cos(np.pi * np.outer(np.arange(4), np.arange(4) + 0.5) / 4) * np.sqrt([[1 / 4]] + [[1 / 2]] * 3)
 ATOMS = np.kron(_LINE, _LINE).astype(np.float32)
 
+_WORST = 0.3  # the log of a variance: the data themselves have 0, and a filter of them cannot do much worse
 _STRIP = 320
 _MARGIN = 3  # the widest dilation
 _OVERRUN = 8  # the most cells that a kernel reads past a row's end
@@ -92,7 +93,7 @@ class Network:
             return [change[2:-2, 2:-2]]
         layer("spread", state, spare)
         logs = spare[inside][..., :4].reshape(rows, columns, 2, 2).swapaxes(1, 2).reshape(2 * rows, 2 * columns)
-        return [change[2:-2, 2:-2], np.exp(np.minimum(logs, 2))]
+        return [change[2:-2, 2:-2], np.exp(np.minimum(logs, _WORST))]
 
 
 FIRST = Network("first", (1, 2, 3, 1))

@@ -10,7 +10,7 @@ from clearbayes.estimators.solving import Solution, proximal_ascent
 from clearbayes.estimators.sparse.planes import Exposure
 from clearbayes.transforms import Transform
 
-_USUAL_THRESHOLDS = {"l1": 1.5, "l0": 3.0}
+_USUAL_THRESHOLDS = {"l1": 2.0, "l0": 3.5}
 
 
 def basis_pursuit(
@@ -25,7 +25,7 @@ def basis_pursuit(
     """Minimise ``norm(y - Phi a)**2 / 2 + penalty(a)`` over the coefficients a of atoms of unit norm.
 
     In a basis this is thresholding. In a frame or a `Union`, each feature is given to the few atoms
-    that suit it best. Coarse bands go free.
+    that suit it best. Coarse bands keep the values that analysis gives them.
 
     Parameters
     ----------
@@ -35,7 +35,7 @@ def basis_pursuit(
         ``t * sum(|a|)``, the MAP under a Laplace prior, by FISTA; or ``t**2 / 2`` for each atom used,
         by hard thresholding under a falling threshold, which finds a local minimum.
     threshold : float, optional
-        t, in sigmas. By default 1.5 for l1 and 3 for l0.
+        t, in sigmas. By default 2 for l1 and 3.5 for l0.
     most : int
         Iterations.
     """
@@ -51,7 +51,7 @@ def basis_pursuit(
         np.trace(transform.noise_covariance(index, y.ndim)) ** 0.5 * (not band.coarse)
         for index, band in enumerate(transform.bands(y.ndim))
     ]
-    bars = np.repeat(norms, sizes).astype(y.dtype) * threshold
+    bars, sparse = np.repeat(norms, sizes).astype(y.dtype) * threshold, np.repeat(norms, sizes) > 0
 
     def synthesised(a: Any) -> Floats:
         parts = zip(np.split(a, np.cumsum(sizes)[:-1]), bands, strict=True)
@@ -61,7 +61,7 @@ def basis_pursuit(
 
     def fit(a: Any) -> tuple[float, Any]:
         residual = y - synthesised(a)
-        return -float(np.sum(residual**2)) / 2, np.concatenate(transform.forward(residual), axis=None)
+        return -float(np.sum(residual**2)) / 2, np.concatenate(transform.forward(residual), axis=None) * sparse
 
     def softened(a: Any, step: float) -> Any:
         return a * (1 - step * bars / np.maximum(abs(a), step * bars + 1e-30))
@@ -69,7 +69,7 @@ def basis_pursuit(
     if penalty == "l1":  # a tight frame allows a step of 1
         found = proximal_ascent(fit, softened, softened(start, 1), most, step=1.0, tolerance=1e-4)
     else:
-        a, top = np.zeros_like(start), float(np.max(abs(start) / np.where(bars > 0, bars, np.inf), initial=1))
+        a, top = start * ~sparse, float(np.max(abs(start) / np.where(bars > 0, bars, np.inf), initial=1))
         for factor in np.maximum(top ** np.linspace(1, -0.5, most), 1):
             before, a = a, a + fit(a)[1]
             a *= abs(a) > factor * bars

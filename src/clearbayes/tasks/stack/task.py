@@ -12,7 +12,7 @@ from clearbayes.core.source import Source
 from clearbayes.core.threads import using_workers
 from clearbayes.estimators.methods import PRESETS
 from clearbayes.registration.aligner import LEAST_SIDE
-from clearbayes.tasks.estimate import Estimate
+from clearbayes.tasks.estimate import Estimate, Origin, recorded
 from clearbayes.tasks.inverse import refuse_mosaic
 from clearbayes.tasks.path import as_law, carried_metadata
 from clearbayes.tasks.stack.aligning import aligned, register
@@ -43,6 +43,7 @@ def _enlarged(stacked: Estimate, grid: FinerGrid, effort: int, *, uncertainty: b
     )
 
 
+@recorded
 def stack(
     frames: Any,
     noise: Any = None,
@@ -135,6 +136,7 @@ def stack(
                 StackDetails(reports, source.assemble(counts)),
                 source.first.layout.axes,
                 _metadata(source.first, f"stack of {len(motions)} frames ({method})"),
+                origin=Origin(replace(source.first.image, data=source.assemble(reference, with_alpha=True))),
             )
             if factor > 1:
                 grid = FinerGrid(source, motions, rules, fill_missing(image, np.isfinite(image)), factor, blur)
@@ -142,5 +144,5 @@ def stack(
             elif denoise:
                 estimate = denoise_stack(estimate, image, read, rules, preset)
     if getattr(frames, "ndim", 0) == 1 or (isinstance(frames, list | tuple) and np.isscalar(frames[0])):
-        return replace(estimate, image=estimate.image[0], std=estimate.std[0], axes=None)
+        return replace(estimate, image=estimate.image[0], std=estimate.std[0], axes=None, origin=None)
     return estimate

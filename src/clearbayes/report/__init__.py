@@ -1,0 +1,5 @@
+"""One self-contained page that shows what a task did."""
+
+from clearbayes.report.page import render, write_report
+
+__all__ = ["render", "write_report"]

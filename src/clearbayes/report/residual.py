@@ -1,0 +1,93 @@
+"""Whether what was removed looks like the noise. It is compared with noise simulated on the result."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import fft
+
+from clearbayes.core.filters import fill_missing, regional_mean
+from clearbayes.core.source import Survey
+from clearbayes.core.types import Floats
+from clearbayes.estimators.law_plan import LawPlan
+from clearbayes.report.views import View
+
+_BINS = 16
+_LEAST_PIXELS = 256
+
+
+@dataclass(frozen=True, eq=False)
+class Residual:
+    """Rows 0 and 1 of `sigmas` and `powers` are the law's and the removed part's, at `levels` and `frequencies`."""
+
+    levels: Floats
+    sigmas: Floats
+    frequencies: Floats
+    powers: Floats
+    verdict: str
+    findings: tuple[str, ...]
+
+
+def _spectra(scores: Floats) -> tuple[Floats, Floats]:
+    """Mean power in rings of frequency, for scores of shape (2, colours, rows, columns)."""
+    radii = np.hypot(*np.ix_(*map(fft.fftfreq, scores.shape[2:]))).ravel()
+    rings = np.minimum(radii * 2 * _BINS, _BINS).astype(int)
+    counts, power = np.bincount(rings), (abs(fft.fft2(scores, norm="ortho")) ** 2).mean(axis=1)
+    used = np.flatnonzero(counts[:_BINS])
+    return (used + 0.5) / (2 * _BINS), np.array([np.bincount(rings, own.ravel())[used] / counts[used] for own in power])
+
+
+def _in_words(strength: float, tilt: float, patchy: float) -> tuple[str, tuple[str, ...]]:
+    """From the removed part's sigma over the law's, the same ratio at low over high frequencies, and its odd share."""
+    strong, weak, shaped, uneven = strength > 1.12, strength < 0.6, tilt > 1.25, patchy > 0.03
+    findings = [f"It is {strength:.0%} as strong as the noise."]
+    if strong:
+        findings[0] += " Either the noise is stronger than the law says, or some of the image went with it."
+    elif weak:
+        findings[0] += " Either the image is so detailed that much noise had to stay, or the law overstates it."
+    else:
+        findings[0] += " A little under 100% is right, since some noise cannot be told from detail."
+    findings.append(
+        "It has more in broad patterns than the noise has, which is how lost shading or a wrong blur shows."
+        if shaped
+        else "It has no more in broad patterns than the noise has."
+    )
+    findings.append(
+        f"It is clearly stronger than the noise in {patchy:.0%} of the area; look there for lost detail."
+        if uneven
+        else "Almost nowhere is it clearly stronger than the noise."
+    )
+    if strong or shaped or uneven:
+        return "What was removed does not quite look like that noise.", tuple(findings)
+    return f"What was removed looks like that noise{', but weaker' * weak}.", tuple(findings)
+
+
+def examine(view: View) -> Residual | None:
+    """None if there was no noise to remove, or too few pixels to tell."""
+    inner = np.s_[
+        :, *(slice(view.margin, side - view.margin) if side > 1 else slice(1) for side in view.before.shape[1:])
+    ]
+    before, expected = view.before[inner], view.expected[inner]
+    valid = np.isfinite(before) & np.isfinite(expected)
+    if valid.sum() < _LEAST_PIXELS:
+        return None
+    clean = fill_missing(expected, valid).astype(np.float64)
+    plan = LawPlan.fit(view.law, Survey(before[:, None], valid[:, None]))
+    noise = plan.simulate(clean[:, None], np.random.default_rng(0))[:, 0] - clean
+    both = np.where(valid, [noise * (1 if view.sigmas is None else view.sigmas[inner]), before - clean], 0)
+    if not (any(plan.noisy) or any(plan.outliers)) or not both[0].any():
+        return None
+    limit = 2 * np.quantile(abs(both[0][valid]), 0.99) or np.inf  # or a few wild values would decide everything
+    both = both.clip(-limit, limit)
+    groups = np.array_split(np.flatnonzero(valid)[np.argsort(clean[valid])], min(_BINS, valid.sum() // _LEAST_PIXELS))
+    levels = np.array([clean.ravel()[group].mean() for group in groups])
+    sigmas = np.sqrt([[np.mean(own.ravel()[group] ** 2) for group in groups] for own in both])
+    scores = both / np.maximum(np.interp(clean, levels, sigmas[0]), 1e-3 * sigmas[0].max())
+    frequencies, powers = _spectra(scores)
+    powers /= powers[0].mean()
+    low, high = (own.sum(axis=1) + 1e-12 for own in np.array_split(powers, [len(frequencies) // 4], axis=1))
+    local = regional_mean((scores**2).mean(axis=1), 2)
+    # Under a map of sigmas the simulation varies too, so the bar rises with it.
+    bar = 1.3 * np.maximum(np.quantile(local[0], 0.995), local[0])
+    strength = float(np.sqrt(np.mean(scores[1] ** 2) / np.mean(scores[0] ** 2)))
+    tilt = float(np.sqrt(low[1] / low[0] / max(high[1] / high[0], 1)))
+    return Residual(levels, sigmas, frequencies, powers, *_in_words(strength, tilt, float(np.mean(local[1] > bar))))
