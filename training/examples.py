@@ -1,6 +1,7 @@
 """Training examples for the learned gains: what the real pipeline shows the network, and the truth."""
 
 from dataclasses import dataclass, field, replace
+from unittest.mock import patch
 
 import numpy as np
 import scenes
@@ -9,6 +10,7 @@ from PIL import Image
 
 import clearbayes.noise as laws
 from clearbayes.core.source import Source
+from clearbayes.estimators import under_law
 from clearbayes.estimators.colour import ColourAxes
 from clearbayes.estimators.law_plan import LawPlan
 from clearbayes.estimators.learned.features import FEATURES
@@ -20,12 +22,12 @@ from clearbayes.noise.estimation import estimate_law
 
 SIDE = 160
 KINDS = {
-    "grey": 0.58,
+    "grey": 0.52,
     "colour": 0.08,
-    "camera": 0.13,
+    "camera": 0.18,
     "microscope": 0.06,
     "correlated": 0.06,
-    "photon": 0.04,
+    "photon": 0.05,
     "speckle": 0.03,
     "sequence": 0.02,
 }
@@ -103,19 +105,19 @@ def examples(pictures, seed, effort):
     plan = replace(plan, axes=recording)
     LawDenoiser(plan, watched, quick)(survey.values, survey.valid)
     calls = len(recording.given)
-    LawDenoiser(plan, None, None)(clean.values, clean.valid)  # the truth, through the same transforms
+    with patch.object(under_law, "SCARCE_KEPT", 1.0):  # the whole truth, through the same transforms
+        LawDenoiser(plan, None, None)(clean.values, clean.valid)
     (seen_last, levels), (truth_last, _) = recording.given[calls - 1], recording.given[-1]
     noise = mix(np.linalg.inv(plan.axes.basis) / levels[:, None], seen_last - truth_last)
     if law is None:  # a stabiliser's bias is not the network's to mend
         noise -= noise.mean(axis=(1, 2, 3), keepdims=True)
     found = []
-    for index, plane, evidence, _ in seen:
+    for index, plane, evidence, sigma in seen:
         if plane == noise.shape[1] // 2 and evidence.removed.shape == noise.shape[2:]:
             cells = np.empty((*(side // 2 for side in noise.shape[2:]), FEATURES), np.float32)
             evidence.fill(cells)
-            planes = np.array(
-                [evidence.removed, evidence.revised, evidence.detail, evidence.removed - noise[index, plane]]
-            )
+            error = evidence.removed - noise[index, plane] / sigma
+            planes = np.array([evidence.removed, evidence.revised, evidence.detail, error])
             found.append((cells.transpose(2, 0, 1).astype(np.float16), planes.clip(-1e3, 1e3).astype(np.float16)))
     # Each image counts by its gain in dB, and each colour by its part in that image's error.
     errors = np.array([np.mean(planes[3].astype(float) ** 2) + 0.015 for _, planes in found])

@@ -1,24 +1,66 @@
-"""The error of any restoration, by simulation."""
+"""The error of any restoration: what noise does to it, by simulation, and the detail that was never observed.
+
+The constants give 90% intervals their coverage on training images.
+"""
 
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import NDArray
 
-from clearbayes.core.filters import regional_mean, smooth
+from clearbayes.core.filters import fill_missing, neighbours, regional_mean, smooth
 from clearbayes.core.types import Floats
+from clearbayes.operators.fourier import radial_frequency
 
 _DRAWS = 2
-_LOST_DETAIL = 1.35  # an estimate is smoother than the truth, and so easier to restore
+_SMOOTHER = 1.35  # an estimate is smoother than the truth, and so easier to restore
+_FARTHEST = 64.0
+
+
+def _pooled(squares: Floats) -> Floats:
+    return 0.4 * smooth(squares) + 0.4 * regional_mean(squares, 1) + 0.2 * regional_mean(squares, 3)
+
+
+def _roughness(image: Floats) -> Floats:
+    """The mean squared step to the four neighbours."""
+    return np.mean([(other - image) ** 2 for axis in (-1, -2) for other in neighbours(image, axis)], axis=0)
 
 
 def simulated_error(estimate: Floats, again: Callable[[Floats, np.random.Generator], Floats]) -> Floats:
     """The standard deviation of the error, if the truth were like `estimate`.
 
     ``again(clean, rng)`` observes a clean image afresh and restores it. Squared errors are pooled
-    over a few draws and a few neighbouring pixels.
+    over a few draws and a few neighbouring pixels. What the instrument cannot see does not show here.
     """
     rng = np.random.default_rng(0)
-    squares = np.mean([(again(estimate, rng) - estimate) ** 2 for _ in range(_DRAWS)], axis=0)
-    return _LOST_DETAIL * np.sqrt(
-        0.4 * smooth(squares) + 0.4 * regional_mean(squares, 1) + 0.2 * regional_mean(squares, 3)
+    return _SMOOTHER * np.sqrt(
+        _pooled(np.mean([(again(estimate, rng) - estimate) ** 2 for _ in range(_DRAWS)], axis=0))
     )
+
+
+def unresolved_detail(estimate: Floats, resolution: float) -> Floats:
+    """The standard deviation of detail finer than `resolution` pixels. It is strong where the estimate is rough."""
+    return 0.72 * max(resolution - 1.05, 0) ** 1.1 * np.sqrt(_pooled(_roughness(estimate)))
+
+
+def resolution_of(power: Floats, shape: tuple[int, ...], snr: float) -> float:
+    """The side of a pixel that would hold as many frequencies as rise above the noise after a blur.
+
+    `power` is the blur's squared transfer on the ``rfftn`` of `shape`, and `snr` the contrast over the noise.
+    """
+    above = power * (0.1 * snr) ** 2 > radial_frequency(shape) ** 2 + 1e-4
+    return float(max(above.mean(), 1e-3) ** (-1 / max(sum(side > 1 for side in shape), 1)))
+
+
+def hidden_detail(estimate: Floats, known: NDArray[np.bool_]) -> Floats:
+    """The standard deviation of what lay under filled pixels. It grows with the distance to known ones."""
+    from scipy.ndimage import distance_transform_edt
+
+    rough, weights = _roughness(estimate), known.astype(estimate.dtype)
+    around = fill_missing(regional_mean(rough * weights, 1) / (regional_mean(weights, 1) + 1e-9), known)
+    planes = ~known.reshape(-1, *known.shape[-2:])
+    distances = np.reshape(
+        [np.full(own.shape, _FARTHEST) if own.all() else distance_transform_edt(own) for own in planes], known.shape
+    )
+    variance = (_pooled(rough) + around) / 2 * np.minimum(distances, _FARTHEST).astype(estimate.dtype)
+    return (0.4 + 0.7 * smooth(1 - weights) ** 2) * np.sqrt(variance)

@@ -24,6 +24,7 @@ SCARCE = 0.45
 """Past this skewness, white photon noise is first denoised in 2x2 sums, and then refined."""
 SKEWED = 0.9
 """Past this skewness, a stabilised first estimate is refined by a linear step."""
+_GRAIN, _MOST_GRAIN = 0.022, 0.25  # of the contrast, and of the noise; calibrated on photographs
 _UNIT = Gaussian(1.0)
 
 
@@ -78,6 +79,14 @@ def _clipping(law: Stabilisable, known: Floats) -> Limits:
     )
 
 
+def _grain(stabilised: Floats) -> float:
+    sample = stabilised[0].ravel()[:: stabilised[0].size // 20_000 | 1].astype(np.float64)
+    if not (sample := sample[np.isfinite(sample)]).size:
+        return 0.0
+    contrast = (1.48 * np.median(abs(sample - np.median(sample)))) ** 2 - 1  # a few stars do not count
+    return float(np.clip(_GRAIN**2 * contrast, 0, _MOST_GRAIN**2))
+
+
 def _over_a_base(law: Impulse, survey: Survey) -> NoiseLaw:
     """Pure impulses, over Gaussian noise that stands for the detail which neighbours cannot predict."""
     if not law.probability:
@@ -110,6 +119,9 @@ class LawPlan:
         Whether that is for want of photons.
     exact_inliers : bool
         Pixels that are not outliers have no noise at all.
+    grain : float
+        The variance, in units of the noise, of the true image's own fine grain. It goes with the noise
+        and leaves no trace in a calm region, so an error map can only assume it.
     """
 
     law: NoiseLaw
@@ -123,6 +135,7 @@ class LawPlan:
     scarce: bool
     exact_inliers: bool
     lone_count: int
+    grain: float
 
     @classmethod
     def fit(cls, law: NoiseLaw, survey: Survey) -> "LawPlan":
@@ -172,6 +185,7 @@ class LawPlan:
             scarce,
             exact,
             round(len(set(zip(*lone, strict=True))) / survey.share),
+            _grain(stabilised),
         )
 
     def stabilise(self, values: Floats) -> Floats:

@@ -24,6 +24,7 @@ from clearbayes.noise.photon import PoissonGaussian
 SKEWED_CAUTION = 1.15
 """The noise that a refining step assumes, as a multiple of its sigma: its tail is longer than a Gaussian's."""
 SCARCE_KEPT = 0.5
+_CALIBRATION = 0.95  # errors have heavy tails, so their true sigma gives 90% intervals that are too wide
 _DARK = 0.7  # the skewness at two photons; sums count less and less from there to eight
 OUTLIER_CAUTION = (2.2, 1.6, 1.3, 1.05)
 """The same for the rounds that sort out outliers; early ones miss some."""
@@ -122,6 +123,7 @@ class LawDenoiser:
             result[lone] = observed[lone]
         if variance is None:
             return result, None
+        variance = _CALIBRATION * variance + self.plan.grain * (1 if sigmas is None else np.minimum(sigmas**2, 1))
         variance[lone] = 1 if sigmas is None else sigmas[lone] ** 2
         return result, np.sqrt(variance) * per_colour(lambda law, colour: law.deviation(colour), self.plan.laws, result)
 

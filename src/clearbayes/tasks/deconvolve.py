@@ -9,12 +9,13 @@ import numpy as np
 from clearbayes.core.errors import InputError, choose
 from clearbayes.core.source import Source, Survey, as_image
 from clearbayes.core.types import Floats
+from clearbayes.estimators.error_maps import resolution_of, unresolved_detail
 from clearbayes.estimators.plug_and_play import Schedule
 from clearbayes.estimators.wiener import middle, wiener
 from clearbayes.noise import Gaussian, NoiseLaw
 from clearbayes.noise.estimation import join_channels
 from clearbayes.observation.psf import checked_psf, measure_psf, named_psf
-from clearbayes.operators.fourier import ValidConvolution
+from clearbayes.operators.fourier import ValidConvolution, transfer_of
 from clearbayes.priors.power_law import PowerLaw
 from clearbayes.tasks.estimate import Estimate, recorded
 from clearbayes.tasks.inverse import Footing, InversePlan, Job, refuse_mosaic, run_job
@@ -34,6 +35,11 @@ class _Blurred(InversePlan):
 
     def _operator(self, tile: Floats) -> ValidConvolution:
         return ValidConvolution(self.psf.astype(tile.dtype), tile.shape[1:])
+
+    def unobserved(self, estimate: Floats, valid: Any) -> Floats:
+        shape = tuple(max(side, 64) if side > 1 else 1 for side in self.psf.shape)
+        snr = self.footing.contrast / (float(np.mean(self.footing.sigmas)) or 1)
+        return unresolved_detail(estimate, resolution_of(abs(transfer_of(self.psf, shape)) ** 2, shape, snr))
 
     def observe(self, clean: Floats) -> Floats:
         operator = self._operator(clean)

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from clearbayes.core.filters import double, halve, smooth
 from clearbayes.core.source import Source
 from clearbayes.core.types import Floats
+from clearbayes.estimators.error_maps import hidden_detail
 from clearbayes.estimators.plug_and_play import Exact, Schedule
-from clearbayes.noise import Gaussian
 from clearbayes.operators.fourier import Identity
 from clearbayes.tasks.estimate import Estimate, recorded
 from clearbayes.tasks.inverse import InversePlan, Job, run_job
@@ -46,9 +46,12 @@ class _Holes(InversePlan):
             result[box] = self.footing.solve(data, self._start(observed[box], known[box]), SCHEDULE, _PATCH)
         return result
 
+    def unobserved(self, estimate: Floats, valid: NDArray[np.bool_]) -> Floats:
+        return hidden_detail(estimate, valid)
+
     def restore(self, observed: Floats, weights: Floats) -> Floats:
         filled = self._fill(observed, weights > 0)
-        if all(law == Gaussian(0) for law in self.footing.laws):
+        if self.footing.noiseless:
             return filled
         return self.footing.solve(
             self.footing.data(Identity(observed.shape[1:]), observed, weights), filled, NOISY_SCHEDULE

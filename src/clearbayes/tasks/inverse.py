@@ -69,6 +69,11 @@ class Footing:
             law, laws, sigmas, contrast, ceilings, DenoiserPrior.fit(survey, extent, effort), effort, uncertainty
         )
 
+    @property
+    def noiseless(self) -> bool:
+        """Whether the data are taken as exact."""
+        return all(law == Gaussian(0) for law in self.laws)
+
     def data(self, operator: Operator, observed: Floats, weights: Floats) -> LinearData:
         """The likelihood of one tile."""
         return LinearData(
@@ -93,6 +98,10 @@ class InversePlan(ABC):
     footing: Footing
     fills: ClassVar[bool] = False
     """Whether missing pixels come back filled, or as NaN."""
+
+    @abstractmethod
+    def unobserved(self, estimate: Floats, valid: NDArray[np.bool_]) -> Floats:
+        """The standard deviation of the detail that the instrument could not see."""
 
     @abstractmethod
     def restore(self, observed: Floats, weights: Floats) -> Floats:
@@ -123,7 +132,8 @@ class InversePlan(ABC):
 
         outputs = [restore(values)]
         if self.footing.uncertainty:
-            outputs.append(simulated_error(outputs[0], again))
+            by_noise = 0 if self.footing.noiseless else simulated_error(outputs[0], again)
+            outputs.append(np.hypot(by_noise, self.unobserved(outputs[0], valid)))
         if self.fills or valid.all():
             return outputs
         zoom = outputs[0].shape[-1] // valid.shape[-1]

@@ -1,6 +1,7 @@
 """The general form: any observation model, with the prior and the loss of the user's choice."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from operator import attrgetter
 from typing import Any
 
@@ -13,7 +14,7 @@ from clearbayes.core.source import Source
 from clearbayes.core.threads import using_workers
 from clearbayes.core.types import Floats
 from clearbayes.estimators.denoiser_prior import DenoiserPrior, contrast_of
-from clearbayes.estimators.error_maps import simulated_error
+from clearbayes.estimators.error_maps import resolution_of, simulated_error, unresolved_detail
 from clearbayes.estimators.gaussian_posterior import lmmse
 from clearbayes.estimators.maximum_posterior import climb, log_posterior, maximum_a_posteriori, starting_point
 from clearbayes.estimators.methods import PRESETS
@@ -98,6 +99,25 @@ def _with_denoiser(views: Floats, model: ObservationModel, denoiser: Any, axes: 
     return replace(found, image=found.image[0])
 
 
+def _error_of(image: Floats, views: Floats, model: ObservationModel, axes: str | None, solve: Any) -> Floats:
+    """What noise does, by simulation, and the detail that too few values or too weak a transfer leave out."""
+    letters = Source.of(image, axes).layout.axes
+    order = np.argsort([letter not in "SC" for letter in letters], kind="stable")  # maps are pooled over the last axes
+
+    def pooled(values: Floats) -> Floats:
+        return np.atleast_2d(values.transpose(order))
+
+    def again(_: Floats, rng: np.random.Generator) -> Floats:
+        return pooled(solve(np.array([model.sample(image, rng=rng) + 0 * view for view in views])).image)
+
+    resolution = max(image.size / np.isfinite(views).any(axis=0).sum(), 1) ** 0.5
+    if model.linear is not None and (power := model.linear.normal_spectrum) is not None and np.ptp(power):
+        sigma = typical_sigma(model.noise, model.expected(image)) / len(views) ** 0.5
+        resolution *= resolution_of(power, image.shape, float(image.std()) / (sigma or 1e-30))
+    std = np.hypot(simulated_error(pooled(image), again), unresolved_detail(pooled(image), resolution))
+    return std.reshape(image.transpose(order).shape).transpose(np.argsort(order))
+
+
 def _over_examples(views: Floats, model: ObservationModel, prior: Examples, loss: str) -> Outcome:
     found = posterior_over_examples(views, model, prior.images)
     image = np.asarray(prior.images)[found.weights.argmax()]
@@ -171,14 +191,9 @@ def restore(
         elif isinstance(prior, GaussianPrior | Penalty):
             image, std, details = _with_density(views, model, prior, loss, uncertainty)
         elif loss == "squared" and (prior is None or callable(prior)):
-            details = _with_denoiser(views, model, prior, axes, effort)
-
-            def again(clean: Floats, rng: np.random.Generator) -> Floats:
-                fresh = [model.sample(clean.reshape(details.image.shape), rng=rng) + 0 * view for view in views]
-                return np.atleast_2d(_with_denoiser(np.array(fresh), model, prior, axes, effort).image)
-
-            image = details.image
-            std = simulated_error(np.atleast_2d(image), again).reshape(image.shape) if uncertainty else None
+            solve = partial(_with_denoiser, model=model, denoiser=prior, axes=axes, effort=effort)
+            details = solve(views)
+            image, std = details.image, _error_of(details.image, views, model, axes, solve) if uncertainty else None
         else:
             raise InputError(
                 f"loss={loss!r} needs a prior from clearbayes.priors; a denoiser gives only the posterior mean."

@@ -10,6 +10,7 @@ import numpy as np
 from clearbayes.core.errors import InputError
 from clearbayes.core.source import Source, Survey
 from clearbayes.core.types import Floats
+from clearbayes.estimators.error_maps import unresolved_detail
 from clearbayes.estimators.methods import METHODS
 from clearbayes.estimators.plug_and_play import Exact, Schedule
 from clearbayes.estimators.under_law import LawDenoiser
@@ -42,6 +43,9 @@ class _Coarse(InversePlan):
 
     def observe(self, clean: Floats) -> Floats:
         return Downsampling((1, *self.factors), clean.shape)(clean)
+
+    def unobserved(self, estimate: Floats, valid: Any) -> Floats:
+        return unresolved_detail(estimate, self.factors[-1] * 1.05)
 
     def restore(self, observed: Floats, weights: Floats) -> Floats:
         footing, known = self.footing, weights > 0

@@ -12,7 +12,7 @@ from clearbayes.core.filters import neighbours
 from clearbayes.core.source import Survey
 from clearbayes.core.threads import thread_map
 from clearbayes.core.types import Floats
-from clearbayes.estimators.error_maps import simulated_error
+from clearbayes.estimators.error_maps import simulated_error, unresolved_detail
 from clearbayes.estimators.plug_and_play import Schedule
 from clearbayes.estimators.solving import conjugate_gradients
 from clearbayes.noise import Gaussian
@@ -153,7 +153,11 @@ class FinerGrid:
                 SCHEDULE,
             )
 
-        return [found + level, *([simulated_error(found, again)] if footing.uncertainty else [])]
+        if not footing.uncertainty:
+            return [found + level]
+        # m frames hold at most as many samples as a grid sqrt(m) times finer.
+        resolution = max(self.factor / len(self.motions) ** 0.5, 0.72 * self.factor * (1 + self.blur))
+        return [found + level, np.hypot(simulated_error(found, again), unresolved_detail(found, resolution))]
 
     def restore(self, effort: int, *, uncertainty: bool) -> tuple[Floats, Floats | None, bool]:
         """The fine planes, their error map if asked for, and whether the solver converged."""
