@@ -30,8 +30,8 @@ DENOISERS = {
     "nlbayes best": partial(ours, method="nlbayes", preset="best"),
     **{name: partial(ours, method=name) for name in ("wavelet", "gsm", "curvelet", "combined")},
     "cycle spins": peers.cycle_spins,
-    "bm3dcpu step 4": partial(peers.bm3dcpu, block_step=4),
-    "bm3dcpu step 3": partial(peers.bm3dcpu, block_step=3),
+    "bm3dcpu step 4": peers.bm3dcpu_step_4,
+    "bm3dcpu step 3": peers.bm3dcpu_step_3,
     "bm3d": peers.bm3d,
 }
 

@@ -1,6 +1,10 @@
-"""Other denoisers, each as ``peer(noisy, sigma) -> estimate`` on one thread, in 0..255."""
+"""Other libraries' methods, each as ``peer(observed, sigma) -> estimate`` on one thread, in 0..255."""
+
+from functools import partial
 
 import numpy as np
+from scipy import ndimage, signal
+from skimage import registration, restoration
 
 # bm3dcpu works on one colour plane at a time; this is the usual orthonormal opponent space.
 OPPONENT = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / np.sqrt([[3], [2], [6]])
@@ -47,8 +51,59 @@ def bm3dcpu(noisy, sigma, *, block_step):
 
 def cycle_spins(noisy, sigma):
     """scikit-image's BayesShrink, averaged over 16 shifts."""
-    from skimage.restoration import cycle_spin, denoise_wavelet
-
     axis = -1 if noisy.ndim == 3 else None
     options = {"sigma": sigma, "rescale_sigma": False, "channel_axis": axis}
-    return cycle_spin(noisy, denoise_wavelet, 3, func_kw=options, workers=1, channel_axis=axis)
+    return restoration.cycle_spin(noisy, restoration.denoise_wavelet, 3, func_kw=options, workers=1, channel_axis=axis)
+
+
+bm3dcpu_step_3, bm3dcpu_step_4 = (partial(bm3dcpu, block_step=step) for step in (3, 4))
+
+
+def nl_means(noisy, sigma):
+    return restoration.denoise_nl_means(noisy, patch_size=5, patch_distance=6, h=0.6 * sigma, sigma=sigma)
+
+
+def local_wiener(noisy, sigma):
+    return signal.wiener(noisy, 5, sigma**2)
+
+
+def _gaussian_psf(width=1.5):
+    return np.outer(line := np.exp(-0.5 * (np.arange(-6, 7) / width) ** 2), line) / line.sum() ** 2
+
+
+def richardson_lucy(blurred, sigma):
+    """Fifteen iterations, on mirrored borders."""
+    return restoration.richardson_lucy(np.pad(blurred, 16, "symmetric"), _gaussian_psf(), 15, clip=False)[
+        16:-16, 16:-16
+    ]
+
+
+def unsupervised_wiener(blurred, sigma):
+    """scikit-image's Wiener filter that, like ours, finds its own weight; on mirrored borders."""
+    padded = np.pad(blurred, 28, "symmetric")
+    return restoration.unsupervised_wiener(padded, _gaussian_psf(), clip=False, rng=0)[0][28:-28, 28:-28]
+
+
+def biharmonic(holed, sigma):
+    return restoration.inpaint_biharmonic(np.nan_to_num(holed), np.isnan(holed))
+
+
+def cubic(small, sigma):
+    return ndimage.zoom(small, 2, grid_mode=True, mode="reflect")
+
+
+def median(frames, sigma):
+    return np.median(frames, axis=0)
+
+
+def registered_clipping(frames, sigma):
+    """scikit-image's shifts, SciPy's interpolation and Astropy's sigma clipping."""
+    from astropy.stats import sigma_clip
+
+    shifts = [registration.phase_cross_correlation(frames[0], frame, upsample_factor=20)[0] for frame in frames[1:]]
+    moved = [ndimage.shift(frame, shift, cval=np.nan) for frame, shift in zip(frames[1:], shifts, strict=True)]
+    return sigma_clip(np.ma.masked_invalid([frames[0], *moved]), axis=0).mean(axis=0).filled(np.nan)
+
+
+def estimate_sigma(noisy, sigma):
+    return restoration.estimate_sigma(noisy)

@@ -11,12 +11,15 @@ from scipy import ndimage, special
 
 import clearbayes as cb
 from clearbayes.cli import main
-from clearbayes.estimators.learned import gains
+from clearbayes.estimators.learned import network
 from clearbayes.estimators.learned.features import FEATURES, Evidence
 
 
-def test_kernels_match_scipy(rng, monkeypatch):
-    weights = {name: value.astype(float) for name, value in np.load(files(gains.__package__) / "weights.npz").items()}
+@pytest.mark.parametrize("net", [network.FIRST, network.SECOND], ids=lambda net: net.name)
+def test_kernels_match_scipy(net, rng, monkeypatch):
+    weights = {
+        name: value.astype(float) for name, value in np.load(files(network.__package__) / f"{net.name}.npz").items()
+    }
 
     def layer(name, planes, dilation=1):
         taps = weights[f"{name}.weight"]
@@ -32,23 +35,23 @@ def test_kernels_match_scipy(rng, monkeypatch):
     )
     evidence.fill(cells := np.empty((50, 13, FEATURES)))
     state = np.maximum(layer("head", cells.transpose(2, 0, 1)), 0)
-    for index in (0, 2):
-        inner = np.maximum(layer(f"body.{index}", state, gains.DILATIONS[index]), 0)
-        state = np.maximum(state + layer(f"body.{index + 1}", inner, gains.DILATIONS[index + 1]), 0)
-    shares = special.expit(layer("tail", np.pad(state, ((0, 0), (0, 1), (0, 1)))))
-    removed, detail, change = (
-        np.pad(evidence.removed, 2, "edge"),
-        np.pad(evidence.detail, 2, "edge"),
-        np.zeros((104, 30)),
+    for index in range(0, len(net.dilations), 2):
+        inner = np.maximum(layer(f"body.{index}", state, net.dilations[index]), 0)
+        state = np.maximum(state + layer(f"body.{index + 1}", inner, net.dilations[index + 1]), 0)
+    shares = special.expit(
+        np.concatenate([layer(name, np.pad(state, ((0, 0), (0, 1), (0, 1)))) for name in ("tail", "lean")])
     )
+    planes = [np.pad(plane, 2, "edge") for plane in (evidence.removed, evidence.revised, evidence.detail)]
+    change = np.zeros((104, 30))
     for y, x in np.ndindex(51, 14):
-        patch, (gain, loss) = np.s_[2 * y : 2 * y + 4, 2 * x : 2 * x + 4], np.split(shares[:, y, x], 2)
-        data, signal = (gains.ATOMS @ plane[patch].ravel() for plane in (removed, detail))
-        change[patch] += (gains.ATOMS.T @ (gain * data - (1 - gain) * loss * signal.clip(-3, 3))).reshape(4, 4) / 4
-    monkeypatch.setattr(gains, "_STRIP", 30)
-    found, variance = gains._in_strips(evidence, True)
+        patch, (gain, loss, lean) = np.s_[2 * y : 2 * y + 4, 2 * x : 2 * x + 4], np.split(shares[:, y, x], 3)
+        data, earlier, signal = (network.ATOMS @ plane[patch].ravel() for plane in planes)
+        mean = (2 * lean - 1) * earlier.clip(-3, 3) - loss * signal.clip(-3, 3)
+        change[patch] += (network.ATOMS.T @ (mean + gain * (data - mean))).reshape(4, 4) / 4
+    monkeypatch.setattr(network, "_STRIP", 30)
+    found, variance = net(evidence, with_variance=True)
     np.testing.assert_allclose(found, change[2:-2, 2:-2], atol=3e-3)
-    np.testing.assert_allclose(np.log(variance[::2, 1::2]), np.minimum(layer("spread", state)[1], 2), atol=1e-3)
+    np.testing.assert_allclose(np.log(variance[::2, 1::2]), np.minimum(layer("spread", state)[1], 0.3), atol=1e-3)
 
 
 @pytest.mark.parametrize("name", ["photo", "colour_photo"])
@@ -58,14 +61,21 @@ def test_gains_improve_on_non_local_bayes(request, name):
     assert psnr(cb.denoise(noisy, 25), clean) > psnr(cb.denoise(noisy, 25, method="nlbayes"), clean) + 0.1
 
 
-def test_pure_noise_yields_nothing(rng):
-    assert abs(cb.denoise(rng.normal(size=(256, 256))).image).max() < 1
+def test_a_second_round_improves_on_the_first(photo):
+    noisy = cb.noise.Gaussian(25).sample(photo, rng=0)
+    assert psnr(cb.denoise(noisy, 25, preset="best"), photo) > psnr(cb.denoise(noisy, 25), photo) + 0.04
 
 
-def test_faint_stars_keep_as_much_flux_as_without_the_gains(rng):
+@pytest.mark.parametrize("preset", ["balanced", "best"])
+def test_pure_noise_yields_nothing(rng, preset):
+    assert abs(cb.denoise(rng.normal(size=(256, 256)), preset=preset).image).max() < 1
+
+
+@pytest.mark.parametrize("preset", ["balanced", "best"])
+def test_faint_stars_keep_as_much_flux_as_without_the_gains(rng, preset):
     clean = stars(256, (np.argwhere(np.ones((12, 12))) + rng.random((144, 2)) / 3) * 20 + 12, 2.5, 35)
     noisy, near = rng.normal(clean), clean > 0.2
-    auto, plain = (cb.denoise(noisy, 1, method=method).image for method in ("auto", "nlbayes"))
+    auto, plain = (cb.denoise(noisy, 1, method=method, preset=preset).image for method in ("auto", "nlbayes"))
     assert psnr(auto, clean) > psnr(plain, clean)
     assert abs(auto[near].sum() / clean[near].sum() - 1) <= abs(plain[near].sum() / clean[near].sum() - 1)
 
@@ -75,6 +85,7 @@ def test_faint_stars_keep_as_much_flux_as_without_the_gains(rng):
     [
         (cb.noise.Gaussian(25), {}, 0.05),
         (cb.noise.PoissonGaussian(6), {}, 0.05),
+        (cb.noise.PoissonGaussian(64), {}, 0.07),
         (cb.noise.Gaussian(25), {"method": "nlbayes"}, 0.12),
     ],
 )
@@ -82,6 +93,21 @@ def test_intervals_cover_calm_and_busy_pixels_alike(photo, law, options, margin)
     found = cb.denoise(law.sample(photo, rng=0), law, uncertainty=True, **options)
     covered = (abs(found.image - photo) < 1.645 * found.std).ravel()[np.argsort(found.std, axis=None)]
     np.testing.assert_allclose([part.mean() for part in np.array_split(covered, 5)], 0.9, atol=margin)
+
+
+@pytest.mark.parametrize("task", ["deconvolve", "inpaint", "enlarge", "restore"])
+def test_intervals_cover_what_other_tasks_cannot_see(photo, rng, task):
+    clean, psf = photo[40:136, 60:156], cb.observation.named_psf("gaussian:1.2")
+    model, holes = cb.ObservationModel(cb.operators.Convolution(psf, clean.shape), 3), rng.random(clean.shape) < 0.5
+    found = {
+        "deconvolve": lambda: cb.deconvolve(rng.normal(ndimage.convolve(clean, psf), 3), psf, 3, uncertainty=True),
+        "inpaint": lambda: cb.inpaint(clean, holes, uncertainty=True),
+        "enlarge": lambda: cb.super_resolve(cb.operators.Downsampling(2, clean.shape)(clean), 2, 0, uncertainty=True),
+        "restore": lambda: cb.restore(model.sample(clean, rng=0), model, uncertainty=True),
+    }[task]()
+    judged = holes if task == "inpaint" else np.ones_like(holes)
+    np.testing.assert_array_equal(found.std > 0, judged)
+    assert 0.85 < np.mean((abs(found.image - clean) < 1.645 * found.std)[judged]) < 0.96
 
 
 def test_the_map_follows_units_and_ignores_what_is_masked(noisy):

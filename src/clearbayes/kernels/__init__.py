@@ -1,1 +1,1 @@
-"""All Numba code. Importing a module here loads Numba, so callers import it when first needed."""
+"""All Numba code."""

@@ -84,7 +84,8 @@ def greater(builder: ir.IRBuilder, x: ir.Value, y: ir.Value) -> ir.Value:
     return builder.select(builder.fcmp_ordered(">", x, y), x, y)
 
 
-def _row_starts(builder: ir.IRBuilder, start: ir.Value, stride: ir.Value, rows: int) -> Rows:
+def row_starts(builder: ir.IRBuilder, start: ir.Value, stride: ir.Value, rows: int, width: int) -> Rows:
+    """Emit the addresses of rows of `width` values. All vector loads and stores come here, so tests can check them."""
     return [builder.gep(start, [builder.mul(stride, stride.type(row))]) for row in range(rows)]
 
 
@@ -115,7 +116,7 @@ def loader(rows: int, width: int) -> Any:
     block = Block(rows, width)
 
     def build(builder: ir.IRBuilder, start: ir.Value, stride: ir.Value) -> Rows:
-        starts = _row_starts(builder, start, stride, rows)
+        starts = row_starts(builder, start, stride, rows, width)
         return [builder.load(builder.bitcast(row, block.vector.as_pointer()), align=4) for row in starts]
 
     return intrinsic(lambda _, start, stride: (block(start, types.intp), emitter(build)))
@@ -125,7 +126,7 @@ def spreader(rows: int, width: int) -> Any:
     """Make ``spread(pointer, stride)``: a block whose row i repeats ``pointer[i * stride]``."""
 
     def build(builder: ir.IRBuilder, start: ir.Value, stride: ir.Value) -> Rows:
-        return [splat(builder, builder.load(row), width) for row in _row_starts(builder, start, stride, rows)]
+        return [splat(builder, builder.load(row), width) for row in row_starts(builder, start, stride, rows, 1)]
 
     return intrinsic(lambda _, start, stride: (Block(rows, width)(start, types.intp), emitter(build)))
 
@@ -141,7 +142,7 @@ def store(_: Any, start: Any, stride: Any, block: Any) -> Any:
     """Write a block's rows, `stride` apart."""
 
     def build(builder: ir.IRBuilder, start: ir.Value, stride: ir.Value, rows: Rows) -> None:
-        for place, row in zip(_row_starts(builder, start, stride, len(rows)), rows, strict=True):
+        for place, row in zip(row_starts(builder, start, stride, len(rows), block.width), rows, strict=True):
             builder.store(row, builder.bitcast(place, row.type.as_pointer()), align=4)
 
     return types.none(start, types.intp, block), emitter(build)

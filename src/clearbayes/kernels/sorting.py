@@ -7,7 +7,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from clearbayes.kernels.lanes import I32, Rows, emitter, greater, lesser, shuffle, splat
+from clearbayes.kernels.lanes import I32, Rows, emitter, greater, lesser, row_starts, shuffle, splat
 
 TAG_BITS = 12
 _TAG_MASK = (1 << TAG_BITS) - 1
@@ -69,7 +69,8 @@ def exchange(_: Any, low: Any, high: Any) -> Any:
     """Leave the lesser of each of 16 pairs at `low` and the greater at `high`, in either float type; no NaNs."""
 
     def build(builder: ir.IRBuilder, *starts: ir.Value) -> None:
-        places = [builder.bitcast(start, ir.VectorType(start.type.pointee, 16).as_pointer()) for start in starts]
+        rows = (row_starts(builder, start, I32(0), 1, 16)[0] for start in starts)
+        places = [builder.bitcast(row, ir.VectorType(row.type.pointee, 16).as_pointer()) for row in rows]
         pair = [builder.load(place, align=4) for place in places]
         # A select here would become a masked store, which is many times slower on AMD processors.
         vector = pair[0].type
