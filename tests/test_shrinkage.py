@@ -282,3 +282,11 @@ def test_bad_choices_are_named():
     ):
         with pytest.raises(cb.InputError):
             build()
+
+
+@pytest.mark.parametrize("method", ["wiener", "wavelet"])
+def test_colour_that_the_survey_missed(method, clean, rng, monkeypatch):
+    monkeypatch.setattr("clearbayes.core.source._WINDOW", 4)
+    picture = rng.normal(clean, 0.05)[..., None].repeat(3, axis=2)
+    picture[0, 0, 0] += 0.01
+    assert rms(cb.denoise(picture, 0.05, method=method).image[..., 1], clean) < 0.05

@@ -1,4 +1,4 @@
-"""Small filters over the last two axes of an array: halving, doubling, smoothing, filling holes."""
+"""Small filters: halving, doubling, smoothing and filling holes over the last two axes, and extending."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,12 +24,25 @@ def neighbours(image: Floats, axis: int) -> tuple[Floats, Floats]:
     return _lines(padded, axis, None, -2), _lines(padded, axis, 2, None)
 
 
+def _planes(image: Floats) -> Floats:
+    """In the one form that the kernels are compiled for."""
+    return np.require(image, np.result_type(image, np.float32), ["C", "W"]).reshape(-1, *image.shape[-2:])
+
+
+def _by_kernel(name: str, image: Floats, taps: tuple[float, float], zoom: int) -> Floats:
+    from clearbayes.kernels import smoothing  # reading a file need not wait for Numba
+
+    if np.iscomplexobj(image):
+        return _by_kernel(name, image.real, taps, zoom) + 1j * _by_kernel(name, image.imag, taps, zoom)
+    (*others, height, width), planes = image.shape, _planes(image)
+    out = np.empty((*others, zoom * height, zoom * width), planes.dtype)
+    getattr(smoothing, name)(planes, np.array(taps, out.dtype), np.empty(width + 2, out.dtype), out.reshape(-1))
+    return out
+
+
 def smooth(image: Floats, side: float = 0.25) -> Floats:
     """Filter rows and columns with the taps ``(side, 1 - 2 * side, side)``."""
-    for axis in (-1, -2):
-        before, after = neighbours(image, axis)
-        image = (before + after) * side + image * (1 - 2 * side)
-    return image
+    return _by_kernel("smooth_planes", image, (side, 1 - 2 * side), 1)
 
 
 def _sorted(a: Floats, b: Floats, c: Floats) -> tuple[Floats, Floats, Floats]:
@@ -45,21 +58,17 @@ def median(image: Floats) -> Floats:
 
 def middle_neighbours(image: Floats) -> tuple[Floats, Floats]:
     """The second lowest and second highest of the four side neighbours: a pair of bad pixels does not reach them."""
-    sides = neighbours(image, -1), neighbours(image, -2)
-    a, b = np.maximum(*(np.minimum(*pair) for pair in sides)), np.minimum(*(np.maximum(*pair) for pair in sides))
-    return np.minimum(a, b), np.maximum(a, b)
+    from clearbayes.kernels.smoothing import middle_of_neighbours
+
+    planes = _planes(image)
+    low, high = np.empty_like(planes), np.empty_like(planes)
+    middle_of_neighbours(planes, np.empty(planes.shape[2] + 2, planes.dtype), low, high)
+    return low.reshape(image.shape), high.reshape(image.shape)
 
 
 def double(image: Floats, shape: tuple[int, ...]) -> Floats:
     """Interpolate bilinearly back to the `shape` that was halved."""
-    for axis in (-1, -2):
-        sides = list(image.shape)
-        sides[axis] *= 2
-        doubled, own = np.empty(sides, image.dtype), image * 0.75
-        for phase, neighbour in enumerate(neighbours(image * 0.25, axis)):
-            np.add(own, neighbour, out=_lines(doubled, axis, phase, None, 2))
-        image = doubled
-    return image[..., : shape[-2], : shape[-1]]
+    return _by_kernel("double_planes", image, (0.25, 0.75), 2)[..., : shape[-2], : shape[-1]]
 
 
 def regional_mean(image: Floats, octaves: int) -> Floats:
@@ -79,3 +88,15 @@ def fill_missing(image: Floats, valid: NDArray[np.bool_]) -> Floats:
 
     known, weights = np.where(valid, image, 0), valid.astype(image.dtype)
     return np.where(valid, image, fill(known, weights))
+
+
+def extend(image: Floats, sides: tuple[int, ...]) -> Floats:
+    """Lengthen each axis by fading the mirror image of its end into that of its start, to repeat with no jump."""
+    for axis, side in enumerate(sides):
+        if extra := side - (length := image.shape[axis]):
+            after, before = (np.pad(np.arange(length), pad, "symmetric") for pad in ((0, extra), (extra, 0)))
+            fade = np.sin(np.pi / 2 * np.clip(np.linspace(-0.5, 1.5, extra + 2)[1:-1], 0, 1)) ** 2
+            fade = fade.astype(image.dtype).reshape(-1, *(1,) * (image.ndim - 1 - axis))
+            ends = image.take(after[length:], axis), image.take(before[:extra], axis)
+            image = np.concatenate([image, ends[0] + fade * (ends[1] - ends[0])], axis)
+    return image

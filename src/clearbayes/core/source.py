@@ -123,20 +123,20 @@ class Source:
         # Chance alone gives agreements of about 10 / sqrt(pixels).
         return bool(np.median(agreements) > min(_RELATED, 0.03 + 20 / first.size**0.5))
 
-    def survey(self, channel: int, sigmas: Any = None) -> Survey:
+    def survey(self, channel: int, sigmas: Any = None, *, windows: int = _WINDOWS) -> Survey:
         """Sample a channel evenly, so that plans cost the same for any size of image."""
         layout, units = self.layout, self._units(channel)
         planes, rows, columns = layout.extent
         down, across = layout.mosaic
         depth = 2 if self._planes_are_related(channel) else 1
-        budget, sheets = _WINDOWS * _WINDOW**2 * down * across // depth, len(units) * (planes // depth)
+        budget, sheets = windows * _WINDOW**2 * down * across // depth, len(units) * (planes // depth)
         height, width = rows, columns
         if rows * columns * min(sheets, 4) > budget:
-            area = budget // _WINDOWS
+            area = budget // windows
             height = min(rows, max(math.isqrt(area), area // columns) // down * down)
             width = min(columns, area // height // across * across)
         grid = sheets, rows // height, columns // width
-        count = min(math.prod(grid), max(budget // (height * width), 1), 16 * _WINDOWS)
+        count = min(math.prod(grid), max(budget // (height * width), 1), 16 * windows)
         # One window from each of `count` equal runs, at a place that drifts so that no column repeats.
         drift = (0.5 + np.arange(count) * 0.618) % 1
         picks = ((np.arange(count) + drift) * (math.prod(grid) / count)).astype(int)

@@ -46,7 +46,7 @@ class Tile:
         )
 
 
-def _cut(length: int, most: int, halo: int, alignment: int) -> list[tuple[slice, slice]]:
+def cut(length: int, most: int, halo: int, alignment: int) -> list[tuple[slice, slice]]:
     """Like cores and their outer parts, which start on multiples of `alignment`."""
     count = math.ceil((length - 2 * halo) / max(most, alignment, 2 * halo))
     starts = (round((length - 2 * halo) * i / count / alignment) * alignment for i in range(1, count))
@@ -62,9 +62,9 @@ def plan_tiles(layout: Layout, halo: tuple[int, int], alignment: tuple[int, int]
     depth = min(planes, max(_TILE_PLANES, area // (rows * columns)))
     area = area * min(depth, 2) // depth  # a volume's tiles are larger, as they have more halo
     height = min(rows, max(math.isqrt(area), area // columns))
-    cuts = [_cut(planes, depth, halo[0], alignment[0])]
+    cuts = [cut(planes, depth, halo[0], alignment[0])]
     for length, most, period in zip((rows, columns), (height, area // height), layout.mosaic, strict=True):
-        cuts.append(_cut(length, most, halo[1] * period, alignment[1] * period))
+        cuts.append(cut(length, most, halo[1] * period, alignment[1] * period))
     return [
         Tile(layout.within(unit, cores), layout.within(unit, outers))
         for unit in layout.units()

@@ -181,7 +181,6 @@ class LawDenoiser:
         # Later passes lean on the pilot, so whatever bias it has over large regions goes first.
         unbiased = centres + regional_mean(scores, 4)
         change, left = self._correction(self.plan.axes.scaled(SKEWED_CAUTION), centres + scores, variance, unbiased)
-        left = left if left is None or kept is None else left / kept
         refined = pilot + deviations * (scores + change)
         refined += deviations * regional_mean(observed - refined, 4) / regional_mean(deviations, 4)
         return np.maximum(refined, per_colour(lambda law, colour: law.floor(colour), laws, pilot)) ** (1 / powers), left

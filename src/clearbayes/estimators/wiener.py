@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import cycle
 from typing import Any
 
 import numpy as np
 from scipy import fft
 
+from clearbayes.core.filters import extend
 from clearbayes.core.types import Floats
 from clearbayes.noise.field import NoiseField
 from clearbayes.operators.fourier import multiply_spectrum, transfer_of
@@ -14,15 +16,6 @@ from clearbayes.priors.power_law import PowerLaw
 
 _MARGIN = 12
 _FIT_SIDE = 192
-
-
-def _bridged(image: Floats, sides: Sequence[int]) -> Floats:
-    """Extend an image to `sides` by fading each end into the other, so that it has no jump when repeated."""
-    for axis, side in enumerate(sides):
-        if extra := side - image.shape[axis]:
-            fade = np.linspace(0, 1, extra + 2, dtype=image.dtype)[1:-1].reshape(-1, *(1,) * (image.ndim - 1 - axis))
-            image = np.concatenate([image, image.take([-1], axis) * (1 - fade) + image.take([0], axis) * fade], axis)
-    return image
 
 
 def wiener(image: Floats, prior: PowerLaw, noise_power: Any, psf: Floats | None = None) -> Floats:
@@ -40,7 +33,7 @@ def wiener(image: Floats, prior: PowerLaw, noise_power: Any, psf: Floats | None 
     transfer = np.ones(1, image.dtype) if psf is None else transfer_of(psf.astype(image.dtype), sides)
     level = image.mean()
     return (
-        multiply_spectrum(_bridged(image - level, sides), transfer.conj() / (abs(transfer) ** 2 + ratio))[
+        multiply_spectrum(extend(image - level, sides), transfer.conj() / (abs(transfer) ** 2 + ratio))[
             *map(slice, image.shape)
         ]
         + level
@@ -79,5 +72,5 @@ class WienerDenoiser:
             np.array(
                 [wiener(plane, prior, lambda shape, noise=noise: _noise_power(noise, shape)) for plane in component]
             )
-            for component, noise, prior in zip(components, noises, self.priors, strict=False)
+            for component, noise, prior in zip(components, noises, cycle(self.priors))
         ]

@@ -63,4 +63,5 @@ def write(path: Path, image: Image, converter: Converter) -> None:
         ("uint8", "uint16") if suffix == ".pgm" else ("uint8",),
         {".webp": (3, 4), ".pgm": ()}.get(suffix, (3,)),
     )
-    save(path, converter.picture(image, depths, colours), image, lossless=True, exact=True)
+    # For lossless WebP, quality and method are effort; the defaults take longer than restoring does.
+    save(path, converter.picture(image, depths, colours), image, lossless=True, exact=True, quality=0, method=0)

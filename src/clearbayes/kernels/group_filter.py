@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clearbayes.kernels.compiling import kernel, routine
-from clearbayes.kernels.lanes import Pointer, address, fill16, load8, load16, store, total
+from clearbayes.kernels.lanes import Pointer, address, fill8, fill16, load8, load16, minimum, store, total
 from clearbayes.kernels.matrices import PITCH, multiply, negate_inverse, scatter_matrix, transpose_into
 
 ACROSS_PIXELS, ACROSS_PATCHES, MEAN_ONLY = range(3)
@@ -41,32 +41,37 @@ class Recipe(NamedTuple):
 
 
 @routine
-def _gather(
-    image: Pointer, corners: Pointer, size: int, offsets: Pointer, starts: Pointer, rows: int, out: Pointer
-) -> None:
-    """Pack patches, less one common value so that sums stay small on a bright background."""
-    base = image[corners[0] + offsets[0]]
-    for row in range(rows):
-        source, target = image + offsets[row], out + starts[row]
+def _moments(image: Pointer, corners: Pointer, recipe: Recipe, mean: Pointer) -> tuple[np.float32, np.float32]:
+    """Pack the mean patch; return the mean and variance of all values.
+
+    All are taken from the first pixel, so that sums stay small on a bright background.
+    """
+    size, offsets, starts = recipe.size, address(recipe.offsets), address(recipe.starts)
+    base, sums, squares = image[corners[0] + offsets[0]], fill8(0), fill8(0)
+    for row in range(len(recipe.offsets)):
+        source = image + offsets[row]
+        line = even = odd = fill8(0)
         for i in range(0, size, 2):
-            store(target + i * PITCH, 0, load8(source + corners[i], 0) - base)
-            store(target + (i + 1) * PITCH, 0, load8(source + corners[i + 1], 0) - base)
+            a, b = load8(source + corners[i], 0) - base, load8(source + corners[i + 1], 0) - base
+            line, even, odd = line + (a + b), even + a * a, odd + b * b
+        store(mean + starts[row], 0, line * (_ONE / np.float32(size)))
+        inside = minimum(load8(address(recipe.window) + 8 * row, 0) * 1e30, 1)
+        sums, squares = sums + line * inside, squares + (even + odd) * inside
+    share = _ONE / np.float32(size * recipe.pixels)
+    level = total(sums) * share
+    return level, total(squares) * share - level * level
 
 
 @routine
-def _moments(patches: Pointer, size: int, pixels: int) -> tuple[np.float32, np.float32]:
-    """Put the mean patch after the last one; return the mean and variance of all values."""
-    sums = squares = fill16(0)
-    for j in range(0, pixels, 16):
-        column = even = odd = fill16(0)
-        for i in range(0, size, 2):
-            a, b = load16(patches + (i * PITCH + j), 0), load16(patches + ((i + 1) * PITCH + j), 0)
-            column, even, odd = column + (a + b), even + a * a, odd + b * b
-        store(patches + (size * PITCH + j), 0, column * (_ONE / np.float32(size)))
-        sums, squares = sums + column, squares + even + odd
-    share = _ONE / np.float32(size * pixels)
-    mean = total(sums) * share
-    return mean, total(squares) * share - mean * mean
+def _gather(image: Pointer, corners: Pointer, recipe: Recipe, mean: Pointer, out: Pointer) -> None:
+    """Pack the patches, less a `mean` like that of `_moments`."""
+    offsets, starts = address(recipe.offsets), address(recipe.starts)
+    base = image[corners[0] + offsets[0]]
+    for row in range(len(recipe.offsets)):
+        source, target, centre = image + offsets[row], out + starts[row], load8(mean + starts[row], 0)
+        for i in range(0, recipe.size, 2):
+            store(target + i * PITCH, 0, load8(source + corners[i], 0) - base - centre)
+            store(target + (i + 1) * PITCH, 0, load8(source + corners[i + 1], 0) - base - centre)
 
 
 @routine
@@ -132,6 +137,7 @@ def _weighted_mean(
 def filter_strip(
     noisy: NDArray[np.float32],
     pilot: NDArray[np.float32],
+    guided: bool,
     variances: NDArray[np.float32],
     groups: NDArray[np.int32],
     recipe: Recipe,
@@ -141,7 +147,7 @@ def filter_strip(
 ) -> None:
     """Add each patch's weighted noise estimate to `sums`, and its weight to its corner in `weights`.
 
-    `variances` scales the noise for each group.
+    If not `guided`, the noisy patches are their own pilot. `variances` scales the noise for each group.
     """
     form, size, pixels, rows = recipe.form, recipe.size, recipe.pixels, len(recipe.offsets)
     offsets, starts, window = address(recipe.offsets), address(recipe.starts), address(recipe.window)
@@ -158,31 +164,31 @@ def filter_strip(
     y_mean, x_mean, mean_noise = y + size * PITCH, x + size * PITCH, _ONE / np.float32(size)
     for group in range(len(groups)):
         corners, variance = address(groups) + group * groups.shape[1], variances[group]
-        _gather(data, corners, size, offsets, starts, rows, y)
-        level, spread = _moments(y, size, pixels)
+        level, spread = _moments(data, corners, recipe, y_mean)
         noise, factor = y, _ONE
         if form == MEAN_ONLY:
+            _gather(data, corners, recipe, y_mean, y)
             _weighted_mean(y, size, pixels, variance, recipe.strength, shares)
             _subtract_row(y, size, pixels, y_mean)
         elif spread < recipe.flat * variance:
             for j in range(0, pixels, 16):
                 store(y_mean + j, 0, fill16(level))
-            _subtract_row(y, size, pixels, y_mean)
+            _gather(data, corners, recipe, y_mean, y)
             for i in range(size):
                 shares[i] = np.float32(size)
         else:
-            _gather(guide, corners, size, offsets, starts, rows, x)
-            _moments(x, size, pixels)
-            first = corners[0] + offsets[0]
-            for j in range(0, pixels, 16):
-                own = load16(y_mean + j, 0)
-                gap = load16(x_mean + j, 0) - own + (guide[first] - data[first])
-                store(y_mean + j, 0, own + gap * recipe.trust)
-            _subtract_row(y, size, pixels, y_mean)
-            _subtract_row(x, size, pixels, x_mean)
-            samples, count, order = x, size, pixels
+            if guided:
+                _moments(guide, corners, recipe, x_mean)
+                _gather(guide, corners, recipe, x_mean, x)
+                first = corners[0] + offsets[0]
+                for j in range(0, pixels, 16):
+                    own = load16(y_mean + j, 0)
+                    gap = load16(x_mean + j, 0) - own + (guide[first] - data[first])
+                    store(y_mean + j, 0, own + gap * recipe.trust)
+            _gather(data, corners, recipe, y_mean, y)
+            samples, count, order = x if guided else y, size, pixels
             if form == ACROSS_PATCHES:
-                transpose_into(x, size, pixels, turned)
+                transpose_into(samples, size, pixels, turned)
                 samples, count, order = turned, pixels, size
             scale = variance * np.float32(count)
             scatter_matrix(samples, count, order, inverse)

@@ -4,11 +4,11 @@ Pixels go through in runs, so that every inner loop is over neighbouring pixels 
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from clearbayes.core.types import Floats
 from clearbayes.kernels.compiling import kernel, routine
 from clearbayes.kernels.lanes import Pointer, address
 from clearbayes.kernels.sorting import exchange
@@ -42,7 +42,7 @@ def _central_mean(rows: Pointer, views: int, counts: Pointer, kept: float, size:
 
 
 @routine
-def _load_run(views: Floats, start: int, size: int, rows: Pointer, counts: Pointer) -> None:
+def _load_run(views: NDArray[Any], start: int, size: int, rows: Pointer, counts: Pointer) -> None:
     for x in range(RUN):
         counts[x] = 0
     for view in range(len(views)):
@@ -55,7 +55,12 @@ def _load_run(views: Floats, start: int, size: int, rows: Pointer, counts: Point
 
 @kernel
 def central_means(
-    views: Floats, network: NDArray[np.int32], kept: Floats, scratch: Floats, out: Floats, counts: Floats
+    views: NDArray[Any],
+    network: NDArray[np.int32],
+    kept: NDArray[Any],
+    scratch: NDArray[Any],
+    out: NDArray[Any],
+    counts: NDArray[Any],
 ) -> None:
     """Write each pixel's trimmed mean, keeping the share ``kept[0]``, and its count. Rows of `views` are contiguous."""
     rows = address(scratch)
@@ -72,12 +77,12 @@ def central_means(
 
 @kernel
 def clipped_means(
-    views: Floats,
-    precisions: Floats,
-    limits: Floats,
-    centres: Floats,
-    scales: Floats,
-    out: Floats,
+    views: NDArray[Any],
+    precisions: NDArray[Any],
+    limits: NDArray[Any],
+    centres: NDArray[Any],
+    scales: NDArray[Any],
+    out: NDArray[Any],
     rejected: NDArray[np.int64],
 ) -> None:
     """Average the views that lie within `limits` (below, above) standard deviations of `centres`.

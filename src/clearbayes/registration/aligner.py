@@ -16,6 +16,7 @@ from clearbayes.registration.search import Correlator
 LEAST_SIDE = 16
 _SHIFT_SIDE, _TURN_SIDE = 400, 100  # the largest images in which shifts, and turns, are searched
 _FLOW_PIXELS = 400_000
+_WINDOWS = 6  # enough to tell a scene from noise
 _FEATURED = 2.0  # band-passed power, over that of the noise alone
 _SURE_PEAK = 6.5
 _SCALES = 1.07 ** np.array([0, -1, 1, -2, 2, -3, 3])
@@ -29,17 +30,18 @@ def _pyramid(plane: Floats) -> list[Floats]:
     plane = (plane / (np.mean(abs(plane[::3, ::3])) or 1)).astype(np.float32)
     plane = without_spikes(plane)
     levels: list[Floats] = []
-    while not levels or (max(plane.shape) > _TURN_SIDE // 2 and min(plane.shape) >= 2 * LEAST_SIDE):
-        plane = halve(smooth(plane)) if levels else plane
-        levels.append(smooth(smooth(plane)) - regional_mean(plane, 2))
-    return levels
+    while True:
+        levels.append(smooth(soft := smooth(plane)) - regional_mean(plane, 2))
+        if max(plane.shape) <= _TURN_SIDE // 2 or min(plane.shape) < 2 * LEAST_SIDE:
+            return levels
+        plane = halve(soft)
 
 
 class Aligner:
     """Finds each frame's translation, rotation, scale and local motion against `reference`, a grey plane."""
 
     def __init__(self, reference: Floats) -> None:
-        self._levels = [Level(image) for image in _pyramid(reference)]
+        self._levels = [Level(image, finest=not at) for at, image in enumerate(_pyramid(reference))]
         self._still = Motion(centre_of(reference.shape))
         self._shift_level, self._turn_level = (
             next((at for at, level in enumerate(self._levels) if max(level.image.shape) <= side), len(self._levels) - 1)
@@ -51,11 +53,11 @@ class Aligner:
     @staticmethod
     def _measure_signal(reference: Floats) -> float:
         """The share of the reference's band-passed power that its noise cannot explain."""
-        survey = Source.of(reference).survey(0)
-        values = fill_missing(survey.values, survey.valid)[0].astype(np.float64)
+        survey = Source.of(reference).survey(0, windows=_WINDOWS)
+        values = fill_missing(survey.values, survey.valid)[0]
         law, ground = estimate_law(survey), regional_mean(values, 2)
         ground = np.maximum(ground, law.least_clean)
-        noise = law.sample(ground, rng=0) - ground
+        noise = (law.sample(ground, rng=0) - ground).astype(values.dtype)
         total, unexplained = (
             np.mean((smooth(smooth(part)) - regional_mean(part, 2)) ** 2) for part in (median(values), median(noise))
         )

@@ -33,7 +33,7 @@ def without_spikes(plane: Floats) -> Floats:
     """Pull in pixels that are sharper than any star or edge; they would pin frames to the sensor."""
     low, high = middle_neighbours(plane)
     middle = (low + high) / 2
-    ground, slack = regional_mean(middle, 1), 2 * np.median(abs(plane - middle)[::3, ::3])
+    ground, slack = regional_mean(middle, 1), 2 * np.median(abs(plane[::5, ::5] - middle[::5, ::5]))
     return np.clip(
         plane, low - 2 * np.maximum(ground - low, 0) - slack, high + 2 * np.maximum(high - ground, 0) + slack
     )

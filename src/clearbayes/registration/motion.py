@@ -72,7 +72,7 @@ class Motion:
 
     def __call__(self, places: Floats) -> Floats:
         """Move places, without the flow."""
-        return self.centre + self.shift + self.turn * (places - self.centre)
+        return places * complex(self.turn) + complex(self.centre * (1 - self.turn) + self.shift)
 
     def backwards(self, places: Floats, shape: tuple[int, ...]) -> Floats:
         """Where a frame's places lie in the reference, of this shape."""

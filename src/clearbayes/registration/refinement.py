@@ -9,7 +9,7 @@ from clearbayes.core.filters import halve, smooth
 from clearbayes.core.types import Floats
 from clearbayes.registration.motion import Motion, Sampler, grid
 
-_MOST_POINTS = 20_000
+_POINTS = 4_000, 20_000  # on a coarse level, which only starts the next, and on the finest
 _CELL_OCTAVES = 4
 _FLOW_GAIN = 0.9  # a flow must cut the residual this much; fitting noise alone gains a few percent
 _SIGNIFICANT = 4.5  # standard errors
@@ -22,8 +22,14 @@ def gradient(image: Floats) -> Floats:
     return across + 1j * down
 
 
-def _dot(a: Floats, b: Floats | complex) -> Floats:
-    return a.real * b.real + a.imag * b.imag
+def _slope_near(image: Floats, places: Floats) -> Floats:
+    """The `gradient` at the nearest pixels. That steers the steps well enough, and does not move their end."""
+    (height, width), flat = image.shape, image.ravel()
+    rows, columns = (
+        (line + 0.5).astype(np.intp).clip(1, side - 2) for line, side in ((places.imag, height), (places.real, width))
+    )
+    at = rows * width + columns
+    return (flat[at + 1] - flat[at - 1] + 1j * (flat[at + width] - flat[at - width])) / 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +37,7 @@ class Level:
     """One scale of the band-passed reference."""
 
     image: Floats
+    finest: bool = True
 
     @cached_property
     def slope(self) -> Floats:
@@ -38,16 +45,18 @@ class Level:
         return gradient(self.image)
 
     @cached_property
+    def places(self) -> Floats:
+        """Of all its pixels."""
+        return grid(self.image.shape).astype(np.complex64)
+
+    @cached_property
     def points(self) -> tuple[Floats, Floats, Floats]:
         """The places, values and slopes of the busiest pixels, away from the border."""
         busy = smooth(smooth(abs(self.slope) ** 2))[3:-3, 3:-3]
-        chosen = np.argpartition(-busy, min(_MOST_POINTS, busy.size - 1), axis=None)[:_MOST_POINTS]
+        count = min(_POINTS[self.finest], busy.size // 2 + 1)
+        chosen = np.argpartition(-busy, count - 1, axis=None)[:count]
         rows, columns = np.add(np.unravel_index(np.sort(chosen), busy.shape), 3)
-        return (
-            columns + 1j * rows,
-            self.image[rows, columns].astype(np.float64),
-            self.slope[rows, columns].astype(np.complex128),
-        )
+        return columns + 1j * rows, self.image[rows, columns], self.slope[rows, columns]
 
 
 @dataclass(frozen=True)
@@ -76,52 +85,40 @@ def refine(level: Level, frame: Floats, motion: Motion, *, may_turn: bool = True
     The reference's slopes are the instruments and the frame's the regressors. Their noise is
     independent, so it neither damps the steps nor pulls towards half-pixel shifts.
     """
-    places, values, slopes = level.points
-    slope = gradient(frame)
-    sample, across, down = Sampler(frame), Sampler(slope.real), Sampler(slope.imag)
-    radius = max(level.image.shape) / 2
-    arms = (places - motion.centre) / radius
-    modes: list[Floats | complex] = [1, 1j, arms, 1j * arms][: 4 if may_turn else 2]
-    instruments, fit = np.array([*(_dot(slopes, mode) for mode in modes), values]), Fit(motion)
+    (places, values, slopes), sample, radius = level.points, Sampler(frame), max(level.image.shape) / 2
+    arms = ((places - motion.centre) / radius).astype(np.complex64)
+
+    def along_modes(slope: Floats, last: Floats) -> Floats:
+        """What a shift each way, a scaling and a rotation change; then the gain's term."""
+        turned = slope * arms.conj()
+        return np.array([slope.real, slope.imag, *(turned.real, turned.imag)[: 2 * may_turn], last])
+
+    instruments, sizes, size = along_modes(slopes, values), abs(values), abs(values).mean()
+    allowance = 0.1 * (sizes + abs(slopes)) / (size or 1)
     for _ in range(8):
-        moved = motion(places)
-        seen = sample(moved)
+        seen = sample(moved := motion(places))
         inside = np.isfinite(seen)
-        if inside.sum() < max(len(seen) / 8, 16) or not seen[inside].any() or not values[inside].any():
+        seen[~inside] = 0
+        if inside.sum() < max(len(seen) / 8, 16) or not seen.any() or not (overlap := sizes @ inside):
             return Fit(motion)
-        seen, own = np.nan_to_num(seen), np.nan_to_num(across(moved) + 1j * down(moved)) * np.conj(motion.turn)
-        residual = seen - values * (np.sum(abs(seen)) / np.sum(abs(values) * inside))
-        spread = 1.5 * np.mean(abs(residual[inside])) + 0.1 * (abs(values) + abs(slopes)) * np.mean(
-            abs(seen)
-        ) / np.mean(abs(values))
-        weights = inside / (1 + (residual / (3 * spread + 1e-30)) ** 2) ** 2
-        weighted = instruments * weights
-        system = np.linalg.pinv(
-            np.einsum("in,jn->ij", weighted, np.array([*(_dot(own, mode) for mode in modes), -values]))
-        )
-        step = -system @ np.einsum("in,n->i", weighted, seen)
-        residual = seen - step[-1] * values
-        errors = np.sqrt(
-            _POOLED * np.diag(system @ np.einsum("in,jn->ij", *[weighted * residual] * 2) @ system.T).clip(0)
-        )
+        residual = (seen - values * (abs(seen).sum() / overlap)) * inside
+        spread = 1.5 * abs(residual).sum() / inside.sum(dtype=np.float32) + allowance * abs(seen).mean()
+        weighted = instruments * (inside / (1 + (residual / (3 * spread + 1e-30)) ** 2) ** 2)
+        regressors = along_modes(_slope_near(frame, moved) * complex(motion.turn).conjugate(), -values)
+        system = np.linalg.pinv((weighted @ regressors.T).astype(np.float64))
+        step = -system @ (weighted @ seen)
+        pulls = weighted * (seen - float(step[-1]) * values)
+        errors = np.sqrt(_POOLED * np.diag(system @ (pulls @ pulls.T) @ system.T).clip(0))
         shift, turn = complex(*step[:2]), complex(*step[2:4]) if may_turn else 0
-        damping = 1 / max(abs(shift) + abs(turn), 1)
+        damping, shift_error = 1 / max(abs(shift) + abs(turn), 1), max(errors[:2].max(), 1e-3)
         motion = replace(
             motion, shift=motion.shift + motion.turn * shift * damping, turn=motion.turn * (1 + turn * damping / radius)
         )
-        a, b = (
-            np.arcsinh(part[inside] / np.mean(abs(part[inside]))) for part in (seen, values)
-        )  # outliers count little
-        correlation = np.sum(a * b) / np.sqrt(np.sum(a**2) * np.sum(b**2)) * min(2 * inside.mean(), 1)
-        fit = Fit(
-            motion,
-            float(correlation),
-            max(errors[:2].max(), 1e-3),
-            max(errors[2:4].max(), 1e-3) / radius if may_turn else np.inf,
-        )
-        if abs(shift) + abs(turn) < max(2e-3, fit.shift_error / 4):
+        if abs(shift) + abs(turn) < max(5e-3 if level.finest else 0.05, shift_error / 2):
             break
-    return fit
+    a, b = (np.arcsinh(part[inside] / np.mean(abs(part[inside]))) for part in (seen, values))  # outliers count little
+    correlation = float(a @ b / np.sqrt((a @ a) * (b @ b))) * min(2 * inside.mean(), 1)
+    return Fit(motion, correlation, shift_error, max(errors[2:4].max(), 1e-3) / radius if may_turn else np.inf)
 
 
 def _cells(values: Floats) -> Floats:
@@ -132,14 +129,16 @@ def _cells(values: Floats) -> Floats:
 
 def refine_flow(level: Level, frame: Floats, motion: Motion) -> Motion:
     """Add local motion, one Lucas-Kanade solve per cell, if that clearly lowers the residual."""
-    reference, slope, sample, places = level.image, level.slope, Sampler(frame), motion(grid(level.image.shape))
+    reference, slope, sample = level.image, level.slope, Sampler(frame)
+    places = motion(level.places).astype(np.complex64, copy=False)
     flow = motion.dense_flow(reference.shape, _CELL_OCTAVES)
     flow = np.zeros(_cells(reference).shape, np.complex64) if flow is None else flow
     trial, best = replace(motion, flow=flow, flow_octaves=_CELL_OCTAVES), motion
     for turn in range(4):
-        seen = sample(places + trial.dense_flow(reference.shape))
+        dense = trial.dense_flow(reference.shape) if flow.any() else None
+        seen = sample(places if dense is None else places + dense)
         inside = np.isfinite(seen)
-        seen = np.nan_to_num(seen)
+        seen[~inside] = 0
         residual = (seen * float(np.sum(abs(reference) * inside) / (np.sum(abs(seen)) or 1)) - reference) * inside
         if not turn:
             typical = float(np.mean(residual**2)) or 1e-30
@@ -150,12 +149,15 @@ def refine_flow(level: Level, frame: Floats, motion: Motion) -> Motion:
             break
         weights = inside / (1 + residual**2 / (9 * typical))
         power, skew, pull = (
-            _cells(weights * abs(slope) ** 2),
+            _cells(weights * (slope.real**2 + slope.imag**2)),
             _cells(weights * slope**2),
             _cells(weights * residual * slope),
         )
         power = power + 0.3 * typical  # cells without detail stay put
         step = -2 * (power * pull - skew * pull.conj()) / (power**2 - abs(skew) ** 2)
+        # What the step would explain, were the residual linear in it. Most frames stop here.
+        if not turn and -np.mean((step * pull.conj()).real) < (1 - _FLOW_GAIN) / 4 * np.mean(weights * residual**2):
+            break
         flow = flow + motion.turn * step / np.maximum(abs(step) / 1.5, 1)
         trial = replace(trial, flow=flow.astype(np.complex64))
     return best

@@ -12,6 +12,7 @@ import numpy as np
 from scipy import fft
 
 from clearbayes.core.errors import InputError
+from clearbayes.core.filters import extend
 from clearbayes.core.layout import result_type
 from clearbayes.core.types import Floats
 
@@ -64,18 +65,6 @@ class Coefficients:
 
     values: Sequence[Any]
     shape: Shape
-
-
-def extend(image: Floats, sides: Shape) -> Floats:
-    """Lengthen each axis by fading the mirror image of its end into that of its start, to repeat with no jump."""
-    for axis, side in enumerate(sides):
-        if extra := side - (length := image.shape[axis]):
-            after, before = (np.pad(np.arange(length), pad, "symmetric") for pad in ((0, extra), (extra, 0)))
-            fade = np.sin(np.pi / 2 * np.clip(np.linspace(-0.5, 1.5, extra + 2)[1:-1], 0, 1)) ** 2
-            fade = fade.astype(image.dtype).reshape(-1, *(1,) * (image.ndim - 1 - axis))
-            ends = image.take(after[length:], axis), image.take(before[:extra], axis)
-            image = np.concatenate([image, ends[0] + fade * (ends[1] - ends[0])], axis)
-    return image
 
 
 def resampled_for(transform: "Transform", spectrum: Any) -> Floats:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,12 @@ from clearbayes.core.errors import InputError
 from clearbayes.core.types import Floats
 from clearbayes.transforms.base import CELL, Band, Shape, Transform, check_counts
 from clearbayes.transforms.separable import Bank, outer
+
+
+@cache
+def _bank(size: int, step: int) -> Bank:
+    taps = fft.dct(np.eye(size), axis=0, norm="ortho") * (step / size) ** 0.5
+    return Bank(taps, np.tile(np.arange(size) - size // 2, (size, 1)), step)
 
 
 @dataclass(frozen=True)
@@ -34,11 +40,6 @@ class LocalCosines(Transform):
         check_counts(self, size=(2, 1024), step=(1, 1024), margin=(0, 4096))
         if self.size % self.step:
             raise InputError(f"step is {self.step} and size {self.size}; pass a step that divides the size.")
-
-    @cached_property
-    def _bank(self) -> Bank:
-        taps = fft.dct(np.eye(self.size), axis=0, norm="ortho") * (self.step / self.size) ** 0.5
-        return Bank(taps, np.tile(np.arange(self.size) - self.size // 2, (self.size, 1)), self.step)
 
     @property
     def period(self) -> int:
@@ -71,12 +72,12 @@ class LocalCosines(Transform):
 
     def forward(self, extended: Floats) -> list[Any]:
         """Each band's coefficients."""
-        return self._bank.split(extended)
+        return _bank(self.size, self.step).split(extended)
 
     def backward(self, values: Sequence[Any], shape: Shape) -> Floats:
         """The sum of the atoms, weighted by their coefficients."""
-        return self._bank.merge(values)
+        return _bank(self.size, self.step).merge(values)
 
     def response(self, index: int, shape: Shape) -> Any:
         """A band's frequency response."""
-        return outer(self._bank.responses(index, shape))
+        return outer(_bank(self.size, self.step).responses(index, shape))

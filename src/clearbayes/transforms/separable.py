@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cache, reduce
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,7 @@ class Bank:
     offsets: Any
     step: int
 
+    @cache  # noqa: B019 - there are few banks
     def _phase(self, k: int, phase: int) -> tuple[Any, Floats]:
         own = self.offsets[k] % self.step == phase
         return self.offsets[k, own] // self.step, self.taps[k, own]

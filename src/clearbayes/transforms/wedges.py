@@ -85,7 +85,7 @@ class _Wedges(Transform):
         """Sides are extended to a multiple of this."""
         return 2**self.levels
 
-    @lru_cache(maxsize=6)  # noqa: B019 - the windows are what is kept
+    @lru_cache(maxsize=4)  # noqa: B019 - the windows are what is kept
     def _windows(self, shape: Shape, dtype: Any) -> list[_Window]:
         # The highest frequency counts as positive, which is the side that the wedges are on.
         axes = np.ix_(*(np.roll(-fft.fftfreq(side)[::-1], 1).astype(dtype) + 0 for side in shape))

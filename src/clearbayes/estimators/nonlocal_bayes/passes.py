@@ -145,7 +145,8 @@ class GroupPass(Pass):
 
         def add(groups: NDArray[np.int32]) -> None:
             variances = channel.variances(groups[:, 0], self.kept**2)
-            filter_strip(data, guide, variances, groups, recipe, aligned_zeros(SCRATCH_SIZE), sums, weights)
+            scratch = aligned_zeros(SCRATCH_SIZE)
+            filter_strip(data, guide, guide is not data, variances, groups, recipe, scratch, sums, weights)
 
         channel.canvas.accumulate(add, channel.groups)
         return self._window

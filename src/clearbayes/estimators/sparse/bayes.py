@@ -45,25 +45,21 @@ _LOSSES = {
 
 @dataclass(frozen=True, eq=False)
 class _Table:
-    """An odd function of one coefficient, as its gain and its slope at each of `_SIZES`."""
+    """An odd function of one coefficient, as its `estimates` at each of `_SIZES`, in units of `sigma`."""
 
     sigma: float
-    gains: Floats
-    slopes: Floats
-
-    @classmethod
-    def of(cls, sigma: float, estimates: Floats) -> "_Table":
-        gains, slopes = estimates / _SIZES, np.gradient(estimates, _SIZES)
-        return cls(sigma, np.append(gains, [1, 1]), np.append(slopes, [1, 1]))
+    estimates: Floats
 
     def __call__(self, band: Gathered, with_slopes: bool) -> Filtered:
-        def looked_up(values: Floats, table: Floats) -> Floats:
+        def looked_up(values: Floats, table: Floats, times_value: bool) -> Floats:
             out = np.empty_like(values)
-            look_up(values.ravel(), self.sigma, table.astype(values.dtype), table is self.gains, out.reshape(-1))
+            look_up(
+                values.ravel(), self.sigma, np.append(table, [1, 1]).astype(values.dtype), times_value, out.reshape(-1)
+            )
             return out
 
-        slopes = [looked_up(own, self.slopes) for own in band.centres if with_slopes]
-        return [looked_up(own, self.gains) for own in band.centres], slopes
+        slopes = [looked_up(own, np.gradient(self.estimates, _SIZES), False) for own in band.centres if with_slopes]
+        return [looked_up(own, self.estimates / _SIZES, True) for own in band.centres], slopes
 
 
 @dataclass(frozen=True)
@@ -97,7 +93,7 @@ class Bayes(Rule):
         prior = self.prior if isinstance(self.prior, ScaleMixture) else self.prior.fit(sample.scores, 1, self.method)
         prior = prior.scaled(1 / self.caution)
         atoms = prior.atoms_for(30, 0.5).guarded()
-        return _Table.of(sample.sigma * self.caution, _LOSSES[self.loss](prior, atoms))
+        return _Table(sample.sigma * self.caution, _LOSSES[self.loss](prior, atoms))
 
 
 @dataclass(frozen=True, eq=False)

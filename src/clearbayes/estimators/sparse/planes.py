@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -53,7 +54,10 @@ def _exposures(component: Floats, noise: NoiseField, axes: tuple[int, ...]) -> l
 
 @dataclass(frozen=True, eq=False)
 class PlaneDenoiser:
-    """A fitted method for each component, applied plane by plane. `flat` is the axis that signals lack."""
+    """A fitted method for each component, applied plane by plane. `flat` is the axis that signals lack.
+
+    A survey that is all grey has one component, and its method then serves a coloured tile's three.
+    """
 
     methods: tuple[FittedMethod, ...]
     flat: tuple[int, ...]
@@ -67,7 +71,7 @@ class PlaneDenoiser:
         """The estimates, and the first component's weights as (parts, planes, rows, columns), or None."""
         results = [
             [method(exposure) for exposure in _exposures(component, noise, self.flat)]
-            for component, noise, method in zip(components, noises, self.methods, strict=False)
+            for component, noise, method in zip(components, noises, cycle(self.methods))
         ]
         shape, weights = components[0].shape, [own for _, own in results[0] if own is not None]
         estimates = [np.reshape([image for image, _ in planes], shape) for planes in results]

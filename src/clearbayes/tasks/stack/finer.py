@@ -9,8 +9,10 @@ import numpy as np
 from scipy import ndimage, sparse
 
 from clearbayes.core.filters import neighbours
+from clearbayes.core.layout import Index
 from clearbayes.core.source import Survey
 from clearbayes.core.threads import thread_map
+from clearbayes.core.tiling import Tile, cut
 from clearbayes.core.types import Floats
 from clearbayes.estimators.error_maps import simulated_error, unresolved_detail
 from clearbayes.estimators.plug_and_play import Schedule
@@ -94,7 +96,7 @@ class FinerGrid:
             taps = np.convolve(taps, [variance / steps / 2, 1 - variance / steps, variance / steps / 2])
         return taps.astype(np.float32)
 
-    def _samples(self, chosen: Sequence[int], box: tuple[slice, slice]) -> Iterator[tuple[Any, Floats, Floats]]:
+    def _samples(self, chosen: Sequence[int], box: Index) -> Iterator[tuple[Any, Floats, Floats]]:
         """For each frame: its matrix over the box of fine pixels, and by plane its values and their precisions."""
         shape, sides = self.coarse.shape[1:], tuple(part.stop - part.start for part in box)
         guides = [
@@ -122,7 +124,7 @@ class FinerGrid:
     def _least(self, plane: int) -> float:
         return 5e-3 * float(self.coarse[plane, ::3, ::3].std()) or 1.0
 
-    def _solve(self, footing: Footing, chosen: Sequence[int], box: tuple[slice, slice], start: Floats) -> list[Floats]:
+    def _solve(self, footing: Footing, chosen: Sequence[int], box: Index, start: Floats) -> list[Floats]:
         unit, level = float(np.mean(footing.sigmas)) or 1.0, start.mean(axis=(1, 2, 3), keepdims=True)
         size, levels = start[0, 0].size, level.repeat(start.shape[1])
         matrices, targets = (
@@ -178,21 +180,12 @@ class FinerGrid:
                 effort,
                 uncertainty,
             )
-            for corner in product(*(range(0, side, _TILE) for side in start.shape[1:])):
-                rows, columns = (
-                    slice(max(at - _HALO, 0), min(at + _TILE + _HALO, side))
-                    for at, side in zip(corner, start.shape[1:], strict=True)
+            for parts in product(*(cut(side, _TILE, _HALO, 1) for side in start.shape[1:])):
+                tile: Any = Tile(*zip(*parts, strict=True))
+                part = start[chosen, *tile.outer]
+                found = self._solve(
+                    footing, chosen.tolist(), tile.outer, part.reshape(layout.colours, -1, *part.shape[1:])
                 )
-                part = start[chosen, rows, columns]
-                found = np.reshape(
-                    self._solve(
-                        footing, chosen.tolist(), (rows, columns), part.reshape(layout.colours, -1, *part.shape[1:])
-                    ),
-                    (-1, *part.shape),
-                )
-                top, left = corner[0] - rows.start, corner[1] - columns.start
-                outputs[:, chosen, corner[0] : corner[0] + _TILE, corner[1] : corner[1] + _TILE] = found[
-                    ..., top : top + _TILE, left : left + _TILE
-                ]
+                outputs[:, chosen, *tile.core] = np.reshape(found, (-1, *part.shape))[:, :, *tile.inner]
             converged &= not footing.unsettled
         return outputs[0], outputs[1] if uncertainty else None, converged

@@ -1,0 +1,68 @@
+"""Filters over each pixel and its nearest neighbours in a plane."""
+
+from typing import Any
+
+from numpy.typing import NDArray
+
+from clearbayes.kernels.compiling import kernel
+from clearbayes.kernels.lanes import address
+
+
+@kernel
+def smooth_planes(planes: NDArray[Any], taps: NDArray[Any], line: NDArray[Any], out: NDArray[Any]) -> None:
+    """Filter by ``(taps[0], taps[1], taps[0])`` both ways, with edges repeated. `line` is two longer than a row."""
+    count, height, width = planes.shape
+    side, middle, mixed = taps[0], taps[1], address(line)
+    for plane in range(count):
+        for y in range(height):
+            start = (plane * height + y) * width
+            row, target = address(planes) + start, address(out) + start
+            above, below = row + -width * (y > 0), row + width * (y < height - 1)
+            for x in range(width):
+                mixed[x + 1] = (above[x] + below[x]) * side + row[x] * middle
+            mixed[0], mixed[width + 1] = mixed[1], mixed[width]
+            for x in range(width):
+                target[x] = (mixed[x] + mixed[x + 2]) * side + mixed[x + 1] * middle
+
+
+@kernel
+def double_planes(planes: NDArray[Any], taps: NDArray[Any], line: NDArray[Any], out: NDArray[Any]) -> None:
+    """Interpolate to twice the rows and columns; `taps` weigh the further and the nearer neighbour."""
+    count, height, width = planes.shape
+    far, near, mixed = taps[0], taps[1], address(line)
+    for plane in range(count):
+        for y in range(2 * height):
+            row, target = (
+                address(planes) + (plane * height + y // 2) * width,
+                address(out) + (2 * plane * height + y) * 2 * width,
+            )
+            other = row + (min(max(y // 2 + 2 * (y & 1) - 1, 0), height - 1) - y // 2) * width
+            for x in range(width):
+                mixed[x + 1] = other[x] * far + row[x] * near
+            mixed[0], mixed[width + 1] = mixed[1], mixed[width]
+            for x in range(width):
+                target[2 * x] = mixed[x] * far + mixed[x + 1] * near
+                target[2 * x + 1] = mixed[x + 2] * far + mixed[x + 1] * near
+
+
+@kernel
+def middle_of_neighbours(planes: NDArray[Any], line: NDArray[Any], low: NDArray[Any], high: NDArray[Any]) -> None:
+    """The second lowest and second highest of each pixel's four side neighbours; NaN if one of them is."""
+    _, height, width = planes.shape
+    padded = address(line)
+    for start in range(0, planes.size, width):
+        row, y, lows, highs = (
+            address(planes) + start,
+            start // width % height,
+            address(low) + start,
+            address(high) + start,
+        )
+        above, below = row + -width * (y > 0), row + width * (y < height - 1)
+        for x in range(width):
+            padded[x + 1] = row[x]
+        padded[0], padded[width + 1] = row[0], row[width - 1]
+        for x in range(width):
+            up, down, left, right = above[x], below[x], padded[x], padded[x + 2]
+            a, b = max(min(up, down), min(left, right)), min(max(up, down), max(left, right))
+            spoilt = (up + down + left + right) * low.dtype.type(0)
+            lows[x], highs[x] = min(a, b) + spoilt, max(a, b) + spoilt
