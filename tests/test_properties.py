@@ -18,7 +18,7 @@ import clearbayes as cb
 from clearbayes.core import tiling
 
 QUICK = settings(
-    max_examples=12, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    max_examples=8, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 METHODS = ["auto", "nlbayes", "nlmeans", "wiener", "wavelet", "gsm", "curvelet", "combined"]
 

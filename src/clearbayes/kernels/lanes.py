@@ -219,5 +219,5 @@ def transpose(_: Any, block: Any) -> Any:
 
 
 load8, load16 = loader(1, 8), loader(1, 16)
-load8x8, load4x16 = loader(8, 8), loader(4, 16)
-fill8, fill16, fill4x16 = filler(1, 8), filler(1, 16), filler(4, 16)
+load8x8 = loader(8, 8)
+fill8, fill16 = filler(1, 8), filler(1, 16)

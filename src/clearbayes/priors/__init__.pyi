@@ -7,6 +7,7 @@ from .mixtures.besov import in_besov as in_besov
 from .mixtures.bessel import BesselK as BesselK
 from .mixtures.bessel import Laplace as Laplace
 from .mixtures.bessel import Student as Student
+from .mixtures.continuous import ContinuousMixture as ContinuousMixture
 from .mixtures.family import ScaleMixture as ScaleMixture
 from .mixtures.finite import BernoulliGaussian as BernoulliGaussian
 from .mixtures.finite import Jeffreys as Jeffreys

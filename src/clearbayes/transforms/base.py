@@ -4,7 +4,6 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
 from numbers import Integral
 from typing import Any, Self
 
@@ -15,10 +14,10 @@ from clearbayes.core.errors import InputError
 from clearbayes.core.filters import extend
 from clearbayes.core.layout import result_type
 from clearbayes.core.types import Floats
+from clearbayes.transforms.cells import CELL, on_cells
+from clearbayes.transforms.covariance import coloured_covariance, resampled_for, white_covariance
 
 Shape = tuple[int, ...]
-CELL = 4
-"""`Transform.spread` gives one value for this many samples along each axis."""
 
 
 def check_counts(transform: Any, **limits: tuple[int, int]) -> None:
@@ -65,19 +64,6 @@ class Coefficients:
 
     values: Sequence[Any]
     shape: Shape
-
-
-def resampled_for(transform: "Transform", spectrum: Any) -> Floats:
-    """A power spectrum in FFT order on the grid where covariances are computed, through its correlations."""
-    spectrum = np.asarray(spectrum, np.float64)
-    if spectrum.shape == (shape := _grid(transform, spectrum.ndim)):
-        return np.maximum(spectrum, 1e-6 * spectrum.mean())
-    lags = fft.ifftn(spectrum).real
-    for axis, side in enumerate(shape):
-        places = np.round(fft.fftfreq(side) * side).astype(int)
-        known = np.clip(lags.shape[axis] / 2 + 0.5 - abs(places), 0, 1).reshape(-1, *(1,) * (len(shape) - 1 - axis))
-        lags = lags.take(places, axis, mode="wrap") * known
-    return np.maximum(fft.fftn(lags).real, 1e-6 * spectrum.mean())
 
 
 @dataclass(frozen=True)
@@ -158,8 +144,8 @@ class Transform(ABC):
         """
         members = members or tuple((part, (0,) * ndim) for part in range(1 + self.bands(ndim)[index].is_complex))
         if spectrum is None:
-            return _white_covariance(self, index, ndim, members)
-        return _covariance(self, index, members, resampled_for(self, spectrum))
+            return white_covariance(self, index, ndim, members)
+        return coloured_covariance(self, index, members, resampled_for(self, spectrum))
 
     def spread(self, values: Sequence[Any], shape: Shape) -> Floats:
         """``sum(atom(s)**2 * value)`` over all atoms, averaged over each `CELL` of an image of this `shape`.
@@ -176,59 +162,3 @@ class Transform(ABC):
         for (steps, width), own in groups.items():
             total += gaussian_filter(on_cells(own, steps), width / CELL, mode="wrap") if np.ndim(own) else own
         return total[*(slice(-(-side // CELL)) for side in shape)]
-
-
-def on_cells(values: Floats, steps: Shape) -> Floats:
-    """Values that lie `steps` apart from the origin, as their means over each `CELL`."""
-    for axis, step in enumerate(steps):
-        common = math.gcd(step, CELL)
-        if step > common:
-            values = np.roll(values.repeat(step // common, axis), -(step // common // 2), axis)
-        count = CELL // common
-        values = sum(values[*(slice(None),) * axis, phase::count] for phase in range(count)) / count  # type: ignore[assignment]
-    return values
-
-
-def on_grid_of(band: Band, values: Floats) -> Floats:
-    """A map on the extended image, averaged over each of a band's atoms."""
-    from scipy.ndimage import uniform_filter
-
-    if band.steps is None:
-        return values.mean()
-    return uniform_filter(values, 2 * round(1.5 * band.width) + 1, mode="wrap")[*(np.s_[::step] for step in band.steps)]
-
-
-def _grid(transform: Transform, ndim: int) -> Shape:
-    return (max(transform.reach // (1 if ndim < 3 else 2), transform.period),) * ndim
-
-
-@lru_cache(maxsize=4096)
-def _white_covariance(transform: Transform, index: int, ndim: int, members: Any) -> Floats:
-    covariance = _covariance(transform, index, members, np.ones(_grid(transform, ndim)))
-    covariance.flags.writeable = False
-    return covariance
-
-
-def _covariance(transform: Transform, index: int, members: Any, spectrum: Floats) -> Floats:
-    bands = transform.bands(spectrum.ndim)
-    band, planes, rows = bands[index], np.array([plane for plane, _ in members]), []
-    parts = 1 + band.is_complex
-    for own in (index, band.parent)[: 1 + (planes.max() >= parts)]:
-        assert own is not None
-        response = transform.response(own, spectrum.shape)
-        rows += [response / 2**0.5, response / 2**0.5 / 1j] if bands[own].is_complex else [response]
-    used = np.nonzero(np.any(rows, axis=0))
-    responses = np.array([row[used] for row in rows]) * np.sqrt(spectrum[used] / spectrum.size)
-    steps = band.steps or (1,) * spectrum.ndim
-    turns = [np.exp(2j * np.pi * step * fft.fftfreq(side)) for step, side in zip(steps, spectrum.shape, strict=True)]
-    atoms = responses[planes].astype(complex)
-    for axis, turn in enumerate(turns):
-        atoms *= (turn ** np.array([offset[axis] for _, offset in members])[:, None])[:, used[axis]]
-    covariance = (atoms @ atoms.conj().T).real
-    if (above := planes >= parts).any():  # a parent is repeated over its children, so its phase is averaged
-        parent_steps: Any = bands[band.parent or 0].steps
-        for axis, turn in enumerate(turns):
-            ratio = max(parent_steps[axis] // steps[axis], 1)
-            atoms[above] *= np.mean(turn ** (ratio // 2 - np.arange(ratio))[:, None], axis=0)[used[axis]]
-        covariance = np.where(np.equal.outer(above, above), covariance, (atoms @ atoms.conj().T).real)
-    return covariance

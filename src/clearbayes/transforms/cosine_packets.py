@@ -9,7 +9,8 @@ from scipy import fft
 
 from clearbayes.core.errors import InputError
 from clearbayes.core.types import Floats
-from clearbayes.transforms.base import CELL, Shape, check_counts, on_cells
+from clearbayes.transforms.base import Shape, check_counts
+from clearbayes.transforms.cells import CELL, on_cells
 from clearbayes.transforms.fourier import RingBasis
 from clearbayes.transforms.wavelets import sparsity_cost
 

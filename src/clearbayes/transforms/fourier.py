@@ -8,7 +8,8 @@ import numpy as np
 from scipy import fft
 
 from clearbayes.core.types import Floats
-from clearbayes.transforms.base import CELL, Band, Shape, Transform, check_counts
+from clearbayes.transforms.base import Band, Shape, Transform, check_counts
+from clearbayes.transforms.cells import CELL
 
 
 @dataclass(frozen=True)

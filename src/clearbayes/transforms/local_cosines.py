@@ -11,7 +11,8 @@ from scipy import fft
 
 from clearbayes.core.errors import InputError
 from clearbayes.core.types import Floats
-from clearbayes.transforms.base import CELL, Band, Shape, Transform, check_counts
+from clearbayes.transforms.base import Band, Shape, Transform, check_counts
+from clearbayes.transforms.cells import CELL
 from clearbayes.transforms.separable import Bank, outer
 
 

@@ -8,7 +8,8 @@ from typing import Any, Self
 
 from clearbayes.core.errors import InputError
 from clearbayes.core.types import Floats
-from clearbayes.transforms.base import CELL, Band, Shape, Transform
+from clearbayes.transforms.base import Band, Shape, Transform
+from clearbayes.transforms.cells import CELL
 
 
 @dataclass(frozen=True)

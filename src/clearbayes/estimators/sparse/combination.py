@@ -12,7 +12,7 @@ from clearbayes.core.types import Floats
 from clearbayes.estimators.sparse.planes import Exposure, FittedMethod, SparseMethod
 from clearbayes.estimators.sparse.shrinkage import FittedShrinkage, Shrinkage
 from clearbayes.noise.law import Seed
-from clearbayes.transforms.base import CELL, on_cells
+from clearbayes.transforms.cells import CELL, on_cells
 
 POOL = {1: 16.0, 2: 6.0, 3: 3.0}
 """The sigma, in samples, of the window over which risk is pooled, by the number of axes."""

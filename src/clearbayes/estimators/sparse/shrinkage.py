@@ -13,7 +13,8 @@ from clearbayes.estimators.sparse.bayes import Bayes
 from clearbayes.estimators.sparse.planes import Exposure, FittedMethod, SparseMethod
 from clearbayes.estimators.sparse.rule import BandFilter, BandSample, Rule
 from clearbayes.transforms import Coefficients, Transform
-from clearbayes.transforms.base import on_grid_of, resampled_for
+from clearbayes.transforms.cells import on_grid_of
+from clearbayes.transforms.covariance import resampled_for
 
 _MOST = 12_000  # neighbourhoods of one band that a fit sees
 
@@ -27,7 +28,7 @@ def _analysed(transform: Transform, exposure: Exposure) -> tuple[Transform, Coef
     variance, cache = transform.extended(exposure.variance), {}
     for band in (bands := transform.bands(variance.ndim)):
         if (key := (band.steps, band.width)) not in cache:
-            cache[key] = np.sqrt(np.maximum(on_grid_of(band, variance), 1e-8))
+            cache[key] = np.sqrt(np.maximum(on_grid_of(variance, *key), 1e-8))
     sigmas = [cache[band.steps, band.width] for band in bands]
     return (
         transform,

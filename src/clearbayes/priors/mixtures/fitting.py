@@ -139,7 +139,7 @@ def fit(family: type[ScaleMixture], y: Any, sigma: float, method: str) -> ScaleM
     y = y / unit
     squares = y * y
     power = float(squares.mean())
-    variance, fourth = power - bool(sigma), float(squares @ squares) / len(y) - 3 * power**2
+    variance, fourth = power - bool(sigma), float(np.mean(squares * squares)) - 3 * power**2
     if variance <= (2 / len(y)) ** 0.5:
         return Normal(0.0)
     if fourth <= 0:

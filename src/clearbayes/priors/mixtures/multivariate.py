@@ -9,7 +9,8 @@ from clearbayes.core.errors import InputError, choose
 from clearbayes.core.types import Floats
 from clearbayes.noise.law import Seed
 from clearbayes.priors.mixtures.atoms import Atoms, normalised
-from clearbayes.priors.mixtures.family import ContinuousMixture, Grid, ScaleMixture
+from clearbayes.priors.mixtures.continuous import ContinuousMixture
+from clearbayes.priors.mixtures.family import Grid, ScaleMixture
 
 _CHUNK = 8192
 

@@ -14,12 +14,14 @@ from clearbayes.priors.mixtures.multivariate import JointAxes, Multivariate, noi
 from clearbayes.priors.mixtures.stable import AlphaStable
 
 _STEPS = {"moments": 0, "em": 20, "likelihood": 300}
+_UNTHREADED = 250_000  # a larger product wakes BLAS's own threads, which then spin beside ours
 _MOST = 5000  # vectors that the iterations use
 
 
 def _by_moments(y: Floats, family: type[ScaleMixture], noise: Floats) -> Multivariate:
     """With E[U] = 1, Sigma is the data's covariance less the noise's; Var U shows in a quadratic form's variance."""
-    axes = JointAxes.of((y.T @ y).astype(np.float64) / len(y) - noise, noise)
+    parts = np.array_split(y.T, y.size * y.shape[1] // _UNTHREADED + 1, axis=1)
+    axes = JointAxes.of(np.sum([part @ part.T for part in parts], axis=0, dtype=np.float64) / len(y) - noise, noise)
     powers, covariance = axes.powers, axes.colour * axes.powers @ axes.colour.T
     if not powers.any():
         return Multivariate(Normal(1.0), covariance)
@@ -32,7 +34,8 @@ def _by_moments(y: Floats, family: type[ScaleMixture], noise: Floats) -> Multiva
         return Multivariate(marginal.scaled(1 / marginal.scale), covariance * marginal.scale**2 / powers[-1])
     weights = powers / (1 + powers) ** 2
     weights /= weights @ (1 + powers)
-    form = np.square(y @ (axes.whiten * np.sqrt(weights)).astype(y.dtype)) @ np.ones(len(powers), y.dtype)
+    scaled = (axes.whiten * np.sqrt(weights)).T.astype(y.dtype)
+    form = np.square(np.hstack([scaled @ part for part in parts])).sum(axis=0)
     excess = form.var(dtype=np.float64) - 2 * np.sum((weights * (1 + powers)) ** 2)
     spread = excess / ((weights @ powers) ** 2 + 2 * np.sum((weights * powers) ** 2))
     return Multivariate(family.from_moments(1.0, spread, y.shape[1]) if spread > 0 else Normal(1.0), covariance)

@@ -10,7 +10,8 @@ from clearbayes.core.errors import InputError
 from clearbayes.core.types import Floats
 from clearbayes.noise.law import Seed
 from clearbayes.priors.mixtures.atoms import normalised
-from clearbayes.priors.mixtures.family import ContinuousMixture, scale_parameter, shape_parameter
+from clearbayes.priors.mixtures.continuous import ContinuousMixture
+from clearbayes.priors.mixtures.family import scale_parameter, shape_parameter
 
 _EXPONENTS = 0.3, 1.95
 

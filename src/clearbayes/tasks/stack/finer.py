@@ -186,6 +186,7 @@ class FinerGrid:
                 found = self._solve(
                     footing, chosen.tolist(), tile.outer, part.reshape(layout.colours, -1, *part.shape[1:])
                 )
-                outputs[:, chosen, *tile.core] = np.reshape(found, (-1, *part.shape))[:, :, *tile.inner]
+                rows, columns = tile.core
+                outputs[:, chosen, rows, columns] = np.reshape(found, (-1, *part.shape))[:, :, *tile.inner]
             converged &= not footing.unsettled
         return outputs[0], outputs[1] if uncertainty else None, converged
