@@ -19,7 +19,7 @@ def call(name, function):
     """The name with its parameters and their defaults."""
     parameters = [own for own in inspect.signature(function).parameters.values() if own.name != "self"]
     bare = inspect.Signature([own.replace(annotation=own.empty) for own in parameters])
-    return name + re.sub(r"<class '[\w.]+\.(\w+)'>", r"\1", str(bare))
+    return name + re.sub(r"<(?:class '[\w.]+\.|function )(\w+)[^>]*>", r"\1", str(bare))
 
 
 def entry(name, value):
