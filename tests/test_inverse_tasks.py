@@ -69,6 +69,23 @@ def test_every_kind_of_data_gets_sharper(rng, kind):
     assert rms(found[~mask], truth[~mask]) < (0.9 if kind == "signal" else 0.8) * rms(noisy, truth)
 
 
+@pytest.mark.parametrize("kind", ["right PSF", "PSF too wide", "photons", "masked", "tiny units"])
+def test_bright_stars_get_no_rings(rng, kind):
+    sky = 100 + np.linspace(0, 5, 96) + stars(96, [(30.2, 33)], 1.5, 2e5) + stars(96, [(60, 70), (70, 20.4)], 1.5, 500)
+    seen, unit = ndimage.gaussian_filter(sky, 1.3), 1e-12 if kind == "tiny units" else 1
+    law = cb.noise.PoissonGaussian(0.5, 1, 98) if kind == "photons" else cb.noise.Gaussian(unit)
+    mask = rng.random(sky.shape) < 0.05 * (kind == "masked")
+    found = cb.deconvolve(
+        law.sample(seen * unit, rng=rng), f"gaussian:{1.45 if 'wide' in kind else 1.3}", law, mask=mask
+    )
+    image = np.where(mask, sky, found.image / unit)
+    assert found.details.converged
+    assert image.min() > 95
+    assert abs(image - sky)[np.hypot(*np.ogrid[-30:66, -33:63]) > 6].clip(0, 5).mean() < 0.6
+    assert np.sum(image[20:41, 23:44] - sky[20:41, 23:44]) == pytest.approx(0, abs=4e3)
+    assert image.max() > 3 * seen.max()
+
+
 def test_the_psf_is_measured_from_stars(rng):
     sky = rng.normal(100 + stars(200, rng.uniform(15, 185, (14, 2)), 4, 2e4), 2)
     psf = measure_psf(sky)

@@ -80,7 +80,7 @@ def plug_and_play(
     ):
         sigmas = float(level) * data.scale(x)
         x, before = prior(data.pull(x + schedule.momentum * (x - before), schedule.trust / sigmas**2), sigmas, left), x
-    settled = np.sqrt(np.mean((x - before) ** 2)) <= _SETTLED * max(contrast, sigma)
+    settled = np.sqrt(np.mean((x - before) ** 2)) <= _SETTLED * max(contrast, sigma, float(x.std()))
     # Where the data are finer than the last level, they have the last word.
     return Solution(data.pull(x, schedule.closing / sigmas**2), bool(settled), schedule.rounds)
 
@@ -133,7 +133,8 @@ class LinearData:
     ceilings: list[float]
     gain: float = 1.0
 
-    def _deviation(self, colour: int, clean: Floats) -> Floats | float:
+    def deviation(self, colour: int, clean: Floats) -> Floats | float:
+        """One colour's noise at these values, and never much under its typical level."""
         law, typical = self.laws[colour], self.sigmas[colour]
         if isinstance(law, HeavyTailed | Correlated) or (isinstance(law, Gaussian) and not np.ndim(law.sigma)):
             return typical
@@ -143,7 +144,7 @@ class LinearData:
         """The noise at a smoothed x, over its typical level."""
         if x.ndim < 3 or all(isinstance(law, Gaussian | Correlated | HeavyTailed) for law in self.laws):
             return 1.0
-        ratios = [self._deviation(at, regional_mean(own, 1) * self.gain) / self.sigmas[at] for at, own in enumerate(x)]
+        ratios = [self.deviation(at, regional_mean(own, 1) * self.gain) / self.sigmas[at] for at, own in enumerate(x)]
         return np.sqrt(np.mean(np.square(np.broadcast_arrays(*ratios)), axis=0)).astype(x.dtype)
 
     def pull(self, x: Floats, precision: Floats | float) -> Floats:
@@ -153,7 +154,7 @@ class LinearData:
     def _pull(self, colour: int, x: Floats, precision: Floats | float) -> Floats:
         operator, law, observed, unit = self.operator, self.laws[colour], self.observed[colour], self.sigmas[colour]
         predicted = operator(x)
-        deviation = self._deviation(colour, predicted)
+        deviation = self.deviation(colour, predicted)
         weights = self.counts[colour] * (unit / deviation) ** 2
         if isinstance(law, HeavyTailed) or (isinstance(law, Composite) and law.impulses):
             weights = weights * inlier_weights(

@@ -9,11 +9,13 @@ import numpy as np
 from clearbayes.core.errors import InputError, choose
 from clearbayes.core.source import Source, Survey, as_image
 from clearbayes.core.types import Floats
+from clearbayes.estimators import sources
 from clearbayes.estimators.error_maps import resolution_of, unresolved_detail
 from clearbayes.estimators.plug_and_play import Schedule
 from clearbayes.estimators.wiener import middle, wiener
-from clearbayes.noise import Gaussian, NoiseLaw
+from clearbayes.noise import Composite, Correlated, Gaussian, NoiseLaw
 from clearbayes.noise.estimation import join_channels
+from clearbayes.noise.law import Stabilisable
 from clearbayes.observation.psf import checked_psf, measure_psf, named_psf
 from clearbayes.operators.fourier import ValidConvolution, transfer_of
 from clearbayes.priors.power_law import PowerLaw
@@ -51,6 +53,23 @@ class _Blurred(InversePlan):
         return self.footing.solve(
             self.footing.data(operator, observed, weights), start, schedule_for(float(np.sum(self.psf**2)))
         )[:, *operator.inside]
+
+
+class _OnDarkGround(_Blurred):
+    def restore(self, observed: Floats, weights: Floats) -> Floats:
+        operator = self._operator(observed)
+        data = sources.Sources.of(self.footing.data(operator, observed, weights), self.psf.shape)
+        start = np.array([operator.extend(colour, "edge") for colour in observed - data.ground])
+        return self.footing.solve(data, start, sources.SCHEDULE)[:, *operator.inside] + data.ground
+
+
+def _plan(psf: Floats, footing: Footing, survey: Survey) -> InversePlan:
+    ordinary = all(
+        isinstance(law, Stabilisable | Correlated) or (isinstance(law, Composite) and not law.impulses)
+        for law in footing.laws
+    )
+    dark = ordinary and sources.has_dark_ground(survey, float(np.mean(footing.sigmas)))
+    return (_OnDarkGround if dark else _Blurred)(footing, psf)
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,7 +154,7 @@ def deconvolve(
 ) -> Estimate:
     """Estimate x from ``y = psf * x + noise``, where what lies around the frame is unknown.
 
-    Saturated pixels count only as lower bounds.
+    Saturated pixels count only as lower bounds. Bright sources on a dark ground stay above that ground.
 
     Parameters
     ----------
@@ -160,5 +179,5 @@ def deconvolve(
     refuse_mosaic(source, "deconvolved")
     kernel = _psf_for(source, psf)
     halo = len(kernel) // 2 + 2, min(max(kernel.shape[1:]), 200) + 32
-    job = Job("deconvolved", lambda footing, survey: _Blurred(footing, kernel), halo, psf=kernel)
+    job = Job("deconvolved", partial(_plan, kernel), halo, psf=kernel)
     return run_job(source, adapt(job, kernel), noise, preset, uncertainty, workers)
