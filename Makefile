@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
-BOUNDS := stray or match or nearest or tie or rotation or dark_rings or awkward \
-	or (finite and (auto or best or gsm or combined or stack))
+BOUNDS := stray or kernels_match or pass_matches or nearest or distances_tie or averages or dark_rings or awkward \
+	or (finite and (best or nlmeans or combined or stack))
 
 .PHONY: demo test bounds lint
 
@@ -14,7 +14,7 @@ test: .venv/installed
 # The kernels' tests once more, with every load and store checked against its array.
 bounds: .venv/installed
 	cache=$$(mktemp -d) && trap 'rm -rf "$$cache"' EXIT && \
-	PYTHONPATH=tests NUMBA_CACHE_DIR=$$cache NUMBA_BOUNDSCHECK=1 NUMBA_OPT=0 $(BIN)/pytest -p checked_pointers \
+	PYTHONPATH=tests NUMBA_CACHE_DIR=$$cache NUMBA_BOUNDSCHECK=1 NUMBA_OPT=1 $(BIN)/pytest -p checked_pointers \
 		tests/checked_pointers.py tests/test_kernels.py tests/test_learned_gains.py tests/test_multiview.py \
 		tests/test_shrinkage.py tests/test_stack.py tests/test_properties.py -k "$(BOUNDS)"
 
