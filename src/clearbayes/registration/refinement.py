@@ -53,7 +53,7 @@ class Level:
     def points(self) -> tuple[Floats, Floats, Floats]:
         """The places, values and slopes of the busiest pixels, away from the border."""
         busy = smooth(smooth(abs(self.slope) ** 2))[3:-3, 3:-3]
-        count = min(_POINTS[self.finest], busy.size // 2 + 1)
+        count = min(_POINTS[self.finest], busy.size)
         chosen = np.argpartition(-busy, count - 1, axis=None)[:count]
         rows, columns = np.add(np.unravel_index(np.sort(chosen), busy.shape), 3)
         return columns + 1j * rows, self.image[rows, columns], self.slope[rows, columns]
@@ -114,7 +114,7 @@ def refine(level: Level, frame: Floats, motion: Motion, *, may_turn: bool = True
         motion = replace(
             motion, shift=motion.shift + motion.turn * shift * damping, turn=motion.turn * (1 + turn * damping / radius)
         )
-        if abs(shift) + abs(turn) < max(5e-3 if level.finest else 0.05, shift_error / 2):
+        if abs(shift) + abs(turn) < max(2e-3 if level.finest else 0.05, shift_error / 4):
             break
     a, b = (np.arcsinh(part[inside] / np.mean(abs(part[inside]))) for part in (seen, values))  # outliers count little
     correlation = float(a @ b / np.sqrt((a @ a) * (b @ b))) * min(2 * inside.mean(), 1)

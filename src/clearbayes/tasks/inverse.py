@@ -99,6 +99,11 @@ class InversePlan(ABC):
     fills: ClassVar[bool] = False
     """Whether missing pixels come back filled, or as NaN."""
 
+    @property
+    def noise_share(self) -> float:
+        """How much of the law's noise is taken to be noise, and not signal."""
+        return float(not self.footing.noiseless)
+
     @abstractmethod
     def unobserved(self, estimate: Floats, valid: NDArray[np.bool_]) -> Floats:
         """The standard deviation of the detail that the instrument could not see."""
@@ -132,7 +137,7 @@ class InversePlan(ABC):
 
         outputs = [restore(values)]
         if self.footing.uncertainty:
-            by_noise = 0 if self.footing.noiseless else simulated_error(outputs[0], again)
+            by_noise = self.noise_share * simulated_error(outputs[0], again) if self.noise_share > 0.1 else 0
             outputs.append(np.hypot(by_noise, self.unobserved(outputs[0], valid)))
         if self.fills or valid.all():
             return outputs

@@ -44,6 +44,10 @@ class _Coarse(InversePlan):
     def observe(self, clean: Floats) -> Floats:
         return Downsampling((1, *self.factors), clean.shape)(clean)
 
+    @property
+    def noise_share(self) -> float:
+        return self.belief * super().noise_share
+
     def unobserved(self, estimate: Floats, valid: Any) -> Floats:
         return unresolved_detail(estimate, self.factors[-1] * 1.05)
 

@@ -158,7 +158,7 @@ class FinerGrid:
         if not footing.uncertainty:
             return [found + level]
         # m frames hold at most as many samples as a grid sqrt(m) times finer.
-        resolution = max(self.factor / len(self.motions) ** 0.5, 0.72 * self.factor * (1 + self.blur))
+        resolution = max(self.factor / len(self.motions) ** 0.5, 0.82 * self.factor * (1 + self.blur))
         return [found + level, np.hypot(simulated_error(found, again), unresolved_detail(found, resolution))]
 
     def restore(self, effort: int, *, uncertainty: bool) -> tuple[Floats, Floats | None, bool]:
