@@ -39,6 +39,7 @@ VARIANTS = {
     "error map": Case(uncertainty=True),
     "command": Case(command=True, blind=True),
     "128 command": Case(side=128, command=True, blind=True),
+    "10 Mpx": Case(side=3232),
     "24 Mpx": Case(side=4896),
     "24 Mpx command": Case(side=4896, command=True, blind=True),
 }

@@ -117,7 +117,7 @@ def test_kernels_match_the_posterior_means(transform, photo, rng, monkeypatch):
             around.gather(transform, found, 4, padded=True),
             transform.noise_covariance(4, 2, None, around.members(transform, 4, 2)),
         )
-        sample = BandSample(band.vectors(), noise, band.parts, 99 * 77)
+        sample = BandSample(around.vectors(transform, found, 4), noise, band.parts, 99 * 77)
         if isinstance(rule, Bayes):
             known = (
                 priors.BesselK.fit(sample.scores, 1).scaled(sample.sigma).posterior_mean(sample.vectors, sample.sigma)
@@ -126,8 +126,10 @@ def test_kernels_match_the_posterior_means(transform, photo, rng, monkeypatch):
             known = priors.Multivariate.fit(sample.vectors, priors.BesselK, noise, "moments").posterior_mean(
                 sample.vectors, noise
             )
-        parts = [part[*map(slice, band.inner)].ravel() for part in rule.fit(sample)(band, False)[0]]
-        assert rms(np.transpose(parts), known[:, : band.parts]) < 0.01 * sample.sigma
+        rows, columns = -(-np.array([99, 77]) // transform.bands(2)[4].steps)
+        parts = np.stack(rule.fit(sample)(band, False)[0], axis=-1)[:rows, :columns]
+        gaps = parts - known.reshape(rows, columns, -1)[..., : band.parts]
+        assert rms(gaps[:, 1:]) < 0.01 * sample.sigma  # the kernel takes a row's first neighbour from the row before
 
 
 @pytest.mark.parametrize("transform", TRANSFORMS, ids=name)

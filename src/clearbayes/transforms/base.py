@@ -113,7 +113,7 @@ class Transform(ABC):
         """What an image's shape is extended to."""
         period = math.lcm(self.period, CELL)
         counts = (-(-(side + self.margin) // period) for side in shape)
-        return tuple(period * (fft.next_fast_len(count, real=True) if self.margin else count) for count in counts)
+        return tuple(period * (fft.next_fast_len(count) if self.margin else count) for count in counts)
 
     def extended(self, image: Any) -> Floats:
         """An image as floats on its `extended_shape`, with the original at the start of each axis."""

@@ -21,33 +21,41 @@ def real_parts(values: Any) -> list[Floats]:
     return [values.real, values.imag] if np.iscomplexobj(values) else [values]
 
 
+def _taken(values: Any, places: list[Any]) -> Any:
+    """The values at these places along each axis, which wraps around."""
+    for axis, line in enumerate(places):
+        is_start = np.array_equal(line, np.arange(len(line)))
+        values = (
+            values[*(slice(None),) * axis, : len(line)] if is_start else values.take(line % values.shape[axis], axis)
+        )
+    return values
+
+
+def _parents(transform: Transform, coefficients: Coefficients, index: int, places: list[Any]) -> Any:
+    """The nearest parent of the coefficients at these places."""
+    bands: Any = transform.bands(len(coefficients.shape))
+    parts = zip(places, bands[index].steps, bands[parent := bands[index].parent].steps, strict=True)
+    return _taken(
+        coefficients.values[parent], [(line + wide // step // 2) * step // wide for line, step, wide in parts]
+    )
+
+
 @dataclass(frozen=True, eq=False)
 class Gathered:
     """A band in one run of memory, where member j of position i is ``values[i + offsets[j]]``.
 
-    The first `parts` members are the coefficient itself. `inner` is the part of the `grid` that lies on the image.
+    The first `parts` members are the coefficient itself.
     """
 
     values: Floats
     offsets: Any
     parts: int
     grid: Shape
-    inner: Shape
-
-    def _member(self, index: int) -> Floats:
-        return self.values[self.offsets[index] :][: math.prod(self.grid)].reshape(self.grid)
 
     @property
     def centres(self) -> list[Floats]:
         """The band's real parts."""
-        return [self._member(index) for index in range(self.parts)]
-
-    def vectors(self, most: int = 2**62) -> Floats:
-        """About `most` neighbourhoods at most, from all over the image, as (samples, members)."""
-        stride, (lines, *rest) = max(-(-math.prod(self.inner) // most), 1), self.inner
-        picks = slice(min(stride, lines) // 2, lines, stride), *map(slice, rest)  # whole lines are cheap to copy
-        members = np.array([self._member(index)[picks] for index in range(len(self.offsets))])
-        return members.reshape(len(members), -1).T
+        return [self.values[at : at + math.prod(self.grid)].reshape(self.grid) for at in self.offsets[: self.parts]]
 
 
 @dataclass(frozen=True)
@@ -83,17 +91,10 @@ class Neighbourhood:
         ndim, own = len(coefficients.shape), coefficients.values[index]
         bands: Any = transform.bands(ndim)
         band, members, planes, grid = bands[index], self.members(transform, index, ndim), real_parts(own), own.shape
-        inner = (
-            tuple(-(-side // step) for side, step in zip(coefficients.shape, band.steps or (), strict=False)) or grid
-        )
         if len(members) == 1 and not padded:
-            return Gathered(own.ravel(), np.zeros(1, np.intp), 1, grid, inner)
+            return Gathered(own.ravel(), np.zeros(1, np.intp), 1, grid)
         if self.parent and band.parent is not None:
-            above = coefficients.values[band.parent]
-            for axis, (step, wide) in reversed(list(enumerate(zip(band.steps, bands[band.parent].steps, strict=True)))):
-                places = (np.arange(grid[axis]) + wide // step // 2) * step // wide % above.shape[axis]
-                above = above if step == wide else above.take(places, axis)
-            planes += real_parts(above)
+            planes += real_parts(_parents(transform, coefficients, index, [np.arange(side) for side in grid]))
         # The extension follows each row, so a row's first neighbour may as well be the end of the row before.
         strides = [math.prod(grid[axis + 1 :]) for axis in range(len(grid))]
         moves = np.array([move[: len(grid)] for _, move in members]) @ strides
@@ -104,8 +105,19 @@ class Neighbourhood:
         ends = np.append(np.arange(-edge, 0), np.arange(size, size + edge + _SPARE))
         values[:, ends + edge] = values[:, ends % size + edge] if size else 0
         offsets = edge + moves + [plane * values.shape[1] for plane, _ in members]
-        return Gathered(values.ravel(), offsets, 1 + band.is_complex, grid, inner)
+        return Gathered(values.ravel(), offsets, 1 + band.is_complex, grid)
 
-    def vectors(self, transform: Transform, coefficients: Coefficients, index: int) -> Floats:
-        """The neighbourhoods of one band that lie on the image, as (samples, members)."""
-        return self.gather(transform, coefficients, index).vectors()
+    def vectors(self, transform: Transform, coefficients: Coefficients, index: int, most: int = 2**62) -> Floats:
+        """About `most` neighbourhoods at most, from all over the image, as (samples, members)."""
+        ndim, own = len(coefficients.shape), coefficients.values[index]
+        band, members = transform.bands(ndim)[index], self.members(transform, index, ndim)
+        if band.steps is None:
+            return own[:: own.size // most + 1, None]
+        lines, *rest = inner = [-(-side // step) for side, step in zip(coefficients.shape, band.steps, strict=True)]
+        stride = -(-math.prod(inner) // most)  # whole lines are cheap to copy
+        places, found = [np.arange(min(stride, lines) // 2, lines, stride), *map(np.arange, rest)], []
+        for move in dict.fromkeys(move for _, move in members):
+            found += real_parts(_taken(own, [line + by for line, by in zip(places, move, strict=True)]))
+        if len(found) < len(members):
+            found += real_parts(_parents(transform, coefficients, index, places))
+        return np.array(found).reshape(len(found), -1).T

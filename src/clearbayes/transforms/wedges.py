@@ -83,7 +83,12 @@ class _Wedges(Transform):
     @property
     def period(self) -> int:
         """Sides are extended to a multiple of this."""
-        return 2**self.levels
+        return 2 ** (self.levels - 1)
+
+    @property
+    def reach(self) -> int:
+        """A side on which the widest atom does not meet itself."""
+        return max(16 * self.period, 64)
 
     @lru_cache(maxsize=4)  # noqa: B019 - the windows are what is kept
     def _windows(self, shape: Shape, dtype: Any) -> list[_Window]:

@@ -145,7 +145,7 @@ class JointBayes(Rule):
 
     def _atoms(self, law: ScaleMixture, strongest: float, dimension: int) -> Atoms:
         """Few enough for the kernel: the weakest become one, and those too rare to matter go."""
-        grid = law.grid(low := 0.3 / strongest, 100 * low, self.step, dimension)
+        grid = law.grid(low := 0.8 / strongest, 100 * low, self.step, dimension)
         atoms = law.atoms(Grid(grid.low, grid.high, max(grid.step, self.step / 6)), dimension)
         weak = atoms.variances < 0.99 * low
         weights = np.exp(atoms.log_weights)

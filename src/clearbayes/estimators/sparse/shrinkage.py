@@ -16,7 +16,7 @@ from clearbayes.transforms import Coefficients, Transform
 from clearbayes.transforms.cells import on_grid_of
 from clearbayes.transforms.covariance import resampled_for
 
-_MOST = 12_000  # neighbourhoods of one band that a fit sees
+_MOST = 8_000  # neighbourhoods of one band that a fit sees
 
 
 def _analysed(transform: Transform, exposure: Exposure) -> tuple[Transform, Coefficients, list[Any]]:
@@ -114,7 +114,7 @@ class Shrinkage(SparseMethod):
         def fit_band(index: int) -> tuple[BandFilter | None, float]:
             if bands[index].coarse:
                 return None, 0.0
-            parts = [around.gather(own, found, index).vectors(-(-_MOST // len(analysed))) for own, found in analysed]
+            parts = [around.vectors(own, found, index, -(-_MOST // len(analysed))) for own, found in analysed]
             vectors, members = (
                 parts[0] if len(parts) == 1 else np.concatenate(parts),
                 around.members(transform, index, ndim),

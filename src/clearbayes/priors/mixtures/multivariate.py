@@ -1,6 +1,7 @@
 """Scale mixtures for a coefficient together with its neighbours."""
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,12 @@ def noise_matrix(noise: Any, dimension: int) -> Floats:
     return noise if noise.ndim else noise**2 * np.eye(dimension)
 
 
+@lru_cache(maxsize=512)
+def _eigen(matrix: bytes, size: int) -> Any:
+    """A band's noise is the same in every fit and for every image."""
+    return np.linalg.eigh(np.frombuffer(matrix).reshape(size, size))
+
+
 @dataclass(frozen=True, eq=False)
 class JointAxes:
     """Axes in which the noise is white and the signal's covariance is diagonal, with the values `powers`.
@@ -40,7 +47,7 @@ class JointAxes:
     @classmethod
     def of(cls, signal: Floats, noise: Floats, least: float = 1e-8) -> "JointAxes":
         """From two covariances. Directions with under `least` of the strongest noise count as having none."""
-        levels, axes = np.linalg.eigh(noise)
+        levels, axes = _eigen(noise.tobytes(), len(noise))
         if not levels[-1] > 0:
             raise InputError("the noise's covariance is zero, so there is nothing to remove; use the data as they are.")
         kept = levels > least * levels[-1]
