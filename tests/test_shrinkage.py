@@ -1,6 +1,8 @@
 """Shrinkage rules, alone and combined, against oracle values, other libraries and brute force."""
 
+import gc
 import pickle
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -292,3 +294,16 @@ def test_colour_that_the_survey_missed(method, clean, rng, monkeypatch):
     picture = rng.normal(clean, 0.05)[..., None].repeat(3, axis=2)
     picture[0, 0, 0] += 0.01
     assert rms(cb.denoise(picture, 0.05, method=method).image[..., 1], clean) < 0.05
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_no_band_waits_for_the_garbage_collector(method, photo):
+    cb.denoise(photo, 25, method=method)
+    gc.disable()
+    tracemalloc.start()
+    try:
+        cb.denoise(photo, 25, method=method)
+        assert tracemalloc.get_traced_memory()[0] < 2 * photo.nbytes
+    finally:
+        tracemalloc.stop()
+        gc.enable()

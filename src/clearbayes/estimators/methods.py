@@ -69,12 +69,13 @@ def ready_denoiser(setting: Setting) -> Denoiser:
     """The best one for its time that needs no fit."""
     if setting.thin or not setting.effort:
         return _nlbayes(setting)
-    scheme = _scheme(replace(setting, effort=1))
-    balanced = LearnedGains(presets.UNDER_GAINS if scheme is presets.WHITE[1] else scheme, FIRST)
+    # A network sees one plane, and cannot tell how much its neighbours have already added.
+    scheme, trust = _scheme(replace(setting, effort=1)), 0.5 if setting.related_planes else 1.0
+    balanced = LearnedGains(presets.UNDER_GAINS if scheme is presets.WHITE[1] else scheme, FIRST, trust)
     if setting.effort == 1:
         return balanced
     again = (presets.AGAIN_VOLUME if setting.related_planes else presets.AGAIN)[setting.correlated]
-    return LearnedGains(SecondRound(balanced, again), SECOND)
+    return LearnedGains(SecondRound(balanced, again), SECOND, trust)
 
 
 def _auto(setting: Setting) -> Method:

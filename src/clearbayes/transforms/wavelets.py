@@ -104,14 +104,12 @@ class Wavelets(Transform):
 
     def backward(self, values: Sequence[Any], shape: Shape) -> Floats:
         """The sum of the atoms, weighted by their coefficients."""
-        leaves = iter(values)
+        return self._merged(iter(values), len(shape), ())
 
-        def merged(path: Path) -> Floats:
-            if not self._is_split(path):
-                return next(leaves)
-            return self._bank(len(path)).merge([merged((*path, band)) for band in range(2 ** len(shape))])
-
-        return merged(())
+    def _merged(self, leaves: Iterator[Any], ndim: int, path: Path) -> Floats:
+        if not self._is_split(path):
+            return next(leaves)
+        return self._bank(len(path)).merge([self._merged(leaves, ndim, (*path, band)) for band in range(2**ndim)])
 
     def response(self, index: int, shape: Shape) -> Any:
         """A band's frequency response."""

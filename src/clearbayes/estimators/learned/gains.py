@@ -57,10 +57,11 @@ class SecondRound:
 
 @dataclass(frozen=True)
 class LearnedGains:
-    """Non-local Bayes, then the gains that a network sets."""
+    """Non-local Bayes, then the gains that a network sets. Only the share `trust` of their change is made."""
 
     scheme: Scheme | SecondRound
     network: Network
+    trust: float = 1.0
 
     def __call__(
         self, components: Sequence[Planes], noises: Sequence[NoiseField], pilots: Sequence[Planes] | None = None
@@ -89,7 +90,7 @@ class LearnedGains:
             components, noises, firsts, estimates, refining=pilots is not None
         ):
             change, *variance = self.network(evidence, with_variance=with_variance)[:, :height, :width]
-            estimates[index][plane] += change * sigma
+            estimates[index][plane] += change * (sigma * self.trust)
             if with_variance:
                 variances[index][plane] = variance[0] * sigma**2
         return estimates, variances

@@ -23,7 +23,8 @@ from clearbayes.tasks.inverse import Footing
 from clearbayes.tasks.stack.combining import PlaneRule
 from clearbayes.tasks.stack.frames import Frames
 
-SCHEDULE = Schedule(rounds=12, first=0.3, last=1.5, least=0.04, trust=0.5, momentum=0.3, closing=30.0)
+# A lower trust scores better on simulated frames, but draws a grid on real ones.
+SCHEDULE = Schedule(rounds=12, first=0.3, last=0.7, least=0.04, trust=0.5, momentum=0.3, closing=30.0)
 _TILE, _HALO = 900, 32  # fine pixels
 _OUTLIER = 5.0
 _MISPLACED = 0.15  # pixels: how wrong real shifts and pixel shapes may be, which matters on edges
