@@ -47,11 +47,6 @@ class FittedMethod(ABC):
         """The estimate and, if several were combined, their weights on a first axis."""
 
 
-def _threads_for(pixels: int) -> Any:
-    """The bands of a small image are so quick that threads would only wait for each other."""
-    return using_workers(1 if pixels < 2**16 else None)
-
-
 def _exposures(component: Floats, noise: NoiseField, axes: tuple[int, ...]) -> list[Exposure]:
     variances: Any = [None] * len(component) if noise.variance is None else noise.variance.squeeze(axes)
     return [Exposure(*pair) for pair in zip(component.squeeze(axes), variances, strict=True)]
@@ -74,11 +69,10 @@ class PlaneDenoiser:
 
     def with_weights(self, components: Sequence[Floats], noises: Sequence[NoiseField]) -> tuple[list[Floats], Any]:
         """The estimates, and the first component's weights as (parts, planes, rows, columns), or None."""
-        with _threads_for(components[0][0].size):
-            results = [
-                [method(exposure) for exposure in _exposures(component, noise, self.flat)]
-                for component, noise, method in zip(components, noises, cycle(self.methods))
-            ]
+        results = [
+            [method(exposure) for exposure in _exposures(component, noise, self.flat)]
+            for component, noise, method in zip(components, noises, cycle(self.methods))
+        ]
         shape, weights = components[0].shape, [own for _, own in results[0] if own is not None]
         estimates = [np.reshape([image for image, _ in planes], shape) for planes in results]
         return estimates, np.stack(weights, axis=1).reshape(-1, *shape) if weights else None
@@ -98,7 +92,7 @@ class SparseMethod(ABC):
     def _run(self, image: Any, sigma: float, spectrum: Any) -> tuple[Floats, Floats | None]:
         exposure, level = Exposure.of(image, sigma)
         spectrum = None if spectrum is None else np.divide(spectrum, np.mean(spectrum))
-        with _threads_for(exposure.image.size):
+        with using_workers(None):
             estimate, weights = self.fit([exposure], spectrum, exposure.image.size)(exposure)
         return estimate * float(sigma) + level, weights
 
@@ -128,5 +122,4 @@ class SparseMethod(ABC):
             exposures = _exposures(component, noise, flat)
             return self.fit(exposures, spectrum, math.prod(extent[1:]))
 
-        with _threads_for(math.prod(extent[1:])):
-            return PlaneDenoiser(tuple(map(fit, components, noises)), flat)
+        return PlaneDenoiser(tuple(map(fit, components, noises)), flat)
