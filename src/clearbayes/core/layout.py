@@ -145,3 +145,13 @@ class Layout:
         for site, part in zip(sites, np.split(values, len(sites)), strict=True):
             site[...] = part[..., : site.shape[-2], : site.shape[-1]]
         return result
+
+
+ANY_MOSAIC = 12
+"""A multiple of any mosaic's period."""
+
+
+def centred(side: int, most: int, period: int = 1) -> slice:
+    """The middle of an axis, at most `most` long, from a multiple of `period`."""
+    start = max(side - most, 0) // (2 * period) * period
+    return slice(start, min(start + most, side))

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from clearbayes.core.errors import InputError
 from clearbayes.core.filters import fill_missing, regional_mean
 from clearbayes.core.image import Image
-from clearbayes.core.layout import Index, Layout, guess_axes
+from clearbayes.core.layout import ANY_MOSAIC, Index, Layout, centred, guess_axes
 from clearbayes.core.types import Floats
 
 _WINDOW = 256
@@ -110,9 +110,7 @@ class Source:
         if planes == 1:
             return False
         unit, agreements = self._units(channel)[0], []
-        window = [
-            slice(start := max(side - 2 * _WINDOW, 0) // 24 * 12, min(start + 2 * _WINDOW, side)) for side in sides
-        ]
+        window = [centred(side, 2 * _WINDOW, ANY_MOSAIC) for side in sides]
         for plane in np.unique(np.linspace(0, planes - 2, 5).astype(int)).tolist():
             values, valid = self.read(self.layout.within(unit, (slice(plane, plane + 2), *window)))
             pair = fill_missing(values, valid).mean(axis=0, dtype=np.float64)

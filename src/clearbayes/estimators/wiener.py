@@ -9,6 +9,7 @@ import numpy as np
 from scipy import fft
 
 from clearbayes.core.filters import extend
+from clearbayes.core.layout import centred
 from clearbayes.core.types import Floats
 from clearbayes.noise.field import NoiseField
 from clearbayes.operators.fourier import multiply_spectrum, transfer_of
@@ -42,7 +43,7 @@ def wiener(image: Floats, prior: PowerLaw, noise_power: Any, psf: Floats | None 
 
 def middle(image: Floats) -> Floats:
     """A part that is large enough to fit a spectrum on."""
-    return image[*(slice(start := max(side - _FIT_SIDE, 0) // 2, start + _FIT_SIDE) for side in image.shape)]
+    return image[*(centred(side, _FIT_SIDE) for side in image.shape)]
 
 
 def _noise_power(field: NoiseField, shape: tuple[int, ...]) -> Any:

@@ -8,7 +8,7 @@ import numpy as np
 
 from clearbayes.core.filters import fill_missing
 from clearbayes.core.image import Image
-from clearbayes.core.layout import Index
+from clearbayes.core.layout import ANY_MOSAIC, Index, centred
 from clearbayes.core.source import Source
 from clearbayes.core.types import Floats
 from clearbayes.noise import NoiseLaw
@@ -43,11 +43,6 @@ class View:
 def _read(source: Source, unit: Index, region: Index) -> Floats:
     values, valid = source.read(source.layout.within(unit, region))
     return np.where(valid, values, np.nan)
-
-
-def _middle(side: int, most: int) -> slice:
-    start = max(side - most, 0) // 24 * 12  # a multiple of any mosaic's period
-    return slice(start, min(start + most, side))
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,7 +122,7 @@ def views_of(estimate: Estimate) -> list[View]:
     with_overview = is_large and isinstance(estimate.image, np.ndarray) and min(rows, columns) > 1
     area //= 1 + with_overview
     height = min(rows, max(math.isqrt(area), area // columns))
-    centre = _middle(rows, height), _middle(columns, area // height)
+    centre = centred(rows, height, ANY_MOSAIC), centred(columns, area // height, ANY_MOSAIC)
     stride = math.ceil(max((rows * columns / area) ** 0.5, max(rows, columns) / area))
     found = []
     for channel in range(channels):

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from clearbayes.core.errors import InputError, choose
+from clearbayes.core.layout import centred
 from clearbayes.core.source import Source, Survey, as_image
 from clearbayes.core.types import Floats
 from clearbayes.estimators import sources
@@ -118,9 +119,7 @@ def _psf_for(source: Source, given: Any) -> Floats:
     """The PSF as (planes, rows, columns), summing to 1."""
     layout = source.layout
     if isinstance(given, str) and given.lower() == "stars":
-        region = [
-            slice(start := max(side - _STAR_SIDE, 0) // 2, min(start + _STAR_SIDE, side)) for side in layout.extent
-        ]
+        region = [centred(side, _STAR_SIDE) for side in layout.extent]
         values, valid = source.read(layout.within(layout.units()[0], tuple(region)))
         grey = np.where(valid, values, np.nan).mean(axis=0)
         given = measure_psf(grey if "Z" in layout.axes and len(grey) > 1 else grey[0])
