@@ -16,7 +16,7 @@ import zarr
 from astropy.io import fits
 from astropy.wcs import WCS
 from conftest import rms, shapes
-from PIL import ImageCms, ImageOps
+from PIL import ExifTags, ImageCms, ImageOps
 
 import clearbayes as cb
 from clearbayes.cli import main
@@ -231,6 +231,7 @@ def test_raw_is_denoised_on_the_sensor_and_developed(tmp_path, rng):
     assert 5 < tifffile.imread(tmp_path / "noisy_denoised_std.tif").mean() < 60
     result = tifffile.imread(tmp_path / "noisy_denoised.tif")
     assert result.dtype == "u2"
+    assert fits.getheader(through(path, suffix=".fits"))["BAYERPAT"] == "RGGB"
     assert rms(result, developed[0]) < rms(developed[1], developed[0]) / 2
 
 
@@ -284,6 +285,108 @@ def test_ome_zarr(tmp_path, counts, version):
     np.testing.assert_array_equal(result[level["path"]][...], data)
 
 
+def test_a_stack_s_ome_zarr_describes_the_axes_that_are_left(tmp_path, rng):
+    level = {"path": "0", "coordinateTransformations": [{"type": "scale", "scale": [5, 0.2, 0.1]}]}
+    attributes = {"ome": {"multiscales": [{"axes": [{"name": name} for name in "tyx"], "datasets": [level]}]}}
+    zarr.create_group(tmp_path / "a.zarr", attributes=attributes).create_array("0", data=rng.random((3, 20, 24)))
+    cb.write(tmp_path / "b.zarr", cb.stack(cb.read(tmp_path / "a.zarr")))
+    [found] = (result := zarr.open_group(tmp_path / "b.zarr")).attrs["ome"]["multiscales"]
+    assert ([axis["name"] for axis in found["axes"]], result["0"].metadata.dimension_names) == (["y", "x"], ("y", "x"))
+    assert found["datasets"][0]["coordinateTransformations"] == [{"type": "scale", "scale": [0.2, 0.1]}]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"zarr_format": 2, "fill_value": -9999, "attributes": {"_ARRAY_DIMENSIONS": ["band", "lat", "lon"]}},
+        {"dimension_names": ["band", "lat", "lon"], "attributes": {"_FillValue": "AAAAAICHw8A="}},
+    ],
+)
+def test_xarray_s_names_and_fill_value(tmp_path, rng, options):
+    data = rng.normal(0, 5, (2, 30, 30)).astype("f4")
+    data[:, :9, :7] = -9999
+    before = zarr.create_array(source := tmp_path / "in.zarr", data=data, **options)
+    assert cb.read(source).axes == "CYX"
+    after = zarr.open_array(through(source, "--sigma", "5"))
+    assert (after.attrs.asdict(), after.fill_value) == (before.attrs.asdict(), before.fill_value)
+    assert getattr(after.metadata, "dimension_names", None) == getattr(before.metadata, "dimension_names", None)
+    np.testing.assert_array_equal(after[...] == -9999, data == -9999)
+    assert abs(after[...][data != -9999]).max() < 5
+
+
+@pytest.mark.parametrize(("flags", "dtype"), [(0, "u1"), (1, "i1")])
+def test_imod_says_whether_bytes_are_signed(tmp_path, flags, dtype):
+    data = np.arange(256, dtype="u1").reshape(16, 16)
+    mrcfile.write(source := tmp_path / "in.mrc", data.view("i1"))
+    content = source.read_bytes()
+    source.write_bytes(content[:152] + struct.pack("<ii", 1146047817, flags) + content[160:])
+    np.testing.assert_array_equal(mrcfile.read(through(source)).squeeze(), data.view(dtype))
+    assert through(source, "--sigma", "0", "--dtype", "int8").read_bytes()[156] == 1
+
+
+@pytest.mark.parametrize("white", [100, 255, 4095, 65535])
+@pytest.mark.parametrize(("magic", "shape"), [("P5", (8, 9)), ("P6", (8, 9, 3))])
+def test_netpbm_values_are_not_stretched(tmp_path, rng, white, magic, shape):
+    data = rng.integers(white + 1, size=shape).astype(">u2" if white > 255 else "u1")
+    (source := tmp_path / "in.ppm").write_bytes(f"{magic}\n# camera\n9 8\n{white}\n".encode() + data.tobytes())
+    np.testing.assert_array_equal(cb.read(source).data, data)
+    content = through(source).read_bytes()
+    assert content.endswith(data.tobytes())
+    assert content[: -data.nbytes].decode().split() == [magic, "9", "8", str(white)]
+
+
+@pytest.mark.parametrize("suffix", [".png", ".webp"])
+def test_animations_are_refused(tmp_path, counts, suffix):
+    first, *others = (PIL.Image.fromarray(frame) for frame in counts(3, 20, 20, dtype="u1"))
+    first.save(path := tmp_path / f"a{suffix}", save_all=True, append_images=others)
+    with pytest.raises(cb.InputError, match="animation"):
+        cb.read(path)
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".webp"])
+def test_no_thumbnail_shows_the_input(tmp_path, colour_photo, suffix):
+    thumbnail = b"\xff\xd8 what was painted out \xff\xd9"
+    entries = struct.pack("<H" + "HHII" + "I", 1, 274, 3, 1, 6, 26)
+    entries += struct.pack("<H" + 2 * "HHII" + "I", 2, 513, 4, 1, 56, 514, 4, 1, len(thumbnail), 0)
+    exif = b"Exif\0\0II*\0\x08\0\0\0" + entries + thumbnail
+    PIL.Image.fromarray(colour_photo[:40, :40].astype("u1")).save(source := tmp_path / "in.jpg", exif=exif)
+    assert PIL.Image.open(source).getexif().get_ifd(ExifTags.IFD.IFD1)[513] == 56
+    tags = PIL.Image.open(target := through(source, suffix=suffix)).getexif()
+    assert (tags[274], tags.get_ifd(ExifTags.IFD.IFD1)) == (6, {})
+    assert b"painted" not in target.read_bytes()
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".tif"])
+def test_damaged_exif_does_not_stop_the_pixels(tmp_path, suffix):
+    cb.write(tmp_path / f"a{suffix}", cb.Image(np.full((8, 8), 9, "u1"), "YX", {"exif": b"not a TIFF header"}))
+    np.testing.assert_array_equal(cb.read(tmp_path / f"a{suffix}").data, 9)
+
+
+@pytest.mark.parametrize("suffix", [".fits", ".fits.fz"])
+def test_a_photograph_goes_into_fits_as_planes(tmp_path, counts, suffix):
+    imagecodecs.imwrite(source := tmp_path / "in.png", data := counts(20, 30, 3))
+    target = through(source, "--sigma", "0", "--uncertainty", suffix=suffix)
+    np.testing.assert_array_equal(fits.getdata(target), np.moveaxis(data, 2, 0))
+    assert fits.getdata(target, "STD").shape == (3, 20, 30)
+
+
+def test_imagej_s_calibration_still_applies(tmp_path, counts):
+    signed = {"cf": 0, "c0": -32768, "c1": 1, "vunit": "HU"}
+    tifffile.imwrite(source := tmp_path / "in.tif", data := counts(20, 24), imagej=True, metadata=signed)
+    with tifffile.TiffFile(through(source)) as file:
+        assert signed.items() <= file.imagej_metadata.items()
+        np.testing.assert_array_equal(file.asarray(), data, strict=True)
+
+
+def test_ycbcr_is_not_taken_for_rgb(tmp_path):
+    red = np.full((32, 32, 3), (200, 30, 30), "u1")
+    tifffile.imwrite(tmp_path / "jpeg.tif", red, compression="jpeg")
+    np.testing.assert_array_equal(cb.read(tmp_path / "jpeg.tif").data, red)
+    tifffile.imwrite(tmp_path / "plain.tif", red, photometric="ycbcr", subsampling=(1, 1))
+    with pytest.raises(cb.InputError, match="YCBCR"):
+        cb.read(tmp_path / "plain.tif")
+
+
 def test_rounding_and_clipping_are_reported(tmp_path):
     values = np.array([[-3, 0.4, 1.6], [254.6, 300, np.nan]])
     notes = cb.write(tmp_path / "a.tif", values, dtype="uint8")
@@ -296,6 +399,10 @@ def test_rounding_and_clipping_are_reported(tmp_path):
     [
         ("a.png", np.full((4, 4), 0.5), "whole numbers"),
         ("a.png", np.ones((5, 20, 20)), "one picture"),
+        ("a.jpg", np.full((4, 4), 5000, "u2"), "only uint8"),
+        ("a.webp", np.ones((1, 16384, 3), "u1"), "16,383"),
+        ("a.jpg", np.ones((1, 65501), "u1"), "65,500"),
+        ("a.png", np.ones((1, 1_000_001), "u1"), "1,000,000"),
         ("a.xyz", np.ones((4, 4)), ".tif"),
         ("no/a.tif", np.ones((4, 4)), "cannot write"),
     ],
@@ -306,7 +413,7 @@ def test_what_a_format_cannot_hold_is_refused(tmp_path, name, data, cause):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("suffix", [".png", ".jpg", ".tif", ".fits", ".fits.gz", ".npy", ".mrc", ".bmp"])
+@pytest.mark.parametrize("suffix", [".png", ".jpg", ".tif", ".fits", ".fits.gz", ".npy", ".mrc", ".bmp", ".pgm"])
 @pytest.mark.parametrize("share", [0, 0.01, 0.6])
 def test_truncated_files_are_refused(tmp_path, counts, suffix, share):
     cb.write(path := tmp_path / f"a{suffix}", counts(120, 120, dtype="u1"))

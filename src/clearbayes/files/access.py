@@ -93,7 +93,9 @@ def _deepened(image: Image) -> Image:
 
 def _error_map(image: Image) -> Image:
     metadata = {
-        key: value for key, value in image.metadata.items() if key not in ("std", "dtype", "icc", "deepen", "raw")
+        key: value
+        for key, value in image.metadata.items()
+        if key not in ("std", "dtype", "icc", "deepen", "raw", "maxval")
     }
     return Image(image.metadata["std"], image.axes, metadata, tuple(map(_error_map, image.companions)))
 

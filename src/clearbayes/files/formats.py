@@ -36,9 +36,10 @@ FORMATS = (
     Format("mrc", (".mrc", ".mrcs", ".rec", ".st", ".map")),
     Format("zarr", (".zarr", ".ome.zarr")),
     Format("raw", tuple(_RAW.split())),
-    Format("bitmap", (".bmp", ".pgm", ".ppm", ".webp"), (b"BM", b"P2", b"P3", b"P5", b"P6", b"RIFF")),
+    Format("bitmap", (".bmp", ".webp"), (b"BM", b"RIFF")),
+    Format("netpbm", (".pgm", ".ppm"), (b"P2", b"P3", b"P5", b"P6")),
 )
-PICTURE_FORMATS = "png", "jpeg", "bitmap"
+PICTURE_FORMATS = "png", "jpeg", "bitmap", "netpbm"
 """Those that hold one picture of whole numbers."""
 _BY_SUFFIX = {suffix: kind for kind in FORMATS for suffix in kind.suffixes}
 
@@ -74,7 +75,7 @@ def by_content(path: Path) -> Format:
         if start.startswith(kind.signatures):
             return kind
     raise InputError(
-        "it is not an image in a known format (PNG, JPEG, TIFF, FITS, NPY, MRC, Zarr, BMP, WebP, camera raw)."
+        "it is not an image in a known format (PNG, JPEG, TIFF, FITS, NPY, MRC, Zarr, BMP, PGM, WebP, raw)."
     )
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 _PIXEL_SCALE, _TIE_POINTS, _MATRIX, _GEO_KEYS, _RPC = 33550, 33922, 34264, 34735, 50844
 _PER_PIXEL = re.compile(r"CDELT[12][A-Z]?|CD\d_[12][A-Z]?|[XY]PIXSZ|PIXSIZE[12]|PIXSCALE|SECPIX[12]?|IM_SCALE")
+_REFERENCE = re.compile(r"CRPIX([12])([A-Z]?)")
 _PLACES = re.compile(r"CRPIX[12][A-Z]?|LTV[12]")
 _DISTORTION = re.compile(r"[AB]P?_(\d)_(\d)")
 
@@ -24,8 +25,9 @@ def refine_header(header: Any, zoom: int) -> None:
             header[key] = value * zoom
         elif powers := _DISTORTION.fullmatch(key):
             header[key] = value * float(zoom) ** (1 - int(powers[1]) - int(powers[2]))
-    if "CRPIX1" in header and not any(key in header for key in ("CDELT1", "CD1_1", "CD1_2")):
-        header["CDELT1"] = header["CDELT2"] = 1 / zoom  # the default of 1 was in force
+    for axis, system in (found.groups() for key in list(header) if (found := _REFERENCE.fullmatch(key))):
+        if not any(f"{key}{system}" in header for key in (f"CDELT{axis}", f"CD{axis}_1", f"CD{axis}_2")):
+            header[f"CDELT{axis}{system}"] = 1 / zoom  # the default of 1 was in force
 
 
 def refine_geotags(tags: list[Any], zoom: int) -> list[Any]:

@@ -29,6 +29,12 @@ def check_claim(needed: float, present: int) -> None:
         )
 
 
+def refuse_animation(animated: bool) -> None:
+    """Reading only the first frame would lose the others without a word."""
+    if animated:
+        raise InputError("it is an animation; save its frames as a TIFF stack.")
+
+
 @contextmanager
 def unreadable(path: str | PathLike[str]) -> Iterator[None]:
     """Turn whatever a decoder raises on a damaged file into one line that names the file."""

@@ -1,6 +1,7 @@
 """MRC files from electron microscopes."""
 
 from pathlib import Path
+from typing import Any
 
 import mrcfile
 import numpy as np
@@ -14,6 +15,21 @@ from clearbayes.files.samples import Converter
 _HEADER_BYTES = 1024
 _GEOMETRY = "nxstart", "nystart", "nzstart", "mx", "my", "mz", "cella", "cellb", "mapc", "mapr", "maps", "ispg"
 _CARRIED = *_GEOMETRY, "extra1", "exttyp", "extra2", "origin", "nlabl", "label"
+_IMOD_STAMP, _SIGNED_BYTES = 1146047817, 1
+
+
+def _imod_fields(header: Any) -> Any:
+    """A view of IMOD's stamp and flags, which lie in the header's spare room."""
+    return np.frombuffer(header, header.mode.dtype)[38:40]
+
+
+def _sample_type(header: Any) -> np.dtype:
+    """Bytes are signed by the standard, but not in IMOD's files unless a flag says so."""
+    if header.mode not in (0, 1, 2, 4, 6, 12):
+        raise InputError(f"its MRC mode is {header.mode}; save it as 8-bit, 16-bit or float grey values.")
+    stamp, flags = _imod_fields(header)
+    unsigned = header.mode == 0 and stamp == _IMOD_STAMP and not flags & _SIGNED_BYTES
+    return np.dtype("u1") if unsigned else utils.data_dtype_from_header(header)
 
 
 def read(path: Path, in_memory: int) -> Image:
@@ -23,7 +39,7 @@ def read(path: Path, in_memory: int) -> Image:
     if header.shape != () or min(header.nx, header.ny, header.nz) < 1 or header.nsymbt < 0:
         raise InputError("it has no valid MRC header.")
     shape, offset = utils.data_shape_from_header(header), _HEADER_BYTES + int(header.nsymbt)
-    data = DiskArray(path, offset, tuple(map(int, shape)), utils.data_dtype_from_header(header)).checked()
+    data = DiskArray(path, offset, tuple(map(int, shape)), _sample_type(header)).checked()
     extended = np.fromfile(path, "V1", int(header.nsymbt), offset=_HEADER_BYTES)
     return Image(data.loaded_up_to(in_memory), "TZYX"[-len(shape) :], {"mrc": (header, extended)})
 
@@ -40,6 +56,8 @@ def write(path: Path, image: Image, converter: Converter) -> None:
             file.header[name] = header[name]
         for name in ("mx", "my", "nxstart", "nystart") if header is not None else ():  # the cell keeps its size
             file.header[name] *= image.metadata.get("zoom", 1)
+        if (imod := _imod_fields(file.header))[0] == _IMOD_STAMP:
+            imod[1] |= _SIGNED_BYTES
         file.reset_header_stats()
         offset = _HEADER_BYTES + int(file.header.nsymbt)
     converter.store(image.data, DiskArray(path, offset, shape, dtype))

@@ -11,7 +11,8 @@ import imagecodecs
 
 from clearbayes.core.errors import InputError
 from clearbayes.core.image import Image
-from clearbayes.files.limits import DEFLATE_RATIO, check_claim, check_size
+from clearbayes.files.exif import without_thumbnail
+from clearbayes.files.limits import DEFLATE_RATIO, check_claim, check_size, refuse_animation
 from clearbayes.files.samples import Converter
 
 logging.getLogger("imagecodecs").addFilter(lambda record: "PNG warning" not in record.getMessage())  # harmless ones
@@ -20,6 +21,7 @@ _HEADER_END = 33
 _SAMPLES = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}
 _CARRIED = {b"gAMA", b"cHRM", b"sRGB", b"cICP", b"tEXt", b"zTXt", b"iTXt"}
 _MOST_PROFILE_BYTES = 2**26
+_LONGEST = 1_000_000  # libpng's limit
 _INCH = 0.0254
 
 
@@ -41,6 +43,7 @@ def read(path: Path, in_memory: int) -> Image:
     check_size(width * height)
     chunks = list(_chunks(content))
     named = dict(chunks)
+    refuse_animation(int.from_bytes(named.get(b"acTL", b"")[:4]) > 1)
     data = imagecodecs.png_decode(content)
     metadata: dict[str, Any] = {"png": [chunk for chunk in chunks if chunk[0] in _CARRIED]}
     metadata["alpha"] = int(data.ndim == 3 and data.shape[2] in (2, 4))
@@ -62,14 +65,14 @@ def write(path: Path, image: Image, converter: Converter) -> None:
     metadata = image.metadata
     if metadata.get("cmyk"):
         raise InputError("PNG cannot hold CMYK; write a JPEG or a TIFF.")
-    data = converter.picture(image, ("uint8", "uint16"), (2, 3, 4))
+    data = converter.picture(image, ("uint8", "uint16"), (2, 3, 4), _LONGEST)
     # Higher levels take several times as long and save a few percent.
     content = imagecodecs.png_encode(data * 255 if image.data.dtype == bool else data, level=3)
     chunks = list(metadata.get("png", ()))
     if "icc" in metadata:
         chunks.append((b"iCCP", b"ICC profile\0\0" + zlib.compress(metadata["icc"])))
     if "exif" in metadata:
-        chunks.append((b"eXIf", metadata["exif"]))
+        chunks.append((b"eXIf", without_thumbnail(metadata["exif"])))
     if "dpi" in metadata:
         chunks.append(
             (b"pHYs", struct.pack(">IIB", *(min(round(dots / _INCH), 2**31 - 1) for dots in metadata["dpi"]), 1))

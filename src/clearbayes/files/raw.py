@@ -19,7 +19,10 @@ def read(path: Path, in_memory: int) -> Image:
         values = raw.raw_image_visible
         if values.ndim == 3:
             return Image(values[..., : raw.num_colors].copy(), "YXS", {"raw": content})
-        return Image(values.copy(), "YX", {"raw": content, "mosaic": np.asarray(raw.raw_pattern).shape})
+        metadata = {"raw": content, "mosaic": np.asarray(raw.raw_pattern).shape}
+        if metadata["mosaic"] == (2, 2):
+            metadata["bayer"] = "".join(chr(raw.color_desc[index]) for index in raw.raw_colors_visible[:2, :2].flat)
+        return Image(values.copy(), "YX", metadata)
 
 
 def develop(image: Image, bits: int) -> Image:

@@ -18,8 +18,18 @@ from clearbayes.core.tiling import TiledArray
 
 INTEGERS = "uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64"
 FLOATS = "float32", "float64"
+_OVERSHOOT = 1.5  # noise may carry 8-bit data past 255
 _BLOCK_SAMPLES = 2**22
 _DASK_BATCH_BYTES = 2**28
+
+
+def storable_nodata(image: Image, dtype: np.dtype) -> float | None:
+    """The image's mark for missing pixels, or another if this type cannot hold it."""
+    nodata = image.metadata.get("nodata")
+    if nodata is None or dtype.kind == "f":
+        return nodata if nodata is None or abs(nodata) <= float(np.finfo(dtype).max) * (1 + 1e-7) else math.nan
+    limits = np.iinfo(dtype)
+    return nodata if limits.min <= nodata <= limits.max else limits.min
 
 
 def _blocks(shape: tuple[int, ...]) -> list[Index]:
@@ -81,7 +91,10 @@ class Converter:
                 f"the values span only {low:.3g} to {high:.3g}, and this format holds whole numbers; "
                 "write a TIFF, or scale them to 0..255 first."
             )
-        return np.dtype(allowed[0] if high < 384 else allowed[-1])  # noise may carry 8-bit data past 255
+        for name in allowed:
+            if high < _OVERSHOOT * np.iinfo(name).max:
+                return np.dtype(name)
+        raise InputError(f"the values reach {high:.6g}, and this format holds only {allowed[-1]}; write a TIFF.")
 
     def convert(self, values: NDArray[Any], dtype: np.dtype, nodata: float | None) -> NDArray[Any]:
         """One block in the file's type, with `nodata` where it is missing."""
@@ -128,7 +141,9 @@ class Converter:
             for index in _blocks(data.shape):
                 Converting()[index] = data[index]
 
-    def picture(self, image: Image, allowed: Sequence[str], colours: Sequence[int]) -> NDArray[Any]:
+    def picture(
+        self, image: Image, allowed: Sequence[str], colours: Sequence[int], longest: float = math.inf
+    ) -> NDArray[Any]:
         """The whole image as (rows, columns[, colours]), for the formats that hold one picture."""
         axes, shape = str(image.axes), image.data.shape
         order = sorted(range(len(axes)), key=lambda axis: "YXSC".find(axes[axis]))
@@ -136,6 +151,8 @@ class Converter:
         flat = all(letter in "YXSC" or side == 1 for letter, side in zip(axes, shape, strict=True))
         if not (flat and (len(sides) == 2 or (len(sides) == 3 and sides[2] in colours))):
             raise InputError(f"this format holds one picture, not the shape {shape} (axes {axes}); write a TIFF.")
+        if max(sides) > longest:
+            raise InputError(f"this format holds sides of up to {longest:,} pixels, not {max(sides):,}; write a TIFF.")
         result = np.empty(shape, self.choose(image, allowed, keep_depth=True))
         self.store(image.data, result)
         return np.ascontiguousarray(result.transpose(order).reshape(sides))

@@ -4,6 +4,8 @@ import gzip
 import io
 import shutil
 import warnings
+from collections.abc import Sequence
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -31,6 +33,29 @@ class _Offset:
         self.array[index] = (values ^ self.dtype.type(_zero(self.dtype))).view(f"i{self.dtype.itemsize}")
 
 
+class _ColoursFirst:
+    """FITS viewers expect a photograph as one plane for each colour."""
+
+    def __init__(self, target: Any) -> None:
+        self.target, self.dtype = target, target.dtype
+
+    def __setitem__(self, index: Any, values: Any) -> None:
+        self.target[index[-1], *index[:-1]] = np.moveaxis(values, -1, 0)
+
+
+def _has_colours_last(image: Image) -> bool:
+    return image.axes in ("YXS", "YXC") and "fits" not in image.metadata
+
+
+def _stored_shape(image: Image) -> tuple[int, ...]:
+    shape = image.data.shape
+    return (shape[-1], *shape[:-1]) if _has_colours_last(image) else shape
+
+
+def _store(image: Image, target: Any, converter: Converter, blank: int | None = None) -> None:
+    converter.store(image.data, _ColoursFirst(target) if _has_colours_last(image) else target, blank)
+
+
 def _zero(dtype: np.dtype) -> int:
     return 2 ** (8 * dtype.itemsize - 1) if dtype.kind == "u" and dtype.itemsize > 1 else 0
 
@@ -49,6 +74,8 @@ def _own_cards(image: Image) -> fits.Header:
         header.remove(key, ignore_missing=True, remove_all=True)
     for card in header.cards:
         card.verify("silentfix+ignore")
+    if "bayer" in image.metadata:
+        header.update(BAYERPAT=image.metadata["bayer"], ROWORDER="TOP-DOWN")
     if (zoom := image.metadata.get("zoom", 1)) > 1:
         refine_header(header, zoom)
     history = image.metadata.get("history", "written")
@@ -56,8 +83,8 @@ def _own_cards(image: Image) -> fits.Header:
     return header
 
 
-def _append_image(path: Path, image: Image, converter: Converter, *, first: bool) -> None:
-    dtype, shape = converter.choose(image, _TYPES), image.data.shape
+def _append_image(path: Path, image: Image, converter: Converter, *, first: bool, names: Sequence[Any] = ()) -> None:
+    dtype, shape = converter.choose(image, _TYPES), _stored_shape(image)
     bits = 8 * dtype.itemsize * (-1 if dtype.kind == "f" else 1)
     cards = [("SIMPLE", True) if first else ("XTENSION", "IMAGE"), ("BITPIX", bits), ("NAXIS", len(shape))]
     cards += [(f"NAXIS{axis}", side) for axis, side in enumerate(shape[::-1], 1)]
@@ -67,14 +94,16 @@ def _append_image(path: Path, image: Image, converter: Converter, *, first: bool
     if dtype.kind != "f" and "BLANK" in image.metadata.get("fits", ()):
         blank = np.iinfo(dtype).min
         cards.append(("BLANK", blank - _zero(dtype)))
-    offset = _append(path, fits.Header([*cards, *_own_cards(image).cards]))
+    header = fits.Header([*cards, *_own_cards(image).cards])
+    header.update(names)
+    offset = _append(path, header)
     array = DiskArray(path, offset, shape, np.dtype(STORED_TYPES[bits])).reserved()
-    converter.store(image.data, _Offset(array, dtype) if _zero(dtype) else array, blank)
+    _store(image, _Offset(array, dtype) if _zero(dtype) else array, converter, blank)
 
 
 def _append_compressed(path: Path, image: Image, converter: Converter) -> None:
-    data, file = np.empty(image.data.shape, converter.choose(image, _TYPES)), io.BytesIO()
-    converter.store(image.data, data)
+    data, file = np.empty(_stored_shape(image), converter.choose(image, _TYPES)), io.BytesIO()
+    _store(image, data, converter)
     # Astropy's default would round floats to a fraction of their noise.
     unit = fits.CompImageHDU(data, _own_cards(image), compression_type="GZIP_2", quantize_level=0)
     fits.HDUList([fits.PrimaryHDU(), unit]).writeto(file, output_verify="silentfix+ignore")
@@ -113,9 +142,8 @@ def write(path: Path, image: Image, converter: Converter) -> None:
                 _append_image(plain, images.pop(0), converter, first=position == 0)
         for number, own in enumerate([image, *image.companions], 1):
             if "std" in own.metadata:
-                header = _own_cards(own)
-                header["EXTNAME"], header["EXTVER"] = ("STD", "standard deviation of the error"), number
-                _append_image(plain, Image(own.metadata["std"], metadata={"fits": header}), Converter(), first=False)
+                names = [("EXTNAME", "STD", "standard deviation of the error"), ("EXTVER", number)]
+                _append_image(plain, replace(own, data=own.metadata["std"]), Converter(), first=False, names=names)
     with plain.open("ab") as file:
         file.write(bytes(-file.tell() % BLOCK))
     if plain != path:

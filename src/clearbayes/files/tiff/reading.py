@@ -27,6 +27,7 @@ _DOTS_PER_INCH = {tifffile.RESUNIT.INCH: 1, tifffile.RESUNIT.CENTIMETER: 2.54}
 _MOST_EXPANSION = {COMPRESSION.NONE: 1, COMPRESSION.PACKBITS: 64, COMPRESSION.LZW: 4096}
 _MOST_EXPANSION |= dict.fromkeys((COMPRESSION.DEFLATE, COMPRESSION.ADOBE_DEFLATE), DEFLATE_RATIO)
 _SMALL_SEGMENT = 2**24
+_OTHER_COLOUR_SPACES = PHOTOMETRIC.YCBCR, PHOTOMETRIC.CIELAB, PHOTOMETRIC.ICCLAB, PHOTOMETRIC.ITULAB
 
 
 @contextmanager
@@ -109,11 +110,9 @@ def _metadata(file: tifffile.TiffFile, key: Any) -> dict[str, Any]:
     if NODATA in tags:
         metadata["nodata"] = float(tags[NODATA].value.replace(",", "."))
     if tags.valueof(ORIENTATION, 1) != 1:
-        import PIL.Image
+        from clearbayes.files.exif import with_orientation
 
-        exif = PIL.Image.Exif()
-        exif[ORIENTATION] = int(tags[ORIENTATION].value)
-        metadata["exif"] = exif.tobytes().removeprefix(b"Exif\0\0")
+        metadata["exif"] = with_orientation(int(tags[ORIENTATION].value))
     return metadata
 
 
@@ -126,12 +125,12 @@ def _distinct(axes: str) -> str:
 def _image(path: Path, file: tifffile.TiffFile, number: int, in_memory: int) -> Image:
     series: Any = file.series[number]
     key, axes = series.keyframe, _distinct(series.axes)
-    if key.photometric in (PHOTOMETRIC.CIELAB, PHOTOMETRIC.ICCLAB, PHOTOMETRIC.ITULAB) or key.dtype is None:
+    decoded_to_rgb = key.photometric == PHOTOMETRIC.YCBCR and key.compression in (COMPRESSION.JPEG, COMPRESSION.OJPEG)
+    if (key.photometric in _OTHER_COLOUR_SPACES and not decoded_to_rgb) or key.dtype is None:
         raise InputError(f"its pixels are {key.bitspersample}-bit {key.photometric.name}; save it as grey or RGB.")
     data, metadata = _pixels(path, series, number, in_memory), _metadata(file, key)
-    if (
-        key.photometric == PHOTOMETRIC.PALETTE and not file.is_imagej and "S" not in axes
-    ):  # ImageJ's is only a display table
+    # ImageJ's palette is only a display table.
+    if key.photometric == PHOTOMETRIC.PALETTE and not file.is_imagej and "S" not in axes:
         colours = key.colormap.T >> (8 if key.colormap.max() > 255 else 0)
         data, axes = colours.astype(np.uint8)[np.asarray(data, np.uint16)], axes + "S"
     elif key.photometric == PHOTOMETRIC.CFA:

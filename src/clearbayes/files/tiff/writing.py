@@ -12,7 +12,7 @@ from tifffile import PHOTOMETRIC
 from clearbayes.core.image import Image
 from clearbayes.files.disk import DiskArray
 from clearbayes.files.geometry import refine_geotags
-from clearbayes.files.samples import FLOATS, INTEGERS, Converter
+from clearbayes.files.samples import FLOATS, INTEGERS, Converter, storable_nodata
 from clearbayes.files.tiff import ome
 from clearbayes.files.tiff.reading import ICC, NODATA, ORIENTATION
 
@@ -52,10 +52,9 @@ def _tags(image: Image, nodata: float | None) -> list[Any]:
     if nodata is not None:
         tags.append((NODATA, "s", 0, f"{nodata:.17g}", False))
     if "exif" in metadata:
-        import PIL.Image
+        from clearbayes.files.exif import parsed
 
-        exif = PIL.Image.Exif()
-        exif.load(metadata["exif"])
+        exif = parsed(metadata["exif"])
         tags += [(ORIENTATION, "H", 1, exif[ORIENTATION], False)] if ORIENTATION in exif else []
         tags += [(code, "s", 0, str(exif[code]).encode(), True) for code in _EXIF_TEXTS if code in exif]
     return tags
@@ -92,15 +91,6 @@ def _suits_imagej(image: Image, dtype: np.dtype) -> bool:
     return in_order and dtype.name in (("uint8",) if "S" in axes else _IMAGEJ_TYPES) and not image.companions
 
 
-def _nodata(image: Image, dtype: np.dtype) -> float | None:
-    """The file's mark for missing pixels, if its type can hold it."""
-    nodata = image.metadata.get("nodata")
-    if nodata is None or dtype.kind == "f":
-        return nodata if nodata is None or abs(nodata) <= float(np.finfo(dtype).max) * (1 + 1e-7) else math.nan
-    limits = np.iinfo(dtype)
-    return nodata if limits.min <= nodata <= limits.max else limits.min
-
-
 def _write_mask(file: tifffile.TiffWriter, mask: Any) -> None:
     """GeoTIFF's 1-bit page of valid pixels, passed through as alpha is."""
     corners = product(*(range(0, side, _MASK_TILE) for side in mask.shape))
@@ -113,7 +103,9 @@ def write(path: Path, image: Image, converter: Converter) -> None:
     """Write the flavour that was read, or OME-TIFF if the name asks for it."""
     images, kept = [image, *image.companions], image.metadata.get("tiff", {})
     floats = FLOATS[:1] if kept.get("imagej") else FLOATS
-    dtypes = [converter.choose(own, (*INTEGERS, "float16", *floats), keep_depth=_is_colour(own)) for own in images]
+    calibrated = "cf" in (kept.get("imagej") or ())  # ImageJ applies its curve of values only to whole numbers
+    allowed = *INTEGERS, "float16", *floats
+    dtypes = [converter.choose(own, allowed, keep_depth=calibrated or _is_colour(own)) for own in images]
     sides = [dict(zip(_file_axes(own), own.data.shape, strict=True)) for own in images]
     pages = [math.prod(side for letter, side in own.items() if letter not in "YXS") for own in sides]
     document = kept.get("ome") and ome.updated(kept["ome"], list(zip(dtypes, pages, sides, strict=True)))
@@ -137,7 +129,7 @@ def write(path: Path, image: Image, converter: Converter) -> None:
                 options["truncate"] = large
             elif not new_ome and (description := own.metadata.get("tiff", {}).get("description")):
                 options["description"] = description.encode()
-            tags = _tags(own, _nodata(own, dtype))
+            tags = _tags(own, storable_nodata(own, dtype))
             offsets.append(
                 file.write(shape=own.data.shape, dtype=dtype, extratags=tags, returnoffset=True, **options)[0]
             )
@@ -146,4 +138,6 @@ def write(path: Path, image: Image, converter: Converter) -> None:
         ):
             _write_mask(file, kept["mask"])
     for own, dtype, offset in zip(images, dtypes, offsets, strict=True):
-        converter.store(own.data, DiskArray(path, offset, own.data.shape, dtype.newbyteorder("<")), _nodata(own, dtype))
+        converter.store(
+            own.data, DiskArray(path, offset, own.data.shape, dtype.newbyteorder("<")), storable_nodata(own, dtype)
+        )
