@@ -1,17 +1,15 @@
 """Small filters: halving, doubling, smoothing and filling holes over the last two axes, and extending."""
 
+from collections.abc import Callable, Sequence
+from functools import cache
+from importlib import import_module
+from types import ModuleType
+
 import numpy as np
 from numpy.typing import NDArray
 
+from clearbayes.core.layout import result_type
 from clearbayes.core.types import Floats
-
-
-def halve(image: Floats) -> Floats:
-    """Average 2x2 blocks; an odd side repeats its last line."""
-    if image.shape[-2] % 2 or image.shape[-1] % 2:
-        image = np.pad(image, [(0, 0)] * (image.ndim - 2) + [(0, side % 2) for side in image.shape[-2:]], "edge")
-    rows = image[..., ::2, :] + image[..., 1::2, :]
-    return (rows[..., ::2] + rows[..., 1::2]) * 0.25
 
 
 def _lines(image: Floats, axis: int, *bounds: int | None) -> Floats:
@@ -26,23 +24,33 @@ def neighbours(image: Floats, axis: int) -> tuple[Floats, Floats]:
 
 def _planes(image: Floats) -> Floats:
     """In the one form that the kernels are compiled for."""
-    return np.require(image, np.result_type(image, np.float32), ["C", "W"]).reshape(-1, *image.shape[-2:])
+    ready = image.flags.carray and image.dtype in (np.float32, np.float64)
+    return (image if ready else np.array(image, result_type(image.dtype), order="C")).reshape(-1, *image.shape[-2:])
 
 
-def _by_kernel(name: str, image: Floats, taps: tuple[float, float], zoom: int) -> Floats:
-    from clearbayes.kernels import smoothing  # reading a file need not wait for Numba
+@cache
+def _kernels() -> ModuleType:
+    """Imported on first use, since reading a file need not wait for Numba."""
+    return import_module("clearbayes.kernels.smoothing")
 
-    if np.iscomplexobj(image):
-        return _by_kernel(name, image.real, taps, zoom) + 1j * _by_kernel(name, image.imag, taps, zoom)
-    (*others, height, width), planes = image.shape, _planes(image)
-    out = np.empty((*others, zoom * height, zoom * width), planes.dtype)
-    getattr(smoothing, name)(planes, np.array(taps, out.dtype), np.empty(width + 2, out.dtype), out.reshape(-1))
+
+def _filtered(kernel: Callable[..., None], image: Floats, taps: tuple[float, ...], sides: Sequence[int]) -> Floats:
+    if image.dtype.kind == "c":
+        return _filtered(kernel, image.real, taps, sides) + 1j * _filtered(kernel, image.imag, taps, sides)
+    planes = _planes(image)
+    out = np.empty((*image.shape[:-2], *sides), planes.dtype)
+    kernel(planes, np.array(taps, out.dtype), np.empty(image.shape[-1] + 2, out.dtype), out.reshape(-1))
     return out
+
+
+def halve(image: Floats) -> Floats:
+    """Average 2x2 blocks; an odd side repeats its last line."""
+    return _filtered(_kernels().halve_planes, image, (0.25,), [(side + 1) // 2 for side in image.shape[-2:]])
 
 
 def smooth(image: Floats, side: float = 0.25) -> Floats:
     """Filter rows and columns with the taps ``(side, 1 - 2 * side, side)``."""
-    return _by_kernel("smooth_planes", image, (side, 1 - 2 * side), 1)
+    return _filtered(_kernels().smooth_planes, image, (side, 1 - 2 * side), image.shape[-2:])
 
 
 def _sorted(a: Floats, b: Floats, c: Floats) -> tuple[Floats, Floats, Floats]:
@@ -58,17 +66,16 @@ def median(image: Floats) -> Floats:
 
 def middle_neighbours(image: Floats) -> tuple[Floats, Floats]:
     """The second lowest and second highest of the four side neighbours: a pair of bad pixels does not reach them."""
-    from clearbayes.kernels.smoothing import middle_of_neighbours
-
     planes = _planes(image)
     low, high = np.empty_like(planes), np.empty_like(planes)
-    middle_of_neighbours(planes, np.empty(planes.shape[2] + 2, planes.dtype), low, high)
+    _kernels().middle_of_neighbours(planes, np.empty(planes.shape[2] + 2, planes.dtype), low, high)
     return low.reshape(image.shape), high.reshape(image.shape)
 
 
 def double(image: Floats, shape: tuple[int, ...]) -> Floats:
     """Interpolate bilinearly back to the `shape` that was halved."""
-    return _by_kernel("double_planes", image, (0.25, 0.75), 2)[..., : shape[-2], : shape[-1]]
+    doubled = _filtered(_kernels().double_planes, image, (0.25, 0.75), [2 * side for side in image.shape[-2:]])
+    return doubled[..., : shape[-2], : shape[-1]]
 
 
 def regional_mean(image: Floats, octaves: int) -> Floats:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -93,7 +94,7 @@ class Layout:
             tuple(
                 slice(0, self.shape[axis]) if axis in self.roles else slice(at, at + 1) for axis, at in enumerate(place)
             )
-            for place in np.ndindex(*counts)
+            for place in product(*map(range, counts))
         ]
 
     def channel_of(self, index: Index) -> int:

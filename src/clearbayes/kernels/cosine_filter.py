@@ -14,11 +14,11 @@ from clearbayes.kernels.lanes import (
     Rows,
     address,
     emitter,
-    filler,
+    fill8x8,
     load8x8,
     minimum,
     splat,
-    spreader,
+    spread8x8,
     store,
     total,
     transpose,
@@ -29,7 +29,6 @@ BASIS = np.cos(np.pi * np.outer(np.arange(8), np.arange(8) + 0.5) / 8) * np.sqrt
 """The orthonormal DCT, one frequency per row."""
 
 _ONE = np.float32(1)
-fill8x8, spread8x8 = filler(8, 8), spreader(8, 8)
 
 
 def _combine(builder: ir.IRBuilder, factors: NDArray[np.float64], rows: Rows) -> ir.Value:

@@ -219,5 +219,5 @@ def transpose(_: Any, block: Any) -> Any:
 
 
 load8, load16 = loader(1, 8), loader(1, 16)
-load8x8 = loader(8, 8)
+load8x8, fill8x8, spread8x8 = loader(8, 8), filler(8, 8), spreader(8, 8)
 fill8, fill16 = filler(1, 8), filler(1, 16)

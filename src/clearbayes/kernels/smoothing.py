@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from clearbayes.kernels.compiling import kernel
@@ -23,6 +24,23 @@ def smooth_planes(planes: NDArray[Any], taps: NDArray[Any], line: NDArray[Any], 
             mixed[0], mixed[width + 1] = mixed[1], mixed[width]
             for x in range(width):
                 target[x] = (mixed[x] + mixed[x + 2]) * side + mixed[x + 1] * middle
+
+
+@kernel
+def halve_planes(planes: NDArray[Any], taps: NDArray[Any], line: NDArray[Any], out: NDArray[Any]) -> None:
+    """Sum 2x2 blocks, times ``taps[0]``; an odd side repeats its last line."""
+    count, height, width = planes.shape
+    share, mixed, target, half = taps[0], address(line), address(out), (width + 1) // 2
+    for plane in range(count):
+        for y in range(0, height, 2):
+            row = address(planes) + (plane * height + y) * width
+            below = row + width * (y < height - 1)
+            for x in range(width):
+                mixed[x] = row[x] + below[x]
+            mixed[width] = mixed[width - 1]
+            for x in range(half):
+                target[x] = (mixed[2 * x] + mixed[2 * x + 1]) * share
+            target = target + half
 
 
 @kernel
@@ -66,3 +84,19 @@ def middle_of_neighbours(planes: NDArray[Any], line: NDArray[Any], low: NDArray[
             a, b = max(min(up, down), min(left, right)), min(max(up, down), max(left, right))
             spoilt = (up + down + left + right) * low.dtype.type(0)
             lows[x], highs[x] = min(a, b) + spoilt, max(a, b) + spoilt
+
+
+@kernel
+def clip_to_neighbours(
+    low: NDArray[np.float32],
+    high: NDArray[np.float32],
+    twice_ground: NDArray[np.float32],
+    slack: np.float32,
+    plane: NDArray[np.float32],
+) -> None:
+    """Keep each pixel within `slack` of `low` and `high`, each widened by twice its distance from the ground."""
+    values, zero = address(plane), np.float32(0)
+    for i in range(plane.size):
+        below, above, ground = address(low)[i], address(high)[i], address(twice_ground)[i]
+        below, above = below - max(ground - below - below, zero), above + max(above + above - ground, zero)
+        values[i] = min(max(values[i], below - slack), above + slack)

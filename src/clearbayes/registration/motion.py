@@ -1,49 +1,19 @@
 """Where each pixel of the reference lies in another frame, and resampling by it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from clearbayes.core.filters import double, fill_missing
+from clearbayes.core.thinning import middle_value
 from clearbayes.core.types import Floats
-from clearbayes.kernels.resampling import AFTER, BEFORE, PHASES, TAPS, sample_lanczos
+from clearbayes.kernels.resampling import PHASES, TAPS
+from clearbayes.registration.interpolation import Interpolator, grid, shifted
 
 _BAND_PIXELS = 2**16
-
-
-class Sampler:
-    """A plane that can be read between its pixels, by Lanczos interpolation."""
-
-    def __init__(self, plane: Floats, slack: float = np.inf) -> None:
-        self._slack = np.float32(slack)
-        self._padded = np.pad(np.ascontiguousarray(plane, np.float32), (BEFORE, AFTER), "edge")
-
-    def __call__(self, places: Floats) -> Floats:
-        """Values at places given as ``column + 1j * row``; NaN outside."""
-        out = np.empty(places.size, np.float32)
-        sample_lanczos(
-            self._padded,
-            places.imag.astype(np.float32).ravel(),
-            places.real.astype(np.float32).ravel(),
-            TAPS,
-            self._slack,
-            out,
-        )
-        return out.reshape(places.shape)
-
-
-def grid(shape: tuple[int, ...], rows: slice = slice(None)) -> Floats:
-    """The place of each pixel, as ``column + 1j * row``."""
-    return np.add.outer(1j * np.arange(shape[0])[rows], np.arange(shape[1]))
-
-
-def enlarge(plane: Floats, factors: tuple[int, ...]) -> Floats:
-    """Interpolate onto a grid that is finer by (rows, columns) and covers the same area."""
-    rows, columns = (
-        (np.arange(side * factor) + 0.5) / factor - 0.5 for side, factor in zip(plane.shape, factors, strict=True)
-    )
-    level = plane.mean()
-    return Sampler(plane - level)(np.add.outer(1j * rows, columns)).astype(plane.dtype) + level
+_ENERGIES = np.sum(TAPS**2, axis=1)
+_ANYWHERE = np.random.default_rng(0).random((2, 256))
 
 
 def centre_of(shape: tuple[int, ...]) -> complex:
@@ -74,25 +44,61 @@ class Motion:
         """Move places, without the flow."""
         return places * complex(self.turn) + complex(self.centre * (1 - self.turn) + self.shift)
 
-    def backwards(self, places: Floats, shape: tuple[int, ...]) -> Floats:
-        """Where a frame's places lie in the reference, of this shape."""
-        rough, flow = self.centre + (places - self.centre - self.shift) / self.turn, self.dense_flow(shape)
-        if flow is None:
-            return rough
-        rows, columns = (
-            np.round(line).astype(int).clip(0, side - 1)
-            for line, side in zip((rough.imag, rough.real), shape, strict=True)
-        )
-        return rough - flow[rows, columns] / self.turn
+    def about(self, centre: complex) -> "Motion":
+        """The same motion, described from another centre."""
+        return replace(self, centre=centre, shift=self.shift + (self.turn - 1) * (centre - self.centre))
 
     def on_level(self, octaves: int) -> "Motion":
         """The same motion for images that were halved so many times, or doubled if negative."""
         factor = 2.0**-octaves
         flow = None if self.flow is None else self.flow * factor
         centre = (self.centre + 0.5 + 0.5j) * factor - 0.5 - 0.5j
-        return replace(
-            self, centre=centre, shift=self.shift * factor, flow=flow, flow_octaves=self.flow_octaves - octaves
-        )
+        return Motion(centre, self.turn, self.shift * factor, flow, self.flow_octaves - octaves)
+
+    def flow_over(self, rows: range, columns: range, octaves: int = 0) -> Floats:
+        """The flow in these rows and columns of the reference, or of a grid that was halved so many times."""
+        if self.flow is None:
+            return np.zeros((len(rows), len(columns)), np.complex64)
+        steps = self.flow_octaves - octaves
+        top, left = (max((lines.start >> steps) - 2, 0) for lines in (rows, columns))
+        flow = self.flow[top : (rows.stop >> steps) + 3, left : (columns.stop >> steps) + 3]
+        for step in reversed(range(steps)):  # only the lines that the window needs are doubled again
+            flow, top, left = double(flow, (2 * len(flow), 2 * flow.shape[1])), 2 * top, 2 * left
+            down = max((rows.start >> step) - 2 - top, 0)
+            flow, top = flow[down : (rows.stop >> step) + 3 - top], top + down
+        return flow[rows.start - top : rows.stop - top, columns.start - left : columns.stop - left]
+
+    def seeing(self, rows: range, columns: range, shape: tuple[int, ...]) -> tuple[range, range, Floats]:
+        """The lines of a frame of this shape that see these of the reference, and where its pixels lie there."""
+        corners = self(np.add.outer([1j * rows.start, 1j * rows.stop], [columns.start, columns.stop]))
+        flow = self.flow_over(rows, columns)
+        spare = int(abs(flow).max()) + 2
+        own = [
+            range(max(int(line.min()) - spare, 0), min(int(line.max()) + spare, side))
+            for line, side in zip((corners.imag, corners.real), shape, strict=True)
+        ]
+        places = self.centre + (grid(*own) - self.centre - self.shift) / self.turn
+        if self.flow is not None:
+            nearest = (
+                (np.round(line).astype(int) - lines.start).clip(0, len(lines) - 1)
+                for line, lines in ((places.imag, rows), (places.real, columns))
+            )
+            places -= flow[*nearest] / self.turn
+        return own[0], own[1], places
+
+    def resample(self, plane: Floats, site: complex = 0, slack: float = np.inf) -> Floats:
+        """A plane with no missing pixels, on the reference's grid; NaN where that lies outside it."""
+        if self.turn == 1 and self.flow is None:
+            return shifted(plane, complex(self.shift), slack)
+        ground = middle_value(plane)  # float32 keeps the digits of what is left
+        sample, out = Interpolator(plane - ground, slack), np.empty_like(plane)
+        columns, step = range(plane.shape[1]), max(_BAND_PIXELS // plane.shape[1], 1)
+        for start in range(0, len(plane), step):
+            rows = range(start, min(start + step, len(plane)))
+            places = self(grid(rows, columns) + site) - site
+            found = sample(places if self.flow is None else places + self.flow_over(rows, columns))
+            np.add(found, ground, out=out[start : rows.stop], dtype=out.dtype)
+        return out
 
     def warp(self, plane: Floats, site: complex = 0) -> Floats:
         """A frame's plane on the reference's grid; NaN where the frame has no value.
@@ -104,33 +110,15 @@ class Motion:
         valid = np.isfinite(plane)
         whole = valid.all()
         known = plane if whole else fill_missing(plane, valid)
-        ground = np.median(known[::7, ::7])  # float32 keeps the digits of what is left
-        slack = 3 * np.mean(np.minimum(steps := abs(np.diff(known[::7])), 5 * np.median(steps)))  # about 3 sigmas
-        sample, coverage = Sampler(known - ground, slack), None if whole else Sampler(valid)
-        flow, out = self.dense_flow(plane.shape), np.empty_like(plane)
-        for start in range(0, len(plane), step := max(_BAND_PIXELS // plane.shape[1], 1)):
-            rows = slice(start, start + step)
-            places = self(grid(plane.shape, rows) + site) - site + (0 if flow is None else flow[rows])
-            out[rows] = sample(places) + ground
-            if coverage is not None:
-                out[rows][abs(coverage(places) - 1) > 0.2] = np.nan
+        steps = abs(np.diff(known[:: max(len(known) // 64, 7)]))
+        out = self.resample(known, site, 3 * np.mean(np.minimum(steps, 5 * middle_value(steps))))  # about 3 sigmas
+        if not whole:
+            out[abs(self.resample(valid.astype(np.float32), site) - 1) > 0.2] = np.nan
         return out
 
-    def dense_flow(self, shape: tuple[int, ...], octaves: int = 0) -> Floats | None:
-        """The flow at every pixel, or on a grid that was halved so many times."""
-        flow = self.flow
-        for octave in reversed(range(octaves, self.flow_octaves)):
-            flow = None if flow is None else double(flow, tuple(-(-side >> octave) for side in shape))
-        return flow
-
-    def noise_kept(self, shape: tuple[int, ...]) -> float:
+    def noise_kept(self, shape: Sequence[int]) -> float:
         """The share of white noise's variance that is left after `warp`, on average."""
-        places = self(np.random.default_rng(0).integers(shape, size=(256, 2)) @ np.array([1j, 1]))
-        places = places if self.flow is None else places + np.resize(self.flow, 256)
-        energies = np.sum(TAPS**2, axis=1)
-        return float(
-            np.mean(
-                energies[(places.real % 1 * PHASES).round().astype(int)]
-                * energies[(places.imag % 1 * PHASES).round().astype(int)]
-            )
-        )
+        places = self(np.floor(_ANYWHERE[0] * shape[1]) + 1j * np.floor(_ANYWHERE[1] * shape[0]))
+        places = places if self.flow is None else places + np.resize(self.flow, len(places))
+        across, down = (_ENERGIES[(line % 1 * PHASES).round().astype(int)] for line in (places.real, places.imag))
+        return float(np.mean(across * down))

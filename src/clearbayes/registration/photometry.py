@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from clearbayes.core.thinning import middle_value
 from clearbayes.core.types import Floats
 
 _MOST_BLOCKS = 4096
@@ -11,32 +12,31 @@ _SIGNIFICANT = 5.0  # standard errors
 def block_means(plane: Floats) -> Floats:
     """Means of a few thousand blocks at most, in which noise and changes of focus average out."""
     side = min(max(int((plane.size / _MOST_BLOCKS) ** 0.5), 4), 16)
-    down, across = min(side, plane.shape[0]), min(side, plane.shape[1])
-    blocks = plane[: plane.shape[0] // down * down, : plane.shape[1] // across * across].reshape(
-        -1, down, plane.shape[1] // across, across
-    )
-    chosen = blocks[:: max(blocks.shape[0] * blocks.shape[2] // _MOST_BLOCKS, 1)]
-    return chosen.sum(axis=1, dtype=np.float64).sum(axis=2).ravel() / (down * across)
+    down, across = (min(side, own) for own in plane.shape)
+    rows, columns = len(plane) // down, plane.shape[1] // across
+    bands = plane[: rows * down, : columns * across].reshape(rows, down, -1)[:: max(rows * columns // _MOST_BLOCKS, 1)]
+    return np.einsum("ij->i", bands.sum(axis=1, dtype=np.float64).reshape(-1, across)) / (down * across)
 
 
 def exposure_of(reference: Floats, frame: Floats) -> tuple[float, float]:
     """The gain and offset in ``frame = gain * reference + offset``; 1 and 0 unless they clearly differ."""
-    known = np.isfinite(reference) & np.isfinite(frame)
-    x, y = reference[known], frame[known]
+    known = np.isfinite(reference + frame)
+    x, y = pair = np.array([reference[known], frame[known]])
     if len(x) < 16:
         return 1.0, 0.0
-    gain, weights = 1.0, np.ones(len(x))
+    gain, weights, allowance = np.inf, np.ones(len(x)), 0.05 * abs(x - middle_value(x))
     for _ in range(5):
-        dx, dy = x - np.average(x, weights=weights), y - np.average(y, weights=weights)
-        xx, xy, yy = (np.sum(weights * a * b) for a, b in ((dx, dx), (dx, dy), (dy, dy)))
+        centred = pair - (pair @ weights / weights.sum())[:, None]
+        (xx, xy), (_, yy) = centred * weights @ centred.T
         agreement = xy / np.sqrt(xx * yy) if xy > 0 else 0
         # Both have noise, so the slope lies between the two regressions; without clear detail it stays 1.
-        gain = np.sqrt(yy / xx) if agreement > 0.8 else 1.0
-        offset = np.median(y - gain * x)
-        residuals = y - gain * x - offset
-        spread = 1.48 * np.median(abs(residuals)) + 1e-300
-        weights = 1 / (1 + np.minimum(abs(residuals) / (3 * spread + 0.05 * gain * abs(x - np.median(x))), 1e9) ** 4)
+        gain, before = np.sqrt(yy / xx) if agreement > 0.8 else 1.0, gain
+        errors = abs(y - gain * x - middle_value(y - gain * x))
+        spread = 1.48 * middle_value(errors) + 1e-300
+        if abs(gain - before) < 2e-3 * gain:
+            break
+        weights = 1 / (1 + np.square(np.minimum(errors / (3 * spread + gain * allowance), 1e9) ** 2))
     doubt = _SIGNIFICANT * spread / np.sqrt(yy) + 1 - agreement if agreement > 0.8 else np.inf
     gain = float(gain) if abs(np.log(gain)) > max(doubt, 0.005) else 1.0
-    offset = float(np.median(y - gain * x))
+    offset = middle_value(y - gain * x)
     return gain, offset if gain != 1 or abs(offset) > _SIGNIFICANT * 1.25 * spread / len(x) ** 0.5 else 0.0

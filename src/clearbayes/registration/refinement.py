@@ -1,163 +1,112 @@
-"""Gauss-Newton refinement of a motion: for the whole frame, then cell by cell."""
+"""Gauss-Newton refinement of a whole frame's motion."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from clearbayes.core.filters import halve, smooth
+from clearbayes.core.filters import smooth
+from clearbayes.core.thinning import thinned
 from clearbayes.core.types import Floats
-from clearbayes.registration.motion import Motion, Sampler, grid
+from clearbayes.kernels.alignment import SEEN, linearise_motion
+from clearbayes.kernels.resampling import TAPS
+from clearbayes.registration.interpolation import Interpolator
+from clearbayes.registration.motion import Motion
+from clearbayes.registration.search import compressed
 
 _POINTS = 4_000, 20_000  # on a coarse level, which only starts the next, and on the finest
-_CELL_OCTAVES = 4
-_FLOW_GAIN = 0.9  # a flow must cut the residual this much; fitting noise alone gains a few percent
+_RIM = 3
 _SIGNIFICANT = 4.5  # standard errors
 _POOLED = 25  # band-passed pixels that are worth one independent pixel
-
-
-def gradient(image: Floats) -> Floats:
-    """The slope as ``d/dcolumn + 1j * d/drow``."""
-    down, across = np.gradient(image)
-    return across + 1j * down
-
-
-def _slope_near(image: Floats, places: Floats) -> Floats:
-    """The `gradient` at the nearest pixels. That steers the steps well enough, and does not move their end."""
-    (height, width), flat = image.shape, image.ravel()
-    rows, columns = (
-        (line + 0.5).astype(np.intp).clip(1, side - 2) for line, side in ((places.imag, height), (places.real, width))
-    )
-    at = rows * width + columns
-    return (flat[at + 1] - flat[at - 1] + 1j * (flat[at + width] - flat[at - width])) / 2
+_MODES, _SHIFT_MODES = [0, 1, 2, 3, 4], [0, 1, 4]  # a shift each way, a scaling, a rotation, and the gain
 
 
 @dataclass(frozen=True, eq=False)
 class Level:
-    """One scale of the band-passed reference."""
+    """One scale of the band-passed reference, and the place of the reference's middle on it."""
 
     image: Floats
-    finest: bool = True
+    centre: complex
+    finest: bool
+
+    @property
+    def radius(self) -> float:
+        """The unit of distances from the centre."""
+        return max(self.image.shape) / 2
 
     @cached_property
-    def slope(self) -> Floats:
-        """Its gradient."""
-        return gradient(self.image)
-
-    @cached_property
-    def places(self) -> Floats:
-        """Of all its pixels."""
-        return grid(self.image.shape).astype(np.complex64)
-
-    @cached_property
-    def points(self) -> tuple[Floats, Floats, Floats]:
-        """The places, values and slopes of the busiest pixels, away from the border."""
-        busy = smooth(smooth(abs(self.slope) ** 2))[3:-3, 3:-3]
-        count = min(_POINTS[self.finest], busy.size)
-        chosen = np.argpartition(-busy, count - 1, axis=None)[:count]
-        rows, columns = np.add(np.unravel_index(np.sort(chosen), busy.shape), 3)
-        return columns + 1j * rows, self.image[rows, columns], self.slope[rows, columns]
+    def points(self) -> Floats:
+        """The busiest pixels away from the border, as `linearise_motion` takes them."""
+        image = self.image
+        across, down = image[1:-1, 2:] - image[1:-1, :-2], image[2:, 1:-1] - image[:-2, 1:-1]
+        busy = smooth(smooth(across**2 + down**2))[_RIM - 1 : 1 - _RIM, _RIM - 1 : 1 - _RIM]
+        count = min(_POINTS[self.finest], max(busy.size // 2, _POINTS[0]))
+        sample = np.sort(thinned(busy, 2**17))
+        chosen = np.flatnonzero(busy >= sample[max(len(sample) - 1 - count * len(sample) // busy.size, 0)])
+        rows, columns = np.add(np.unravel_index(thinned(chosen, 2 * count), busy.shape), _RIM)
+        values, slopes = image[rows, columns], (across[rows - 1, columns - 1] + 1j * down[rows - 1, columns - 1]) / 2
+        arms = (columns + 1j * rows - self.centre) / self.radius
+        turned, allowance = slopes * arms.conj(), 0.1 * (abs(values) + abs(slopes)) / (abs(values).mean() or 1)
+        fields = slopes.real, slopes.imag, turned.real, turned.imag, values, arms.real, arms.imag, allowance
+        return np.column_stack(fields).astype(np.float32)
 
 
 @dataclass(frozen=True)
 class Fit:
-    """A motion, the correlation that it achieves, and the standard errors of its shift and turn."""
+    """A motion and, on the finest level, the correlation that it achieves."""
 
     motion: Motion
     correlation: float = 0.0
-    shift_error: float = np.inf
-    turn_error: float = np.inf
-
-    @property
-    def turns(self) -> bool:
-        """Whether the rotation or scale is more than noise."""
-        return abs(self.motion.turn - 1) > _SIGNIFICANT * self.turn_error
-
-    @property
-    def shifts(self) -> bool:
-        """Whether the shift is more than noise."""
-        return abs(self.motion.shift) > _SIGNIFICANT * self.shift_error
 
 
-def refine(level: Level, frame: Floats, motion: Motion, *, may_turn: bool = True) -> Fit:
+def _correlation(values: Floats, seen: Floats) -> float:
+    """Of the points that fall inside the frame; outliers count little, and so does a small overlap."""
+    values, seen = thinned(values, 2000), thinned(seen, 2000)
+    inside = np.isfinite(seen)
+    a, b = compressed(np.array([seen[inside], values[inside]]), 1)
+    return float(np.sum(a * b)) * min(2 * len(a) / len(seen), 1)
+
+
+def _solve(sums: Floats, modes: list[int], turn: complex = 0) -> tuple[Floats, Floats]:
+    """The step in these modes and its standard errors, if the others take the step `turn`."""
+    products, scatter = sums[..., modes].astype(np.float64)
+    system = np.linalg.lstsq(products[modes].T, np.eye(len(modes)))[0]
+    step = -system @ (products[SEEN] + turn.real * products[2] + turn.imag * products[3])
+    return step, np.sqrt((_POOLED * (system @ scatter[modes] @ system.T).diagonal()).clip(1e-6))
+
+
+def _is_real(move: complex, errors: Floats) -> bool:
+    """Whether a move, in pixels, is more than noise. A large one is never dropped, however unsure."""
+    return abs(move) > min(_SIGNIFICANT * max(errors), 2)
+
+
+def _without_turn(motion: Motion, sums: Floats, radius: float) -> Motion:
+    """The best shift alone, from the sums at `motion`; none if that is within its noise."""
+    step, errors = _solve(sums, _SHIFT_MODES, (1 / motion.turn - 1) * radius)
+    shift = motion.shift + motion.turn * complex(*step[:2])
+    return Motion(motion.centre, 1, shift if _is_real(shift, errors[:2]) else 0)
+
+
+def refine(level: Level, frame: Interpolator, motion: Motion) -> Fit:
     """Solve ``frame(motion(z)) = gain * reference(z)`` by robust least squares.
 
     The reference's slopes are the instruments and the frame's the regressors. Their noise is
-    independent, so it neither damps the steps nor pulls towards half-pixel shifts.
+    independent, so it neither damps the steps nor pulls towards half-pixel shifts. On the finest
+    level, a turn or a shift that noise could explain is dropped.
     """
-    (places, values, slopes), sample, radius = level.points, Sampler(frame), max(level.image.shape) / 2
-    arms = ((places - motion.centre) / radius).astype(np.complex64)
-
-    def along_modes(slope: Floats, last: Floats) -> Floats:
-        """What a shift each way, a scaling and a rotation change; then the gain's term."""
-        turned = slope * arms.conj()
-        return np.array([slope.real, slope.imag, *(turned.real, turned.imag)[: 2 * may_turn], last])
-
-    instruments, sizes, size = along_modes(slopes, values), abs(values), abs(values).mean()
-    allowance = 0.1 * (sizes + abs(slopes)) / (size or 1)
+    points, radius, motion = level.points, level.radius, motion.about(level.centre)
+    found, sums = np.empty_like(points), np.empty((2, 8, 8), np.float32)
     for _ in range(8):
-        seen = sample(moved := motion(places))
-        inside = np.isfinite(seen)
-        seen[~inside] = 0
-        if inside.sum() < max(len(seen) / 8, 16) or not seen.any() or not (overlap := sizes @ inside):
+        before, where = motion, (complex(motion.centre + motion.shift), complex(motion.turn), radius)
+        if not linearise_motion(frame.padded, TAPS, points, *where, found, sums):
             return Fit(motion)
-        residual = (seen - values * (abs(seen).sum() / overlap)) * inside
-        spread = 1.5 * abs(residual).sum() / inside.sum(dtype=np.float32) + allowance * abs(seen).mean()
-        weighted = instruments * (inside / (1 + (residual / (3 * spread + 1e-30)) ** 2) ** 2)
-        regressors = along_modes(_slope_near(frame, moved) * complex(motion.turn).conjugate(), -values)
-        system = np.linalg.pinv((weighted @ regressors.T).astype(np.float64))
-        step = -system @ (weighted @ seen)
-        pulls = weighted * (seen - float(step[-1]) * values)
-        errors = np.sqrt(_POOLED * np.diag(system @ (pulls @ pulls.T) @ system.T).clip(0))
-        shift, turn = complex(*step[:2]), complex(*step[2:4]) if may_turn else 0
-        damping, shift_error = 1 / max(abs(shift) + abs(turn), 1), max(errors[:2].max(), 1e-3)
-        motion = replace(
-            motion, shift=motion.shift + motion.turn * shift * damping, turn=motion.turn * (1 + turn * damping / radius)
-        )
-        if abs(shift) + abs(turn) < max(2e-3 if level.finest else 0.05, shift_error / 4):
+        step, errors = _solve(sums, _MODES)
+        shift, turn = complex(*step[:2]), complex(*step[2:4])
+        damped = motion.turn / max(abs(shift) + abs(turn), 1)
+        motion = Motion(motion.centre, motion.turn + turn * damped / radius, motion.shift + shift * damped)
+        if abs(shift) + abs(turn) < max(0.02 if level.finest else 0.05, max(errors[:2]) / 4):
             break
-    a, b = (np.arcsinh(part[inside] / np.mean(abs(part[inside]))) for part in (seen, values))  # outliers count little
-    correlation = float(a @ b / np.sqrt((a @ a) * (b @ b))) * min(2 * inside.mean(), 1)
-    return Fit(motion, correlation, shift_error, max(errors[2:4].max(), 1e-3) / radius if may_turn else np.inf)
-
-
-def _cells(values: Floats) -> Floats:
-    for _ in range(_CELL_OCTAVES):
-        values = halve(values)
-    return smooth(values)
-
-
-def refine_flow(level: Level, frame: Floats, motion: Motion) -> Motion:
-    """Add local motion, one Lucas-Kanade solve per cell, if that clearly lowers the residual."""
-    reference, slope, sample = level.image, level.slope, Sampler(frame)
-    places = motion(level.places).astype(np.complex64, copy=False)
-    flow = motion.dense_flow(reference.shape, _CELL_OCTAVES)
-    flow = np.zeros(_cells(reference).shape, np.complex64) if flow is None else flow
-    trial, best = replace(motion, flow=flow, flow_octaves=_CELL_OCTAVES), motion
-    for turn in range(4):
-        dense = trial.dense_flow(reference.shape) if flow.any() else None
-        seen = sample(places if dense is None else places + dense)
-        inside = np.isfinite(seen)
-        seen[~inside] = 0
-        residual = (seen * float(np.sum(abs(reference) * inside) / (np.sum(abs(seen)) or 1)) - reference) * inside
-        if not turn:
-            typical = float(np.mean(residual**2)) or 1e-30
-            least = _FLOW_GAIN * np.mean(np.log1p(residual**2 / (4 * typical)))
-        elif (cost := np.mean(np.log1p(residual**2 / (4 * typical)))) < least:
-            best, least = trial, cost
-        elif turn > 1 or cost > least * (1 + 1 / _FLOW_GAIN) / 2:
-            break
-        weights = inside / (1 + residual**2 / (9 * typical))
-        power, skew, pull = (
-            _cells(weights * (slope.real**2 + slope.imag**2)),
-            _cells(weights * slope**2),
-            _cells(weights * residual * slope),
-        )
-        power = power + 0.3 * typical  # cells without detail stay put
-        step = -2 * (power * pull - skew * pull.conj()) / (power**2 - abs(skew) ** 2)
-        # What the step would explain, were the residual linear in it. Most frames stop here.
-        if not turn and -np.mean((step * pull.conj()).real) < (1 - _FLOW_GAIN) / 4 * np.mean(weights * residual**2):
-            break
-        flow = flow + motion.turn * step / np.maximum(abs(step) / 1.5, 1)
-        trial = replace(trial, flow=flow.astype(np.complex64))
-    return best
+    if not level.finest:
+        return Fit(motion)
+    turns = _is_real((motion.turn - 1) * radius, errors[2:4])
+    return Fit(motion if turns else _without_turn(before, sums, radius), _correlation(points[:, 4], found[:, SEEN]))

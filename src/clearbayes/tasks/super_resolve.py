@@ -15,7 +15,7 @@ from clearbayes.estimators.methods import METHODS
 from clearbayes.estimators.plug_and_play import Exact, Schedule
 from clearbayes.estimators.under_law import LawDenoiser
 from clearbayes.operators.sampling import Downsampling
-from clearbayes.registration.motion import enlarge
+from clearbayes.registration.interpolation import enlarge
 from clearbayes.tasks.denoise import fit_denoiser
 from clearbayes.tasks.estimate import Estimate, recorded
 from clearbayes.tasks.inverse import Footing, InversePlan, Job, refuse_mosaic, run_job

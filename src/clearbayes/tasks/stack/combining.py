@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,10 @@ import numpy as np
 from clearbayes.core.threads import thread_map
 from clearbayes.core.types import Floats
 from clearbayes.estimators.multiview import mean, method_of_moments, mode, robust_mean
-from clearbayes.noise import Composite, NoiseLaw
+from clearbayes.noise import Composite, Gaussian, NoiseLaw
 from clearbayes.noise.averages import central_mean
 from clearbayes.noise.law import Stabilisable
-from clearbayes.tasks.stack.spill import Reader
+from clearbayes.tasks.stack.holding import Reader
 
 Reducer = Callable[[Floats, NoiseLaw], tuple[Floats, Floats]]
 """Gives each pixel's estimate, and how many views it has."""
@@ -34,6 +35,14 @@ METHODS: dict[str, Reducer | None] = {
 }
 _RUN_VALUES = 2**19
 _SIMULATED_VALUES = 60_000
+
+
+@lru_cache(maxsize=16)
+def _spreads(reducer: Reducer, law: NoiseLaw, count: int, levels: tuple[float, ...]) -> Floats:
+    """The standard deviation of a reducer's estimate from so many views, at each level."""
+    clean = np.repeat(levels, draws := max(_SIMULATED_VALUES // count // len(levels), 300))
+    found, _ = reducer(law.sample(np.broadcast_to(clean, (count, len(clean))), rng=0), law)
+    return found.reshape(-1, draws).std(axis=1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,12 +73,11 @@ class PlaneRule:
     @cached_property
     def _simulated_errors(self) -> Floats:
         """The reducer's error at each of `levels`, over the law's standard deviation if it has one."""
-        assert self.reducer is not None
-        law, count = self.law, len(self.gains)
-        levels = np.maximum(self.levels, law.least_clean)
-        clean = np.repeat(levels, draws := max(_SIMULATED_VALUES // count // len(levels), 300))
-        found, _ = self.reducer(law.sample(np.broadcast_to(clean, (count, len(clean))), rng=0), law)
-        return found.reshape(-1, draws).std(axis=1) / np.maximum(self.deviation(levels), 1e-300)
+        if isinstance(self.law, Gaussian):  # the same at any level and for any sigma
+            return _spreads(self.reducer, Gaussian(1), len(self.gains), (0,))
+        levels = np.maximum(self.levels, self.law.least_clean)
+        spreads = _spreads(self.reducer, self.law, len(self.gains), tuple(levels))
+        return spreads / np.maximum(self.deviation(levels), 1e-300)
 
     @property
     def _ordinary(self) -> Stabilisable | None:
@@ -97,8 +105,8 @@ class PlaneRule:
             return robust_mean(views, 1 / self.variances, deviation, skewness)
         estimate, counts = self.reducer(views, self.law)
         errors = self._simulated_errors
-        error = errors[0] if len(errors) == 1 else np.interp(estimate, self.levels, errors)
-        spread = np.sqrt(self.variances.sum() / np.maximum(counts, 1)) * error
+        error = float(errors[0]) if len(errors) == 1 else np.interp(estimate, self.levels, errors)
+        spread = np.sqrt(float(self.variances.sum()) / np.maximum(counts, 1, dtype=views.dtype)) * error
         return estimate, deviation(estimate) * spread, counts, np.zeros(len(views), int)
 
 
@@ -106,19 +114,17 @@ def combine_planes(
     read: Reader, rules: Sequence[PlaneRule], like: Floats, maps: Sequence[Any]
 ) -> tuple[Floats, Floats, Floats, Floats]:
     """Planes of estimates, standard errors and counts, and each frame's rejections."""
-    size, step = like[0].size, max(_RUN_VALUES // len(rules[0].gains), 4096)
-    image, std, counts = np.empty(like.size, like.dtype), np.empty(like.size, like.dtype), np.empty(like.size, np.int32)
+    size, slots = like[0].size, range(len(rules[0].gains))
+    step = max(_RUN_VALUES // len(slots), 4096)
+    image, std, counts = (np.empty((len(like), size), dtype) for dtype in (like.dtype, like.dtype, np.int32))
 
-    def combine(run: slice) -> Floats:
-        own = (part.ravel()[run] if np.ndim(part) else part for part in maps)
-        image[run], std[run], counts[run], rejected = rules[run.start // size](read(run, len(rules[0].gains)), *own)
+    def combine(part: tuple[int, slice]) -> Floats:
+        plane, run = part
+        own = (given[plane].ravel()[run] if np.ndim(given) else given for given in maps)
+        image[part], std[part], counts[part], rejected = rules[plane](read(plane, run, slots), *own)
+        std[part][np.isnan(image[part])] = np.nan
         return rejected
 
-    runs = [
-        slice(first + at, first + min(at + step, size))
-        for first in range(0, like.size, size)
-        for at in range(0, size, step)
-    ]
-    rejected = np.sum(thread_map(combine, runs), axis=0)
-    std[np.isnan(image)] = np.nan
+    runs = [slice(at, min(at + step, size)) for at in range(0, size, step)]
+    rejected = np.sum(thread_map(combine, product(range(len(like)), runs)), axis=0)
     return image.reshape(like.shape), std.reshape(like.shape), counts.reshape(like.shape), rejected / like.size

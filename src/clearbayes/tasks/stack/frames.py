@@ -1,19 +1,23 @@
 """The user's frames as calibrated planes, read one at a time."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from clearbayes.core.errors import InputError
 from clearbayes.core.image import Image
 from clearbayes.core.source import Source, as_array, as_image
+from clearbayes.core.threads import Result, thread_map
 from clearbayes.core.types import Floats
 from clearbayes.noise import NoiseLaw
 
 _PLAIN_AXES = "X", "YX", "ZYX"  # whose planes are the array itself
+_VIEWED_AXES = *_PLAIN_AXES, "CYX", "SYX", "YXC", "YXS"
+_AT_ONCE, _SMALL = 4, 2**16
 _DEAD = 0.02  # of the flat's median: such a pixel sees nothing
 
 
@@ -51,9 +55,8 @@ def split_frames(frames: Any, axes: str | None) -> tuple[Sequence[Any], str | No
         if whole[0] != "C":
             return [image], axes
         candidates = ["C"]
-    return _Pages(
-        replace(image, data=data, axes=whole), str(whole).index(candidates[0]) if whole else 0
-    ), None if whole else axes
+    image = replace(image, data=data, axes=whole)
+    return (_Pages(image, whole.index(candidates[0])), None) if whole else (_Pages(image, 0), axes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,10 +89,12 @@ class Frames:
 
     def _like_first(self, given: Any, name: str, mask: Any = None) -> Floats:
         image, layout = as_image(given), self.first.layout
-        if (shape := as_array(image.data, name).shape) != layout.shape:
-            raise InputError(f"{name} has the shape {shape} and the first frame {layout.shape}; they must be alike.")
-        metadata = {**image.metadata, "mosaic": layout.mosaic, "alpha": layout.alpha}
-        return self._planes(Source.of(replace(image, metadata=metadata), layout.axes, mask))
+        data, nodata = as_array(image.data, name), image.metadata.get("nodata")
+        if data.shape != layout.shape:
+            raise InputError(f"{name} has the shape {data.shape} and the first frame {layout.shape}; they must agree.")
+        if (data.dtype, nodata) != (layout.dtype, layout.nodata):
+            layout = replace(layout, dtype=data.dtype, nodata=nodata)
+        return self._planes(Source(Image(data), layout, None if mask is None else self.first.spread(mask, "the mask")))
 
     def spread(self, values: Any, name: str) -> Floats:
         """A map that the image's shape is broadcast from, as planes."""
@@ -109,40 +114,44 @@ class Frames:
             flat = np.where(flat > _DEAD * levels, flat / levels, np.nan)
         return dark, flat
 
-    def raw(self, index: int) -> Floats:
-        """One frame before calibration, with NaN where it is missing. It may share the input's memory."""
-        own = np.shape(self.mask)[1:] == self.first.layout.shape and len(self.mask) == len(self)
+    def __getitem__(self, index: int) -> Floats:
+        """``(frame - dark) / flat``, with NaN where it is missing. It may share the input's memory."""
+        shape = self.first.layout.shape
+        own = self.mask is not None and np.shape(self.mask) == (len(self), *shape)
         planes = self._like_first(self.items[index], f"frame {index}", self.mask[index] if own else self.mask)
         if self.law is not None:
             self.law.check(planes)
-        return planes
-
-    def calibrate(self, planes: Floats) -> Floats:
-        """``(planes - dark) / flat``."""
         dark, flat = self.calibration
         planes = planes if dark is None else planes - dark.astype(planes.dtype, copy=False)
         return planes if flat is None else planes / flat.astype(planes.dtype, copy=False)
-
-    def __getitem__(self, index: int) -> Floats:
-        return self.calibrate(self.raw(index))
 
     @cached_property
     def reference(self) -> Floats:
         """The first frame's calibrated planes, which every stage needs."""
         return self[0]
 
-    def as_views(self) -> Floats | None:
-        """All frames as (frames, values), if that takes no copy and no calibration."""
-        layout, whole = self.first.layout, getattr(self.items, "whole", None)
-        plain = layout.axes in _PLAIN_AXES and layout.nodata is None and layout.mosaic == (1, 1)
-        untouched = (
-            self.mask is None
-            and self.dark is None
-            and self.flat is None
-            and (self.law is None or self.law.least_clean < 0)
-        )
-        usable = type(whole) is np.ndarray and whole.dtype in (np.float32, np.float64) and whole.flags.c_contiguous
-        return whole.reshape(len(whole), -1) if whole is not None and plain and untouched and usable else None
+    def each(self, work: Callable[[int], Result], count: int) -> list[Result]:
+        """``map(work, range(count))``, a few at a time. On small frames, threads would only wait for each other."""
+        return thread_map(work, range(count), at_once=_AT_ONCE if self.reference.size > _SMALL else 1)
+
+    def in_place(self) -> list[NDArray[Any]] | None:
+        """A view of each frame's planes, in its own type, if all are in memory and need no calibration."""
+        layout, whole = self.first.layout, getattr(self.items, "whole", self.items)
+        untouched = self.mask is None and self.dark is None and self.flat is None
+        plain = layout.mosaic == (1, 1) and not layout.alpha and layout.axes in _VIEWED_AXES
+        if not (untouched and plain and type(whole) in (list, tuple, np.ndarray)):
+            return None
+        views = []
+        for image in map(as_image, self.items):
+            data = image.data
+            if type(data) is not np.ndarray or data.shape != layout.shape or data.dtype != layout.dtype:
+                return None
+            if "nodata" in image.metadata or not data.flags.c_contiguous:
+                return None
+            if self.law is not None:
+                self.law.check(data)
+            views.append((data.transpose(2, 0, 1) if layout.axes[-1] != "X" else data).reshape(self.reference.shape))
+        return views
 
     def sites(self, count: int) -> list[complex]:
         """Where each of `count` planes sits in its mosaic cell, in pixels of the planes."""

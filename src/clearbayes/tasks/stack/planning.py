@@ -8,7 +8,7 @@ import numpy as np
 from clearbayes.core.source import Source
 from clearbayes.core.types import Floats
 from clearbayes.noise import Composite, Gaussian, NoiseLaw
-from clearbayes.noise.averages import median
+from clearbayes.noise.averages import central_mean
 from clearbayes.noise.estimation import estimate_law, join_channels
 from clearbayes.noise.fit_views import fit_tails, fit_views, relative_variances
 from clearbayes.noise.law import Stabilisable
@@ -21,30 +21,28 @@ from clearbayes.tasks.stack.frames import Frames
 _VALUES = 100_000
 
 
-class Sampler:
-    """Takes the same few pixels from every frame, and compares its exposure with the reference's."""
+class FrameSamples:
+    """The same few `pixels` of each frame, and its gain and offset against the reference, by plane and frame."""
 
     def __init__(self, reference: Floats, count: int, *, match_exposure: bool) -> None:
         size, wanted = reference[0].size, min(max(_VALUES // count, 1000), 4000)
-        self.places = (
-            np.arange(size) if size <= wanted else np.sort(np.random.default_rng(0).choice(size, wanted, replace=False))
-        )
-        self._blocks = [block_means(plane) for plane in reference] if match_exposure else None
+        # One from each of so many equal runs, at a place that drifts so that no column repeats.
+        runs = np.arange(min(size, wanted))
+        self._places = ((runs + runs * 0.618 % 1) * (size / len(runs))).astype(int)
+        self._blocks = [block_means(plane) for plane in reference] if match_exposure else []
+        self.pixels = np.empty((len(reference), count, len(runs)))
+        self.gains, self.offsets = np.ones((len(reference), count)), np.zeros((len(reference), count))
 
-    def pick(self, planes: Any) -> Any:
-        """The sampled pixels of each plane; a number stays as it is."""
-        if not np.ndim(planes):
-            return planes
-        picked = planes.reshape(len(planes), -1)[:, self.places]
+    def pick(self, planes: Floats) -> Floats:
+        """The sampled pixels of each plane."""
+        picked = planes.reshape(len(planes), -1)[:, self._places]
         return np.where(np.isfinite(picked), picked, np.nan)
 
-    def __call__(self, planes: Floats) -> tuple[Floats, Floats]:
-        """The pixels, and each plane's gain and offset."""
-        if self._blocks is None:
-            return self.pick(planes), np.tile([1.0, 0.0], (len(planes), 1))
-        return self.pick(planes), np.array(
-            [exposure_of(own, block_means(plane)) for own, plane in zip(self._blocks, planes, strict=True)]
-        )
+    def take(self, slot: int, planes: Floats) -> None:
+        """Sample one aligned frame."""
+        self.pixels[:, slot] = self.pick(planes)
+        for at, own in enumerate(self._blocks if slot else ()):
+            self.gains[at, slot], self.offsets[at, slot] = exposure_of(own, block_means(planes[at]))
 
 
 def _plane_laws(frames: Frames, law: NoiseLaw, count: int) -> list[NoiseLaw]:
@@ -69,54 +67,44 @@ def law_of_all(frames: Frames, rules: Sequence[PlaneRule]) -> NoiseLaw:
     )
 
 
+def _given_variances(law: NoiseLaw, level: float, gains: Floats, offsets: Floats) -> Floats:
+    """Each frame's variance over the law's at this level, once the frame is scaled to the first."""
+    levels = np.full(len(gains), level)
+    if isinstance(law, Stabilisable) and law.deviation(levels).all():
+        return (law.deviation(levels * gains + offsets) / law.deviation(levels) / gains) ** 2
+    return 1 / gains**2
+
+
 def plan_planes(
-    frames: Frames,
-    sampler: Sampler,
-    samples: Sequence[tuple[Floats, Floats]],
-    motions: dict[int, Motion],
-    method: str,
-    given: NoiseLaw | None,
+    frames: Frames, samples: FrameSamples, motions: Sequence[Motion], method: str, given: NoiseLaw | None
 ) -> tuple[list[PlaneRule], list[Any]]:
     """A rule for each plane; then the dark, the flat and the sigma map, as planes or numbers."""
-    pixels, exposures = (np.array(part, np.float64).swapaxes(0, 1) for part in zip(*samples, strict=True))
-    law, sigmas = split_map(given, frames.first)
-    dark, flat = frames.calibration
-    maps = [
+    (law, sigmas), (dark, flat) = split_map(given, frames.first), frames.calibration
+    maps: list[Any] = [
         0.0 if dark is None else dark,
         1.0 if flat is None else flat,
         1.0 if sigmas is None else frames.spread(sigmas, "sigma"),
     ]
-    known = None if law is None else _plane_laws(frames, law, len(pixels))
-    shape = frames.reference.shape[1:]
-    kept = np.array([1 if motion.is_still else motion.noise_kept(shape) for motion in motions.values()])
-    rules = []
-    for index, (views, (gains, offsets)) in enumerate(zip(pixels, exposures.swapaxes(1, 2), strict=True)):
-        darks, flats = (sampler.pick(part)[index] if np.ndim(part) else part for part in maps[:2])
-        views = (views - offsets[:, None]) / gains[:, None] * flats + darks
-        centres = median(views)
+    count, *shape = frames.reference.shape
+    known = None if law is None else _plane_laws(frames, law, count)
+    kept = np.array([1 if motion.is_still else motion.noise_kept(shape) for motion in motions])
+    darks, flats = (samples.pick(part) if np.ndim(part) else [part] * count for part in maps[:2])
+
+    def plan(plane: int) -> PlaneRule:
+        gains, offsets = samples.gains[plane], samples.offsets[plane]
+        views = (samples.pixels[plane] - offsets[:, None]) / gains[:, None] * flats[plane] + darks[plane]
+        centres = central_mean(views, 0)[0]
         centres = centres[np.isfinite(centres)] if np.isfinite(centres).any() else np.zeros(1)
         if known is not None:
-            own, level = known[index], np.full(len(gains), centres.mean())
-            variances = kept / gains**2
-            if isinstance(own, Stabilisable) and own.deviation(level).all():
-                variances *= (own.deviation(level * gains + offsets) / own.deviation(level)) ** 2
+            own, variances = known[plane], kept * _given_variances(known[plane], centres.mean(), gains, offsets)
         elif len(views) == 1:
-            own, variances = estimate_law(Source.of(frames.reference[index]).survey(0)), kept
+            own, variances = estimate_law(Source.of(frames.reference[plane]).survey(0)), kept
         else:
-            variances = relative_variances(views) * np.median(
-                kept
-            )  # so that the law is that of a frame as it was taken
+            variances = relative_variances(views) * np.median(kept)  # so the law is that of a frame as it was taken
             own = fit_views(views, variances)
             own = fit_tails(views, own) if method in ("mle", "moments") else own
-        ordinary = isinstance(own, Stabilisable | Composite)
-        levels = (
-            np.median(centres, keepdims=True)
-            if isinstance(own, Gaussian)
-            else np.unique(np.quantile(centres, [0.02, 0.5, 0.98]))
-        )
-        rules.append(
-            PlaneRule(
-                METHODS[method if ordinary or method != "auto" else "mle"], own, gains, offsets, variances, levels
-            )
-        )
-    return rules, maps
+        levels = [centres.mean()] if isinstance(own, Gaussian) else np.quantile(centres, [0.02, 0.5, 0.98])
+        reducer = METHODS["mle" if method == "auto" and not isinstance(own, Stabilisable | Composite) else method]
+        return PlaneRule(reducer, own, gains, offsets, variances, np.unique(levels))
+
+    return list(map(plan, range(count))), maps

@@ -1,12 +1,14 @@
 """What a stack says of its frames."""
 
+import cmath
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from clearbayes.core.types import Floats
-from clearbayes.registration.motion import Motion
+from clearbayes.tasks.stack.aligning import Alignment
 from clearbayes.tasks.stack.combining import PlaneRule
 from clearbayes.tasks.stack.frames import Frames
 
@@ -56,19 +58,19 @@ class StackDetails:
 
 
 def report_frames(
-    frames: Frames, motions: dict[int, Motion], rules: Sequence[PlaneRule], rejected: Floats
+    frames: Frames, alignment: Alignment, rules: Sequence[PlaneRule], rejected: Floats
 ) -> tuple[FrameReport, ...]:
     """One report for each frame, used or not."""
     gains, offsets, variances = (
         np.mean([getattr(rule, name) for rule in rules], axis=0) for name in ("gains", "offsets", "variances")
     )
-    weights = 1 / variances if rules[0].reducer is None else np.ones(len(motions))
+    weights = 1 / variances if rules[0].reducer is None else np.ones(len(gains))
+    levels = np.column_stack([gains, offsets, weights / weights.sum(), rejected]).tolist()
     down, across = frames.first.layout.mosaic
     reports = [FrameReport(used=False)] * len(frames)
-    for slot, (index, motion) in enumerate(motions.items()):
-        shift, angle = (motion.shift.imag * down, motion.shift.real * across), float(np.angle(motion.turn, deg=True))
-        levels = (float(part[slot]) for part in (gains, offsets, weights / weights.sum(), rejected))
-        reports[index] = FrameReport(True, shift, angle, abs(motion.turn), motion.flow is not None, *levels)
+    for slot, (index, motion) in enumerate(zip(alignment.indices, alignment.motions, strict=True)):
+        shift, angle = (motion.shift.imag * down, motion.shift.real * across), math.degrees(cmath.phase(motion.turn))
+        reports[index] = FrameReport(True, shift, angle, abs(motion.turn), motion.flow is not None, *levels[slot])
     return tuple(reports)
 
 

@@ -15,15 +15,15 @@ from clearbayes.noise.fit_spectrum import SIZE, fit_spectra
 from clearbayes.tasks.denoise import denoise
 from clearbayes.tasks.estimate import Estimate
 from clearbayes.tasks.stack.combining import PlaneRule
-from clearbayes.tasks.stack.spill import Reader
+from clearbayes.tasks.stack.holding import Reader
 
 _MOST_FRAMES = 8
 _MOST_PIXELS = 2**17
 
 
-def _noise_sample(read: Reader, rule: PlaneRule, start: int, shape: tuple[int, int]) -> Floats:
+def _noise_sample(read: Reader, rule: PlaneRule, plane: int, top: int, shape: tuple[int, int]) -> Floats:
     """Even frames less odd ones: the scene cancels, and noise of the stack's own spectrum is left."""
-    views = read(slice(start, start + shape[0] * shape[1]), min(len(rule.gains), _MOST_FRAMES))
+    views = read(plane, slice(top * shape[1], (top + shape[0]) * shape[1]), range(min(len(rule.gains), _MOST_FRAMES)))
     views = (views - rule.offsets[: len(views), None]) / rule.gains[: len(views), None]
     gap = (mean(views[::2]) - mean(views[1::2])).reshape(1, *shape)
     return (gap / (1.25 * np.mean(abs(np.nan_to_num(gap))) or 1)).astype(np.float32)
@@ -38,7 +38,7 @@ def denoise_stack(stacked: Estimate, planes: Floats, read: Reader, rules: Sequen
     rows = min(height, max(_MOST_PIXELS // width, 64))
     top, chosen = (height - rows) // 2, range(0, colours * depth, depth)
     if len(rules[0].gains) > 1 and min(rows, width) >= 32:
-        noise = np.array([_noise_sample(read, rules[at], (at * height + top) * width, (rows, width)) for at in chosen])
+        noise = np.array([_noise_sample(read, rules[at], at, top, (rows, width)) for at in chosen])
         scene = planes[list(chosen), None, top : top + rows] / (np.nanmedian(stacked.std) or 1)
         basis = principal_colours(np.nan_to_num(scene), [True] * colours, tied=sharing(noise) > TIED)
         spectra = np.array(

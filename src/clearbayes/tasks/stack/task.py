@@ -10,16 +10,18 @@ from clearbayes.core.errors import InputError, choose
 from clearbayes.core.filters import fill_missing
 from clearbayes.core.source import Source
 from clearbayes.core.threads import using_workers
+from clearbayes.core.types import Floats
 from clearbayes.estimators.methods import PRESETS
 from clearbayes.registration.aligner import LEAST_SIDE
 from clearbayes.tasks.estimate import Estimate, Origin, recorded
 from clearbayes.tasks.inverse import refuse_mosaic
 from clearbayes.tasks.path import as_law, carried_metadata
-from clearbayes.tasks.stack.aligning import aligned, register
-from clearbayes.tasks.stack.combining import METHODS, combine_planes
+from clearbayes.tasks.stack.aligning import Alignment, register
+from clearbayes.tasks.stack.combining import METHODS, PlaneRule, combine_planes
 from clearbayes.tasks.stack.finer import FinerGrid
 from clearbayes.tasks.stack.frames import Frames, split_frames
-from clearbayes.tasks.stack.planning import Sampler, law_of_all, plan_planes
+from clearbayes.tasks.stack.holding import Reader, held
+from clearbayes.tasks.stack.planning import FrameSamples, law_of_all, plan_planes
 from clearbayes.tasks.stack.reporting import StackDetails, notes_on, report_frames
 from clearbayes.tasks.stack.residual import denoise_stack
 from clearbayes.tasks.super_resolve import checked_factor
@@ -31,9 +33,9 @@ def _metadata(first: Source, history: str, zoom: int = 1) -> dict[str, Any]:
     return metadata | {"deepen": True} if first.layout.dtype == np.uint8 else metadata
 
 
-def _enlarged(stacked: Estimate, grid: FinerGrid, effort: int, *, uncertainty: bool) -> Estimate:
-    frames, factor = grid.frames, grid.factor
-    image, std, converged = grid.restore(effort, uncertainty=uncertainty)
+def _enlarged(stacked: Estimate, frames: Frames, grid: FinerGrid, effort: int, uncertainty: bool) -> Estimate:
+    layout, factor = frames.first.layout, grid.factor
+    image, std, converged = grid.restore(len(layout.units()), layout.colours, effort, uncertainty)
     return replace(
         stacked,
         image=frames.assemble(image, with_alpha=True, zoom=factor),
@@ -41,6 +43,30 @@ def _enlarged(stacked: Estimate, grid: FinerGrid, effort: int, *, uncertainty: b
         notes=(*stacked.notes, f"enlarged {factor} times", *([] if converged else ["the solver did not converge"])),
         metadata=_metadata(frames.first, f"{stacked.metadata['history']}, enlarged {factor} times", factor),
     )
+
+
+def _combined(
+    frames: Frames, alignment: Alignment, read: Reader, samples: FrameSamples, method: str
+) -> tuple[Estimate, Floats, list[PlaneRule]]:
+    """The ordinary stack, its planes, and their rules."""
+    first, given, spots = frames.first, frames.law, alignment.spots
+    rules, maps = plan_planes(frames, samples, alignment.motions, method, given)
+    image, std, counts, rejected = combine_planes(read, rules, frames.reference, maps)
+    if spots is not None and (holes := spots & (counts == 0)).any():  # near the border, no other frame may cover them
+        image, std = (np.where(holes, fill_missing(part, counts > 0), part) for part in (image, std))
+    reports, law = report_frames(frames, alignment, rules, rejected), given or law_of_all(frames, rules)
+    found = [] if given else [f"found {law} in each frame"]
+    estimate = Estimate(
+        frames.assemble(image, with_alpha=True),
+        law,
+        frames.assemble(std),
+        (*first.notes, *found, *notes_on(reports, 0 if spots is None else int(spots.sum()))),
+        StackDetails(reports, frames.assemble(counts)),
+        first.layout.axes,
+        _metadata(first, f"stack of {len(alignment.motions)} frames ({method})"),
+        origin=Origin(replace(first.image, data=frames.assemble(frames.reference, with_alpha=True))),
+    )
+    return estimate, image, rules
 
 
 @recorded
@@ -111,38 +137,25 @@ def stack(
                 f"factor needs frames of {LEAST_SIDE} x {LEAST_SIDE} pixels or more, and a blur from 0 to 10."
             )
     with using_workers(workers):
-        reference, advance = source.reference, progress.counter(2 * len(source))
-        motions = register(source, align=align, advance=advance)
-        if len(motions) == 1 and len(source) > 2:
+        advance = progress.counter(2 * len(source))
+        alignment = register(source, align=align, advance=advance)
+        indices = alignment.indices
+        if len(indices) == 1 and len(source) > 2:
             raise InputError("no frame fits the first one; put a good frame first, or pass align=False (--no-align).")
-        sampler = Sampler(reference, len(motions), match_exposure=reducer is None)
-        with aligned(source, motions, sampler, advance) as (read, samples, spots):
-            rules, maps = plan_planes(source, sampler, samples, motions, method, given)
-            image, std, counts, rejected = combine_planes(read, rules, reference, maps)
-            if (holes := spots & (counts == 0)).any():  # near the border, no other frame may cover a hot pixel
-                image, std = (np.where(holes, fill_missing(part, counts > 0), part) for part in (image, std))
-            reports = report_frames(source, motions, rules, rejected)
-            law = given or law_of_all(source, rules)
-            notes = (
-                *source.first.notes,
-                *([] if given else [f"found {law} in each frame"]),
-                *notes_on(reports, int(spots.sum())),
-            )
-            estimate = Estimate(
-                source.assemble(image, with_alpha=True),
-                law,
-                source.assemble(std),
-                notes,
-                StackDetails(reports, source.assemble(counts)),
-                source.first.layout.axes,
-                _metadata(source.first, f"stack of {len(motions)} frames ({method})"),
-                origin=Origin(replace(source.first.image, data=source.assemble(reference, with_alpha=True))),
-            )
-            if factor > 1:
-                grid = FinerGrid(source, motions, rules, fill_missing(image, np.isfinite(image)), factor, blur)
-                estimate = _enlarged(estimate, grid, effort, uncertainty=uncertainty)
-            elif denoise:
+        samples = FrameSamples(source.reference, len(indices), match_exposure=reducer is None)
+
+        def visit(slot: int, planes: Floats) -> None:
+            samples.take(slot, planes)
+            advance()
+
+        with held(source, indices, None if alignment.is_still else alignment.warp, visit) as read:
+            estimate, image, rules = _combined(source, alignment, read, samples, method)
+            if denoise and factor == 1:
                 estimate = denoise_stack(estimate, image, read, rules, preset)
+        if factor > 1:
+            with held(source, indices, None if alignment.spots is None else alignment.without_spots) as read:
+                grid = FinerGrid(read, alignment.motions, rules, fill_missing(image, np.isfinite(image)), factor, blur)
+                estimate = _enlarged(estimate, source, grid, effort, uncertainty)
     if getattr(frames, "ndim", 0) == 1 or (isinstance(frames, list | tuple) and np.isscalar(frames[0])):
         return replace(estimate, image=estimate.image[0], std=estimate.std[0], axes=None, origin=None)
     return estimate

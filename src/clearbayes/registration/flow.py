@@ -1,0 +1,70 @@
+"""Local motion on top of a whole frame's: one Lucas-Kanade solve for each cell."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from clearbayes.core.filters import halve, smooth
+from clearbayes.core.types import Floats
+from clearbayes.registration.motion import Motion
+
+_CELL_OCTAVES = 4
+_RIM = 5  # the band-pass filter feels a border this far, which would pass for motion
+_GAIN = 0.9  # a flow must cut the residual this much; fitting noise alone gains a few percent
+
+
+class FlowFinder:
+    """Finds flows against one scale of the band-passed reference."""
+
+    def __init__(self, reference: Floats) -> None:
+        down, across = np.gradient(reference)
+        self._reference, self._sizes = reference, abs(reference)
+        self._slopes = np.array([across**2 + down**2, across**2 - down**2, 2 * across * down, across, down])
+
+    def _residual(self, frame: Floats, motion: Motion) -> tuple[Floats, Floats]:
+        """The moved frame, at the reference's gain, less the reference; and where both can be trusted."""
+        seen = motion.resample(frame)
+        known, inside, wide = np.isfinite(seen), np.zeros(seen.shape, bool), 2 * _RIM
+        corners = known[:-wide, :-wide] & known[:-wide, wide:] & known[wide:, :-wide] & known[wide:, wide:]
+        inside[_RIM:-_RIM, _RIM:-_RIM] = corners & known[_RIM:-_RIM, _RIM:-_RIM]
+        seen[~inside] = 0
+        gain = float(np.sum(self._sizes * inside) / (np.sum(abs(seen)) or 1))
+        return (seen * gain - self._reference) * inside, inside
+
+    def _step(self, residual: Floats, weights: Floats, typical: float) -> tuple[Floats, float]:
+        """Each cell's step, and the mean power that the steps would explain if the residual were linear in them."""
+        terms = self._slopes * weights
+        terms[3:] *= residual
+        for _ in range(_CELL_OCTAVES):
+            terms = halve(terms)
+        cells = smooth(terms)
+        power = cells[0] + 0.3 * typical  # cells without detail stay put
+        skew, pull = cells[1::2] + 1j * cells[2::2]
+        step = -2 * (power * pull - skew * pull.conj()) / (power**2 - abs(skew) ** 2)
+        return step, -float(np.mean((step * pull.conj()).real))
+
+    def __call__(self, frame: Floats, motion: Motion) -> Motion:
+        """Add local motion, if that clearly lowers the residual."""
+        residual, inside = self._residual(frame, motion)
+        typical = float(np.mean(residual**2)) or 1e-30
+
+        def cost(residual: Floats) -> float:
+            return float(np.mean(np.log(1 + residual**2 / (4 * typical))))
+
+        best = trial = motion
+        for turn in range(3):
+            weights = inside / (1 + residual**2 / (9 * typical))
+            step, explained = self._step(residual, weights, typical)
+            if not turn:
+                if explained < (1 - _GAIN) / 4 * np.mean(weights * residual**2):  # most frames stop here
+                    break
+                least = _GAIN * cost(residual)
+            flow = trial.flow_over(range(len(step)), range(step.shape[1]), _CELL_OCTAVES)
+            flow = (flow + motion.turn * step / np.maximum(abs(step) / 1.5, 1)).astype(np.complex64)
+            trial = replace(motion, flow=flow, flow_octaves=_CELL_OCTAVES)
+            residual, inside = self._residual(frame, trial)
+            if (found := cost(residual)) < least:
+                best, least = trial, found
+            elif turn or found > least * (1 + 1 / _GAIN) / 2:
+                break
+        return best
