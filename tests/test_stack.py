@@ -12,7 +12,7 @@ from skimage import data
 
 import clearbayes as cb
 from clearbayes.cli import main
-from clearbayes.tasks.stack import holding
+from clearbayes.tasks.stack import finer, holding
 
 INNER = np.s_[16:-16, 16:-16]
 
@@ -194,6 +194,48 @@ def test_memory_is_flat_and_spilling_changes_nothing(monkeypatch):
         tracemalloc.stop()
     assert peaks[0] - peaks[1] < 180 * 400 * 400 * 4 / 5
     np.testing.assert_array_equal(found.image, expected)
+
+
+@pytest.mark.parametrize(("shape", "axes"), [((40, 50), "YX"), ((40, 50, 3), "YXS"), ((2, 40, 50), "CYX")])
+def test_frames_read_in_place_give_the_same_as_copied_ones(rng, shape, axes):
+    frames = rng.integers(60000, size=(5, *shape), dtype="u2")
+    for given in (frames, list(frames), np.ma.array(frames)):
+        found = cb.stack(given, method="median", align=False, axes=axes)
+        np.testing.assert_array_equal(found.image, np.median(frames, axis=0))
+
+
+def test_small_shifts_count_once_the_scene_moves(scene, rng):
+    shifts = np.array([[0, 0], [0.1, -0.1], [-0.1, 0.1], [0.1, 0.1], [-0.1, -0.1], [3, 2]])
+    found = cb.stack([rng.normal(view(scene, shift), 15) for shift in shifts])
+    assert rms(found.details.shifts, shifts) < 0.05
+
+
+def test_a_video_s_slow_errors_are_neither_outliers_nor_good_luck(scene, rng):
+    errors = ndimage.uniform_filter1d(rng.normal(size=(40, 160, 160)), 8, axis=0, mode="wrap") * 8**0.5
+    errors[7] = errors[6]
+    found = cb.stack(view(scene) + 10 * errors)
+    assert found.noise.sigma == pytest.approx(10, rel=0.05)
+    assert max(frame.weight for frame in found.details.frames) < 1.3 / 40
+    assert np.mean([frame.rejected for frame in found.details.frames]) < 0.002
+
+
+def coarse_frames(scene, rng, degrees=0):
+    views = [view(scene, shift, degrees * shift[0]) for shift in ((0, 0), *rng.uniform(-3, 3, (9, 2)))]
+    return views[0], rng.normal(np.reshape(views, (10, 80, 2, 80, 2)).mean(axis=(2, 4)), 1)
+
+
+def test_a_finer_grid_in_tiles_agrees_with_the_whole(scene, rng, monkeypatch):
+    clean, frames = coarse_frames(scene, rng, degrees=2)
+    whole = cb.stack(frames, factor=2, preset="fast")
+    monkeypatch.setattr(finer, "_TILE_SAMPLES", 64**2)
+    assert 0 < rms(cb.stack(frames, factor=2, preset="fast"), whole.image) < 0.4 * rms(whole, clean)
+
+
+def test_changing_light_draws_no_stripes_on_a_finer_grid(scene, rng):
+    clean, frames = coarse_frames(scene, rng)
+    frames[1:] += rng.normal(0, 3, (9, 1, 1)) * stars(80, [(12, 68)], 14, 222)
+    error = (cb.stack(frames, factor=2).image - clean)[8:40, 120:152]
+    assert rms(error, ndimage.uniform_filter(error, 3)) < 0.4
 
 
 def test_awkward_input(noisy):

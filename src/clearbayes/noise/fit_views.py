@@ -12,6 +12,7 @@ from clearbayes.noise.impulse import Impulse
 from clearbayes.noise.law import NoiseLaw, Stabilisable
 from clearbayes.noise.speckle import Gamma
 
+_MANY = 10
 _TAIL_RATIOS = {Gaussian: 2.44, Laplace: 2.95, Cauchy: 4.24}  # of the 80% and 40% quantiles of differences
 
 
@@ -29,21 +30,24 @@ def relative_variances(views: Floats) -> Floats:
     count, ones = len(views), np.ones(len(views))
     if count < 3:
         return ones
-    # Three views give three differences, whose variances are the sums of theirs.
-    near, far = (np.array([_power(gap) for gap in views - np.roll(views, -step, axis=0)]) for step in (1, 2))
-    variances = (near + np.roll(near, 1) - np.roll(far, 1)) / 2
-    if np.median(variances) <= 0:
+    if count >= _MANY:  # neighbours in a video share their errors, so each is judged against all
+        variances = np.array([_power(gap) for gap in views - median(views)])
+    else:  # three views give three differences, whose variances are the sums of theirs
+        near, far = (np.array([_power(gap) for gap in views - np.roll(views, -step, axis=0)]) for step in (1, 2))
+        variances = np.maximum(
+            (near + np.roll(near, 1) - np.roll(far, 1)) / 2, 0.02 * np.minimum(near, np.roll(near, 1))
+        )
+    if (typical := np.median(variances)) <= 0:
         return ones
-    variances = np.maximum(
-        variances, 0.02 * np.minimum(near, np.roll(near, 1)) + 1e-4 * np.median(variances)
-    ) / np.median(variances)
+    variances = np.maximum(variances / typical, 1e-2 / count)
     return np.where(abs(np.log(variances)) > 0.05 + 10 / views.shape[1] ** 0.5, variances, 1)
 
 
 def fit_views(views: Floats, variances: Floats) -> Stabilisable:
     """The law of a view of relative variance 1, from views of shape (m, pixels)."""
     views = views[:, np.isfinite(views).sum(axis=0) >= 2]
-    gaps = (views[1:] - views[:-1]) / np.sqrt(variances[1:] + variances[:-1])[:, None]
+    lag = max(len(views) // 4, 1)  # a video's neighbours differ less than their errors
+    gaps = (views[lag:] - views[:-lag]) / np.sqrt(variances[lag:] + variances[:-lag])[:, None]
     if not (overall := _power(gaps)):
         return Gaussian(0)
     centres = median(views)

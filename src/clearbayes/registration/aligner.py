@@ -88,12 +88,12 @@ class Aligner:
             motion = fit.motion.on_level(-1)
         return fit
 
-    def __call__(self, plane: Floats) -> Motion | None:
+    def __call__(self, plane: Floats) -> Fit | None:
         """The frame's motion; none where there is nothing to align by, and None if the frame shows something else."""
         images = _pyramid(plane)
         motion, peak = self._correlator.best_shift(images[self._start])
         if peak < _SURE_PEAK and not self._signal_share:
-            return self._still
+            return Fit(self._still)
         frames = [Interpolator(image) for image in images[: self._start + 1]]
         fit = self._descend(frames, motion)
         if self._falls_short(fit, _GOOD):
@@ -104,7 +104,7 @@ class Aligner:
         if fit.correlation > _GOOD or self._signal_share:
             for at, add_flow in self._flows.items():
                 motion = add_flow(images[at], motion.on_level(at)).on_level(-at)
-        return motion
+        return Fit(motion, fit.correlation, fit.moved or motion.flow is not None)
 
     def _search_turns(self, images: list[Floats], best: Fit) -> Fit:
         """Try every rotation; then scales at the likeliest ones; and every pair only before a frame is given up."""

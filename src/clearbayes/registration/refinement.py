@@ -53,10 +53,11 @@ class Level:
 
 @dataclass(frozen=True)
 class Fit:
-    """A motion and, on the finest level, the correlation that it achieves."""
+    """A motion and, on the finest level, the correlation that it achieves and whether it is more than noise."""
 
     motion: Motion
     correlation: float = 0.0
+    moved: bool = False
 
 
 def _correlation(values: Floats, seen: Floats) -> float:
@@ -80,19 +81,12 @@ def _is_real(move: complex, errors: Floats) -> bool:
     return abs(move) > min(_SIGNIFICANT * max(errors), 2)
 
 
-def _without_turn(motion: Motion, sums: Floats, radius: float) -> Motion:
-    """The best shift alone, from the sums at `motion`; none if that is within its noise."""
-    step, errors = _solve(sums, _SHIFT_MODES, (1 / motion.turn - 1) * radius)
-    shift = motion.shift + motion.turn * complex(*step[:2])
-    return Motion(motion.centre, 1, shift if _is_real(shift, errors[:2]) else 0)
-
-
 def refine(level: Level, frame: Interpolator, motion: Motion) -> Fit:
     """Solve ``frame(motion(z)) = gain * reference(z)`` by robust least squares.
 
     The reference's slopes are the instruments and the frame's the regressors. Their noise is
     independent, so it neither damps the steps nor pulls towards half-pixel shifts. On the finest
-    level, a turn or a shift that noise could explain is dropped.
+    level, a turn that noise could explain is dropped.
     """
     points, radius, motion = level.points, level.radius, motion.about(level.centre)
     found, sums = np.empty_like(points), np.empty((2, 8, 8), np.float32)
@@ -108,5 +102,9 @@ def refine(level: Level, frame: Interpolator, motion: Motion) -> Fit:
             break
     if not level.finest:
         return Fit(motion)
-    turns = _is_real((motion.turn - 1) * radius, errors[2:4])
-    return Fit(motion if turns else _without_turn(before, sums, radius), _correlation(points[:, 4], found[:, SEEN]))
+    correlation = _correlation(points[:, 4], found[:, SEEN])
+    if _is_real((motion.turn - 1) * radius, errors[2:4]):
+        return Fit(motion, correlation, moved=True)
+    step, errors = _solve(sums, _SHIFT_MODES, (1 / before.turn - 1) * radius)
+    shift = before.shift + before.turn * complex(*step[:2])
+    return Fit(Motion(level.centre, 1, shift), correlation, _is_real(shift, errors[:2]))

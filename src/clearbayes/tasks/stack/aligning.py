@@ -10,6 +10,7 @@ from clearbayes.core.types import Floats
 from clearbayes.registration.aligner import LEAST_SIDE, Aligner
 from clearbayes.registration.defects import fixed_spots
 from clearbayes.registration.motion import Motion, centre_of
+from clearbayes.registration.refinement import Fit
 from clearbayes.tasks.stack.frames import Frames
 
 
@@ -47,12 +48,14 @@ def register(frames: Frames, *, align: bool, advance: Callable[[], None]) -> Ali
     possible = align and len(frames) > 1 and min(reference.shape[1:]) >= LEAST_SIDE
     aligner, still = Aligner(_grey(reference)) if possible else None, Motion(centre_of(reference.shape[1:]))
 
-    def find(index: int) -> Motion | None:
-        motion = aligner(_grey(frames[index])) if aligner and index else still
+    def find(index: int) -> Fit | None:
+        fit = aligner(_grey(frames[index])) if aligner and index else Fit(still)
         advance()
-        return motion
+        return fit
 
-    found = {index: motion for index, motion in enumerate(frames.each(find, len(frames))) if motion is not None}
-    indices, motions = list(found), list(found.values())
+    fits = {index: fit for index, fit in enumerate(frames.each(find, len(frames))) if fit is not None}
+    # Once the scene is known to move, even a shift within its error is a better guess than none.
+    moving = any(fit.moved for fit in fits.values())
+    indices, motions = list(fits), [fit.motion if moving else still for fit in fits.values()]
     spots = fixed_spots(motions, lambda slot: frames[indices[slot]])
     return Alignment(indices, motions, spots, frames.sites(len(reference)))

@@ -8,7 +8,7 @@ from itertools import product
 
 import numpy as np
 
-from clearbayes.core.filters import neighbours
+from clearbayes.core.filters import neighbours, regional_mean
 from clearbayes.core.layout import Index
 from clearbayes.core.source import Survey
 from clearbayes.core.thinning import thinned
@@ -25,11 +25,11 @@ from clearbayes.tasks.stack.combining import PlaneRule
 from clearbayes.tasks.stack.holding import Reader
 from clearbayes.tasks.stack.splines import SplineData
 
-# A lower trust scores better on simulated frames, but draws a grid on real ones.
-SCHEDULE = Schedule(rounds=12, first=0.3, last=0.7, least=0.04, trust=0.5, momentum=0.3, closing=30.0)
+SCHEDULE = Schedule(rounds=12, first=0.3, last=0.9, least=0.04, trust=0.27, momentum=0.5, closing=12.0)
 _TILE_SAMPLES, _HALO = 1_200_000, 32  # on the fine grid
 _AT_ONCE = 2  # tiles, and frames in each
 _OUTLIER = 5.0
+_DRIFT = 2.0  # where a frame is lighter or darker than the others, its differences would pass for detail
 _MISPLACED = 0.15  # pixels: how wrong real shifts and pixel shapes may be, which matters on edges
 
 
@@ -83,7 +83,8 @@ class FinerGrid:
                 deviation *= rule.variances[slot] ** 0.5
                 # Aliasing is what carries the detail, so only what exceeds the local slope is an outlier.
                 usable = abs(seen - near) < _OUTLIER * deviation + 1.5 * steep
-                precisions = 1 / (deviation[usable] ** 2 + (_MISPLACED * steep[usable]) ** 2)
+                drift = regional_mean(np.nan_to_num(seen - near), 1)
+                precisions = 1 / (deviation**2 + (_MISPLACED * steep) ** 2 + (_DRIFT * drift) ** 2)[usable]
                 found.append(((places[usable] + 0.5 + 0.5j) * factor - 0.5 - 0.5j, seen[usable], precisions))
             return found
 

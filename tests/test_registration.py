@@ -1,0 +1,56 @@
+"""The kernels of registration and of the finer grid, against SciPy, dense algebra and each other."""
+
+import numpy as np
+import pytest
+from scipy import interpolate, ndimage
+
+from clearbayes.core.filters import double, halve
+from clearbayes.registration.interpolation import Interpolator, grid, shifted
+from clearbayes.registration.motion import Motion
+from clearbayes.tasks.stack.splines import SplineData
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (5, 8), (2, 3, 7, 9)])
+def test_halving_averages_blocks_and_repeats_an_odd_edge(rng, shape):
+    image = rng.random(shape)
+    even = np.pad(image, [(0, 0)] * (image.ndim - 2) + [(0, side % 2) for side in shape[-2:]], "edge")
+    np.testing.assert_allclose(halve(image), even.reshape(*shape[:-2], -1, 2, even.shape[-1] // 2, 2).mean((-1, -3)))
+
+
+def test_lanczos_is_near_a_quintic_spline(rng):
+    image, places = ndimage.gaussian_filter(rng.normal(size=(40, 50)), 2), rng.uniform(8, 30, (2, 99))
+    expected = ndimage.map_coordinates(image, places, order=5)
+    np.testing.assert_allclose(Interpolator(image)(places[1] + 1j * places[0]), expected, atol=0.05 * image.std())
+
+
+@pytest.mark.parametrize("shift", [0.25 + 0.75j, -0.5 - 3.125j, 7.5 + 0.5j, -24.25 + 16j, 40, -30j, -26])
+@pytest.mark.parametrize("slack", [np.inf, 0.1])
+def test_separable_kernels_match_general_sampling(rng, shift, slack):
+    image = rng.normal(size=(17, 25)).astype("f4")
+    expected = Interpolator(image, slack)(grid(range(17), range(25)) + shift)
+    np.testing.assert_allclose(shifted(image, complex(shift), slack), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("window", [(range(96), range(112)), (range(37, 38), range(50, 70)), (range(80, 96), range(9))])
+def test_a_window_of_the_flow_is_that_of_the_whole(rng, window):
+    whole = flow = (rng.normal(size=(6, 7)) + 1j * rng.normal(size=(6, 7))).astype("c8")
+    for _ in range(4):
+        whole = double(whole, np.multiply(whole.shape, 2))
+    np.testing.assert_allclose(Motion(0, 1, 0, flow, 4).flow_over(*window), whole[np.ix_(*window)], atol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [(3, 3), (7, 9)])
+def test_spline_kernels_match_dense_normal_equations(rng, shape):
+    places = rng.uniform(-0.5, np.subtract(shape, 0.5), (200, 2)).T
+    values, weights, x = rng.normal(size=200), rng.random(200), rng.normal(size=shape)
+    spline = interpolate.BSpline.basis_element([-1.5, -0.5, 0.5, 1.5], extrapolate=False)
+    down, across = (
+        np.nan_to_num(spline(np.subtract.outer(line, np.arange(-1, side + 1))))
+        @ np.pad(np.eye(side), [(1, 1), (0, 0)], "edge")
+        for line, side in zip(places, shape, strict=True)
+    )
+    matrix = (down[:, :, None] * across[:, None]).reshape(200, -1)
+    data = SplineData.empty((1, *shape), 0, 1)
+    data.add(0, places[1] + 1j * places[0], values, weights)
+    np.testing.assert_allclose(data.targets.ravel(), matrix.T @ (weights * values), atol=1e-4)
+    np.testing.assert_allclose(data._multiply(0, x).ravel(), matrix.T @ (weights * (matrix @ x.ravel())), atol=1e-4)
