@@ -233,9 +233,10 @@ def test_a_finer_grid_in_tiles_agrees_with_the_whole(scene, rng, monkeypatch):
 
 def test_changing_light_draws_no_stripes_on_a_finer_grid(scene, rng):
     clean, frames = coarse_frames(scene, rng)
-    frames[1:] += rng.normal(0, 3, (9, 1, 1)) * stars(80, [(12, 68)], 14, 222)
-    error = (cb.stack(frames, factor=2).image - clean)[8:40, 120:152]
-    assert rms(error, ndimage.uniform_filter(error, 3)) < 0.4
+    light = np.append(0, rng.normal(0, 8, 9))[:, None, None] * stars(80, [(66, 12)], 14, 222)
+    errors = [(cb.stack(given, factor=2).image - clean)[116:148, 8:40] for given in (frames, frames + light)]
+    steady, changing = (rms(error, ndimage.uniform_filter(error, 3)) for error in errors)
+    assert changing < 1.5 * steady
 
 
 def test_awkward_input(noisy):

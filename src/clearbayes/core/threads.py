@@ -40,6 +40,12 @@ def using_workers(workers: int | None) -> Iterator[None]:
             _pool.reset(token)
 
 
+def free_threads() -> int:
+    """How many threads a library may start here: all that the call has, unless they are already at work."""
+    pool = _pool.get()
+    return 1 if pool is None or _on_pool.get() else pool[1]
+
+
 def thread_map(
     function: Callable[[Item], Result], items: Iterable[Item], *, at_once: int | None = None
 ) -> list[Result]:

@@ -162,12 +162,13 @@ class LinearData:
             ).reshape(observed.shape)
         if self.ceilings[colour] < np.inf:
             weights = weights * ((observed < self.ceilings[colour]) | (predicted < observed))
-        roots, ridge = np.sqrt(weights).astype(x.dtype), precision * unit**2
+        weights, ridge = weights.astype(x.dtype, copy=False), precision * unit**2
 
         def weigh(values: Floats) -> Floats:
             if isinstance(law, Correlated):  # the floor stands for whatever else the model leaves out
+                roots = np.sqrt(weights)
                 return roots * filter_by_spectrum(roots * values, law.psd / unit**2 + 0.02, -1).astype(x.dtype)
-            return roots * roots * values
+            return weights * values
 
         near, precondition = operator.normal_spectrum, None
         if near is not None:

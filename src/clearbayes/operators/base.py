@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -48,7 +49,7 @@ class Operator(ABC):
     @abstractmethod
     def _backward(self, y: Floats) -> Floats: ...
 
-    @property
+    @cached_property
     def normal_spectrum(self) -> Floats | None:
         """``H.T H`` at each frequency, exactly or nearly; solvers precondition with it. None if nothing is near."""
         return None if self.transfer is None else abs(self.transfer) ** 2

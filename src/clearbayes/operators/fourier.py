@@ -1,13 +1,17 @@
 """Operators that are products in Fourier space."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import fft
 
 from clearbayes.core.errors import InputError
+from clearbayes.core.threads import free_threads
 from clearbayes.core.types import Floats
 from clearbayes.operators.base import Operator, Shape
+
+_SMALL = 2**16  # values that are not worth waking a thread
 
 
 def frequencies(shape: Shape) -> list[Floats]:
@@ -22,10 +26,11 @@ def radial_frequency(shape: Shape) -> Floats:
 
 def multiply_spectrum(values: Floats, transfer: Floats) -> Floats:
     """Filter periodically, in the precision of `values`. Axes along which `transfer` is constant are skipped."""
-    axes = [axis for axis in range(-transfer.ndim, 0) if transfer.shape[axis] > 1 or axis == -1]
-    spectrum = fft.rfftn(values, axes=axes)
-    np.multiply(spectrum, transfer, out=spectrum, casting="same_kind")
-    return fft.irfftn(spectrum, [values.shape[axis] for axis in axes], axes=axes, overwrite_x=True)
+    axes = [axis for axis in range(-transfer.ndim, -1) if transfer.shape[axis] > 1]
+    with fft.set_workers(free_threads() if values.size > _SMALL else 1):
+        spectrum = fft.rfftn(values, axes=[*axes, -1])
+        np.multiply(spectrum, transfer, out=spectrum, casting="same_kind")
+        return fft.irfft(fft.ifftn(spectrum, axes=axes, overwrite_x=True), values.shape[-1])  # irfftn would copy
 
 
 def transfer_of(psf: Any, shape: Shape) -> Floats:
@@ -59,7 +64,11 @@ class Filter(Operator):
         return multiply_spectrum(x, self.transfer)
 
     def _backward(self, y: Floats) -> Floats:
-        return multiply_spectrum(y, self.transfer.conj())
+        return multiply_spectrum(y, self._conjugate)
+
+    @cached_property
+    def _conjugate(self) -> Floats:
+        return self.transfer.conj()
 
 
 class Identity(Filter):
@@ -116,7 +125,7 @@ class ValidConvolution(Operator):
         self.out_shape, self._periodic = tuple(shape), Convolution(psf, self.in_shape)
         self.inside = tuple(slice((size - 1) // 2, (size - 1) // 2 + side) for side, size in pairs)
 
-    @property
+    @cached_property
     def normal_spectrum(self) -> Floats | None:
         """That of the periodic convolution, which differs only at the border."""
         return self._periodic.normal_spectrum
