@@ -16,7 +16,7 @@ import numpy as np
 import clearbayes as cb
 from clearbayes.estimators.learned import network
 from clearbayes.estimators.nonlocal_bayes import passes, search
-from clearbayes.kernels.convolution import BAND
+from clearbayes.kernels.convolution import TILE
 from clearbayes.kernels.group_filter import ACROSS_PATCHES
 from clearbayes.kernels.lanes import LANES, address, filler, loader, store
 
@@ -50,8 +50,8 @@ def filtering(noisy, pilot, guided, variances, groups, recipe, *_):
     return len(groups) * (upper * (count + order) + order * order * count)
 
 
-def convolving(source, origin, rows, columns, dilation, layer, *_):
-    return rows * columns * layer.weights.size / BAND
+def convolving(source, origin, rows, columns, dilation, weights, *_):
+    return rows * columns * weights.size / TILE**2
 
 
 def main():

@@ -12,11 +12,12 @@ from scipy import ndimage, special
 import clearbayes as cb
 from clearbayes.cli import main
 from clearbayes.estimators.learned import network
-from clearbayes.estimators.learned.features import FEATURES, Evidence
+from clearbayes.estimators.learned.features import Evidence
 
 
 @pytest.mark.parametrize("net", [network.FIRST, network.SECOND], ids=lambda net: net.name)
-def test_kernels_match_scipy(net, rng, monkeypatch):
+@pytest.mark.parametrize("width", [26, 194])
+def test_kernels_match_scipy(net, width, rng, monkeypatch):
     weights = {
         name: value.astype(float) for name, value in np.load(files(network.__package__) / f"{net.name}.npz").items()
     }
@@ -31,10 +32,16 @@ def test_kernels_match_scipy(net, rng, monkeypatch):
         return np.array(sums) + weights[f"{name}.bias"][:, None, None]
 
     evidence = Evidence(
-        *(rng.normal(0, scale, (100, 26)).astype("f4") for scale in (1, 0.2, 1, 0.5)), np.zeros(6, "f4")
+        *(rng.normal(0, scale, (100, width)).astype("f4") for scale in (1, 0.2, 1, 0.5)), rng.random(6, "f4")
     )
-    evidence.fill(cells := np.empty((50, 13, FEATURES)))
-    state = np.maximum(layer("head", cells.transpose(2, 0, 1)), 0)
+    slow, slow_guide = (
+        ndimage.convolve(own, np.outer(*[[1, 4, 6, 4, 1]] * 2) / 256) for own in (evidence.detail, evidence.guide)
+    )
+    fine = evidence.removed, 3 * evidence.revised, 3 * (evidence.detail - slow), 2 * (evidence.guide - slow_guide)
+    cells = [plane[row::2, column::2] for plane in fine for row in (0, 1) for column in (0, 1)]
+    cells = np.array([*cells, *(own.reshape(50, 2, -1, 2).mean(axis=(1, 3)) for own in (slow, slow_guide / 2))])
+    context = np.multiply.outer(evidence.context, np.ones(cells.shape[1:]))
+    state = np.maximum(layer("head", np.concatenate([cells / (1 + abs(cells) / 12), context])), 0)
     for index in range(0, len(net.dilations), 2):
         inner = np.maximum(layer(f"body.{index}", state, net.dilations[index]), 0)
         state = np.maximum(state + layer(f"body.{index + 1}", inner, net.dilations[index + 1]), 0)
@@ -42,8 +49,8 @@ def test_kernels_match_scipy(net, rng, monkeypatch):
         np.concatenate([layer(name, np.pad(state, ((0, 0), (0, 1), (0, 1)))) for name in ("tail", "lean")])
     )
     planes = [np.pad(plane, 2, "edge") for plane in (evidence.removed, evidence.revised, evidence.detail)]
-    change = np.zeros((104, 30))
-    for y, x in np.ndindex(51, 14):
+    change = np.zeros((104, width + 4))
+    for y, x in np.ndindex(51, width // 2 + 1):
         patch, (gain, loss, lean) = np.s_[2 * y : 2 * y + 4, 2 * x : 2 * x + 4], np.split(shares[:, y, x], 3)
         data, earlier, signal = (network.ATOMS @ plane[patch].ravel() for plane in planes)
         mean = (2 * lean - 1) * earlier.clip(-3, 3) - loss * signal.clip(-3, 3)

@@ -13,10 +13,10 @@ from clearbayes.core.source import Source
 from clearbayes.estimators import under_law
 from clearbayes.estimators.colour import ColourAxes
 from clearbayes.estimators.law_plan import LawPlan
-from clearbayes.estimators.learned.features import FEATURES
 from clearbayes.estimators.learned.gains import gather_evidence
 from clearbayes.estimators.methods import Setting, ready_denoiser
 from clearbayes.estimators.under_law import LawDenoiser
+from clearbayes.kernels.gains import FEATURES
 from clearbayes.noise.colour import mix
 from clearbayes.noise.estimation import estimate_law
 

@@ -15,8 +15,8 @@ from torch import nn
 from torch.nn import functional
 
 from clearbayes.estimators.learned import network
-from clearbayes.estimators.learned.features import FEATURES
-from clearbayes.kernels.convolution import CHANNELS, SHRINK_LIMIT
+from clearbayes.kernels.convolution import CHANNELS
+from clearbayes.kernels.gains import FEATURES, SHRINK_LIMIT
 
 PICTURES = []
 ATOMS = torch.tensor(network.ATOMS).reshape(16, 1, 4, 4)

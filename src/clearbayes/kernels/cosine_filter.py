@@ -9,15 +9,14 @@ from numpy.typing import NDArray
 
 from clearbayes.kernels.compiling import kernel, routine
 from clearbayes.kernels.lanes import (
-    F32,
     Pointer,
     Rows,
     address,
+    combine,
     emitter,
     fill8x8,
     load8x8,
     minimum,
-    splat,
     spread8x8,
     store,
     total,
@@ -31,35 +30,24 @@ BASIS = np.cos(np.pi * np.outer(np.arange(8), np.arange(8) + 0.5) / 8) * np.sqrt
 _ONE = np.float32(1)
 
 
-def _combine(builder: ir.IRBuilder, factors: NDArray[np.float64], rows: Rows) -> ir.Value:
-    terms = [
-        builder.fmul(row, splat(builder, F32(float(factor)), 8), flags=["contract"])
-        for factor, row in zip(factors, rows, strict=True)
-    ]
-    result = terms[0]
-    for term in terms[1:]:
-        result = builder.fadd(result, term, flags=["contract"])
-    return result
-
-
 def _analyse(builder: ir.IRBuilder, basis: NDArray[np.float64], rows: Rows) -> Rows:
     """Even frequencies see only sums of mirrored samples, odd ones only differences."""
     half = len(rows) // 2
     if not half:
-        return [_combine(builder, basis[0], rows)]
+        return [combine(builder, basis[0], rows)]
     sums = [builder.fadd(rows[i], rows[-1 - i]) for i in range(half)]
     gaps = [builder.fsub(rows[i], rows[-1 - i]) for i in range(half)]
     even = _analyse(builder, basis[::2, :half], sums)
-    odd = [_combine(builder, factors, gaps) for factors in basis[1::2, :half]]
+    odd = [combine(builder, factors, gaps) for factors in basis[1::2, :half]]
     return [row for pair in zip(even, odd, strict=True) for row in pair]
 
 
 def _synthesise(builder: ir.IRBuilder, basis: NDArray[np.float64], rows: Rows) -> Rows:
     half = len(rows) // 2
     if not half:
-        return [_combine(builder, basis[0], rows)]
+        return [combine(builder, basis[0], rows)]
     even = _synthesise(builder, basis[::2, :half], rows[::2])
-    odd = [_combine(builder, factors, rows[1::2]) for factors in basis[1::2, :half].T]
+    odd = [combine(builder, factors, rows[1::2]) for factors in basis[1::2, :half].T]
     pairs = list(zip(even, odd, strict=True))
     return [builder.fadd(*pair) for pair in pairs] + [builder.fsub(*pair) for pair in reversed(pairs)]
 

@@ -12,15 +12,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clearbayes.kernels.compiling import kernel, routine
-from clearbayes.kernels.lanes import Pointer, address, fill8, fill16, load8, load16, minimum, store, total
+from clearbayes.kernels.lanes import Pointer, address, fill8, fill16, load8, load16, loader, minimum, store, total
 from clearbayes.kernels.matrices import PITCH, multiply, negate_inverse, scatter_matrix, transpose_into
 
 ACROSS_PIXELS, ACROSS_PATCHES, MEAN_ONLY = range(3)
 MAX_GROUP = 128
 _BUFFER = (MAX_GROUP + 1) * PITCH
-SCRATCH_SIZE = 6 * _BUFFER
+SCRATCH_SIZE = 4 * _BUFFER
 # A ridge this far below the trace would drown in float32 rounding.
 _LEAST_RIDGE = np.float32(2e-6)
+load2x8 = loader(2, 8)
 _ZERO, _ONE = np.float32(0), np.float32(1)
 
 
@@ -133,6 +134,33 @@ def _weighted_mean(
         store(patches + (size * PITCH + j), 0, mean / weight)
 
 
+@routine
+def _add_back(
+    noise: Pointer,
+    corners: Pointer,
+    recipe: Recipe,
+    shares: Pointer,
+    precision: np.float32,
+    factor: np.float32,
+    sums: Pointer,
+    weights: Pointer,
+) -> None:
+    """Two rows are read before either is written, so that loads need not wait for stores."""
+    offsets, starts = address(recipe.offsets), address(recipe.starts)
+    for i in range(recipe.size):
+        weights[corners[i]] += shares[i] * precision
+    for row in range(0, len(recipe.offsets), 2):
+        source, target, window = noise + starts[row], sums + offsets[row], load2x8(address(recipe.window) + 8 * row, 8)
+        step, stride, window = (
+            starts[row + 1] - starts[row],
+            offsets[row + 1] - offsets[row],
+            window * (precision * factor),
+        )
+        for i in range(recipe.size):
+            place = target + corners[i]
+            store(place, stride, load2x8(place, stride) + load2x8(source + i * PITCH, step) * window * shares[i])
+
+
 @kernel
 def filter_strip(
     noisy: NDArray[np.float32],
@@ -149,70 +177,59 @@ def filter_strip(
 
     If not `guided`, the noisy patches are their own pilot. `variances` scales the noise for each group.
     """
-    form, size, pixels, rows = recipe.form, recipe.size, recipe.pixels, len(recipe.offsets)
-    offsets, starts, window = address(recipe.offsets), address(recipe.starts), address(recipe.window)
+    form, size, pixels = recipe.form, recipe.size, recipe.pixels
     covariance, white = address(recipe.covariance), len(recipe.covariance) == 0
-    data, guide, sum_at, weight_at = address(noisy), address(pilot), address(sums), address(weights)
-    y = address(scratch)
-    x, turned, inverse, removed, shares = (
-        y + _BUFFER,
-        y + 2 * _BUFFER,
-        y + 3 * _BUFFER,
-        y + 4 * _BUFFER,
-        y + 5 * _BUFFER,
-    )
-    y_mean, x_mean, mean_noise = y + size * PITCH, x + size * PITCH, _ONE / np.float32(size)
+    data, guide, first_row = address(noisy), address(pilot), address(recipe.offsets)[0]
+    # Buffers are reused, so that a group's work stays in the first cache.
+    patches = address(scratch)
+    spare, inverse, shares = patches + _BUFFER, patches + 2 * _BUFFER, patches + 3 * _BUFFER
+    y_mean, x_mean, mean_noise = patches + size * PITCH, shares + MAX_GROUP, _ONE / np.float32(size)
     for group in range(len(groups)):
         corners, variance = address(groups) + group * groups.shape[1], variances[group]
         level, spread = _moments(data, corners, recipe, y_mean)
-        noise, factor = y, _ONE
+        noise, factor = patches, _ONE
         if form == MEAN_ONLY:
-            _gather(data, corners, recipe, y_mean, y)
-            _weighted_mean(y, size, pixels, variance, recipe.strength, shares)
-            _subtract_row(y, size, pixels, y_mean)
+            _gather(data, corners, recipe, y_mean, patches)
+            _weighted_mean(patches, size, pixels, variance, recipe.strength, shares)
+            _subtract_row(patches, size, pixels, y_mean)
         elif spread < recipe.flat * variance:
             for j in range(0, pixels, 16):
                 store(y_mean + j, 0, fill16(level))
-            _gather(data, corners, recipe, y_mean, y)
+            _gather(data, corners, recipe, y_mean, patches)
             for i in range(size):
                 shares[i] = np.float32(size)
         else:
             if guided:
                 _moments(guide, corners, recipe, x_mean)
-                _gather(guide, corners, recipe, x_mean, x)
-                first = corners[0] + offsets[0]
+                first = corners[0] + first_row
                 for j in range(0, pixels, 16):
                     own = load16(y_mean + j, 0)
                     gap = load16(x_mean + j, 0) - own + (guide[first] - data[first])
                     store(y_mean + j, 0, own + gap * recipe.trust)
-            _gather(data, corners, recipe, y_mean, y)
-            samples, count, order = x if guided else y, size, pixels
+            _gather(guide if guided else data, corners, recipe, x_mean if guided else y_mean, patches)
+            samples, count, order = patches, size, pixels
             if form == ACROSS_PATCHES:
-                transpose_into(samples, size, pixels, turned)
-                samples, count, order = turned, pixels, size
+                transpose_into(samples, size, pixels, spare)
+                samples, count, order = spare, pixels, size
             scale = variance * np.float32(count)
             scatter_matrix(samples, count, order, inverse)
             _add_ridge(inverse, order, recipe.ridge * scale, covariance, white)
-            negate_inverse(inverse, order, turned)
-            gain, noise, factor = inverse, removed, -recipe.strength * scale
+            negate_inverse(inverse, order, spare)
+            gain, noise, factor = inverse, spare, -recipe.strength * scale
             if not white:
-                multiply(inverse, covariance, order, order, order, turned)
-                gain = turned
+                multiply(inverse, covariance, order, order, order, spare)
+                gain, noise = spare, inverse
             passed = _noise_passed(gain, order, -factor, shares)
+            if guided:
+                _gather(data, corners, recipe, y_mean, patches)
             if form == ACROSS_PATCHES:
-                multiply(gain, y, size, size, pixels, removed)
+                multiply(gain, patches, size, size, pixels, noise)
                 # The group's mean passes whole, whatever the matrix does along it.
                 along_mean = _ONE - recipe.strength / recipe.ridge
                 for i in range(size):
                     shares[i] = _ONE / (max(shares[i] - along_mean * along_mean * mean_noise, _ZERO) + mean_noise)
             else:
-                multiply(y, gain, size, pixels, pixels, removed)
+                multiply(patches, gain, size, pixels, pixels, noise)
                 for i in range(size):
                     shares[i] = _ONE / (passed + mean_noise)
-        for i in range(size):
-            weight = shares[i] / variance
-            weight_at[corners[i]] += weight
-            source, target, amount = noise + i * PITCH, sum_at + corners[i], weight * factor
-            for row in range(rows):
-                place = target + offsets[row]
-                store(place, 0, load8(place, 0) + load8(source + starts[row], 0) * load8(window + 8 * row, 0) * amount)
+        _add_back(noise, corners, recipe, shares, _ONE / variance, factor, address(sums), address(weights))

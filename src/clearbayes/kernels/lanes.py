@@ -7,6 +7,7 @@ pointers, which support ``pointer + offset`` and ``pointer[offset]`` and are not
 
 import operator
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial, reduce
 from typing import Any, TypeAlias
 
 import llvmlite.binding
@@ -72,6 +73,16 @@ def splat(builder: ir.IRBuilder, scalar: ir.Value, width: int) -> ir.Value:
     """Emit a vector with `scalar` in every lane."""
     single = builder.insert_element(ir.Constant(ir.VectorType(scalar.type, 1), None), scalar, I32(0))
     return shuffle(builder, single, single, [0] * width)
+
+
+def combine(builder: ir.IRBuilder, factors: Iterable[float], rows: Rows) -> ir.Value:
+    """Emit ``factors @ rows`` for constant factors. Zeros cost nothing, and a factor of 1 starts the sum."""
+    terms = sorted((term for term in zip(factors, rows, strict=True) if term[0]), key=lambda term: term[0] != 1)
+    scaled = [
+        builder.fmul(row, splat(builder, F32(float(factor)), row.type.count), flags=["contract"])
+        for factor, row in terms
+    ]
+    return reduce(partial(builder.fadd, flags=["contract"]), scaled)
 
 
 def lesser(builder: ir.IRBuilder, x: ir.Value, y: ir.Value) -> ir.Value:

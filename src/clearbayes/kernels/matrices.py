@@ -25,6 +25,7 @@ PITCH = 80
 
 _ONE = np.float32(1)
 load_tile, spread_tile, fill_tile = loader(TILE_ROWS, 16), spreader(TILE_ROWS, 16), filler(TILE_ROWS, 16)
+load_half, spread_half = loader(TILE_ROWS // 2, 16), spreader(TILE_ROWS // 2, 16)
 fill4, load4x4 = filler(1, 4), loader(4, 4)
 
 
@@ -134,11 +135,12 @@ def negate_inverse(matrix: Pointer, size: int, scratch: Pointer) -> None:
             store(matrix + (i * PITCH + pivot), 0, fill4(0))
         _solve_pivot_rows(rows, pivot, size, solved)
         for j in range(0, size, 16):
-            for i in range(0, j + 16, TILE_ROWS):
-                tile = load_tile(matrix + (i * PITCH + j), PITCH)
-                for r in range(4):
-                    tile = tile - spread_tile(rows + (r * PITCH + i), 1) * load16(solved + (r * PITCH + j), 0)
-                store(matrix + (i * PITCH + j), PITCH, tile)
+            a, b = load16(solved + j, 0), load16(solved + (PITCH + j), 0)
+            c, d = load16(solved + (2 * PITCH + j), 0), load16(solved + (3 * PITCH + j), 0)
+            for i in range(0, j + 16, TILE_ROWS // 2):  # half a tile, so that those four stay in registers
+                place, own = matrix + (i * PITCH + j), rows + i
+                tile = load_half(place, PITCH) - spread_half(own, 1) * a - spread_half(own + PITCH, 1) * b
+                store(place, PITCH, tile - spread_half(own + 2 * PITCH, 1) * c - spread_half(own + 3 * PITCH, 1) * d)
         for j in range(diagonal, size, 4):
             store(matrix + (pivot * PITCH + j), PITCH, load4x4(solved + j, PITCH))
     for j in range(16, size, 16):

@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from clearbayes.core.filters import halve, regional_mean, smooth
+from clearbayes.core.filters import regional_mean, smooth
 from clearbayes.core.types import Floats
+from clearbayes.kernels.gains import write_features
 from clearbayes.noise.field import NoiseField
 
 Plane = Floats
-FEATURES = 24
-_SOFT_LIMIT = 12.0
 
 
 @dataclass(frozen=True)
@@ -42,15 +41,12 @@ class Evidence:
         """A strip."""
         return Evidence(self.removed[index], self.revised[index], self.detail[index], self.guide[index], self.context)
 
-    def fill(self, cells: Plane) -> None:
-        """Write the features of each 2x2 cell to `cells`, of shape (rows / 2, columns / 2, features)."""
-        slow, slow_guide = smooth(smooth(self.detail)), smooth(smooth(self.guide))
-        fine = self.removed, 3 * self.revised, 3 * (self.detail - slow), 2 * (self.guide - slow_guide)
-        planes = [plane[row::2, column::2] for plane in fine for row in (0, 1) for column in (0, 1)]
-        stacked = np.array([*planes, halve(slow), halve(slow_guide) / 2])
-        stacked /= 1 + abs(stacked) * (1 / _SOFT_LIMIT)  # a star of a million sigmas reads like a strong edge
-        cells[..., : len(stacked)] = stacked.transpose(1, 2, 0)
-        cells[..., len(stacked) : FEATURES] = self.context
+    def fill(self, cells: Plane, margin: int = 0) -> None:
+        """Write the features of each 2x2 cell to `cells`, float32 of (rows, columns, features), inside a margin."""
+        planes = [
+            np.ascontiguousarray(own, np.float32) for own in (self.removed, self.revised, self.detail, self.guide)
+        ]
+        write_features((*planes, *(smooth(smooth(own)) for own in planes[2:])), self.context, margin, cells)
 
 
 def detail_of(estimate: Plane) -> Plane:

@@ -14,28 +14,28 @@ import numpy as np
 from clearbayes.core.threads import thread_map
 from clearbayes.estimators.learned.features import Evidence, Plane
 from clearbayes.estimators.nonlocal_bayes.canvas import aligned_zeros
-from clearbayes.kernels.convolution import BAND, CHANNELS, SCRATCH_ROWS, Layer, apply_gains, convolve
+from clearbayes.kernels.convolution import CHANNELS, MOST_DILATION, SCRATCH_SIZE, TAPS_TO_POINTS, TILE, convolve
+from clearbayes.kernels.gains import apply_gains
 
 _LINE = np.cos(np.pi * np.outer(np.arange(4), np.arange(4) + 0.5) / 4) * np.sqrt([[1 / 4]] + [[1 / 2]] * 3)
 ATOMS = np.kron(_LINE, _LINE).astype(np.float32)
 
 _WORST = 0.3  # the log of a variance: the data themselves have 0, and a filter of them cannot do much worse
 _STRIP = 320
-_MARGIN = 3  # the widest dilation
-_OVERRUN = 8  # the most cells that a kernel reads past a row's end
+_MARGIN = MOST_DILATION
+_OVERRUN = TILE * MOST_DILATION  # cells that a kernel may touch past the last row or column, less the margin
 
 
 @cache
-def _layer(network: str, name: str) -> Layer:
-    """A stored convolution, in the Toom-Cook form that the kernel takes."""
+def _layer(network: str, name: str) -> tuple[Plane, Plane]:
+    """A stored convolution's weights, in the form that the kernel takes, and its biases."""
     with files(__package__).joinpath(f"{network}.npz").open("rb") as file, np.load(file) as stored:
         weights, biases = stored[f"{name}.weight"].astype(np.float64), stored[f"{name}.bias"]
     outputs, inputs, side, _ = weights.shape
-    powers = np.vander([0, 1, -1, 2, -2, 0.5][: BAND + side - 1], increasing=True)
-    packed = aligned_zeros(len(powers), outputs // 16, side, inputs, 16)
-    packed[:] = np.einsum("my,goiyx->mgxio", powers[:, :side], weights.reshape(-1, 16, inputs, side, side))
-    before, after = (np.ascontiguousarray(part.T, np.float32) for part in (np.linalg.inv(powers), powers[:, :BAND]))
-    return Layer(before, packed, after, np.resize(biases, CHANNELS).astype(np.float32))
+    taps = TAPS_TO_POINTS[:, 1 - side // 2 :][:, :side]
+    packed = aligned_zeros(len(taps), len(taps), outputs // 16, inputs, 16)
+    packed[:] = (taps @ weights @ taps.T).reshape(-1, 16, inputs, len(taps), len(taps)).transpose(3, 4, 0, 2, 1)
+    return packed, biases.astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -68,18 +68,19 @@ class Network:
 
     def _run(self, evidence: Evidence, with_variance: bool) -> list[Plane]:
         rows, columns = (side // 2 for side in evidence.removed.shape)
-        shape = rows + (BAND + 2) * _MARGIN + 1, columns + 2 * _MARGIN + _OVERRUN, CHANNELS
+        shape = rows + 2 * _MARGIN + _OVERRUN, (columns + 2 * _MARGIN + _OVERRUN) | 1, CHANNELS
         state, spare, leanings = aligned_zeros(3, *shape)
         inside = np.s_[_MARGIN : _MARGIN + rows, _MARGIN : _MARGIN + columns]
-        origin, scratch = _MARGIN * (shape[1] + 1) * CHANNELS, aligned_zeros(SCRATCH_ROWS, *shape[1:])
+        origin, scratch = _MARGIN * (shape[1] + 1) * CHANNELS, aligned_zeros(SCRATCH_SIZE)
 
         def layer(name: str, source: Plane, out: Plane, dilation: int = 1, *, residual: bool = False) -> None:
             extra = name in ("tail", "lean")  # their patches straddle the cells
             floor = np.float32(-np.inf if extra or name == "spread" else 0)
-            weights = _layer(self.name, name)
-            convolve(source, origin, rows + extra, columns + extra, dilation, weights, residual, floor, scratch, out)
+            area = origin, rows + extra, columns + extra
+            convolve(source, *area, dilation, *_layer(self.name, name), residual, floor, scratch, out)
+            out[_MARGIN + rows + extra :] = 0
 
-        evidence.fill(spare[inside])
+        evidence.fill(spare, _MARGIN)
         layer("head", spare, state)
         for index in range(0, len(self.dilations), 2):
             layer(f"body.{index}", state, spare, self.dilations[index])
