@@ -33,10 +33,8 @@ class CheckedModel(models.StructModel):
 @intrinsic
 def address(_, array):
     def emit(context, builder, signature, values):
-        given, pointer = (
-            context.make_array(array)(context, builder, values[0]),
-            context.make_helper(builder, signature.return_type),
-        )
+        given = context.make_array(array)(context, builder, values[0])
+        pointer = context.make_helper(builder, signature.return_type)
         pointer.data, pointer.at, pointer.size = given.data, given.nitems.type(0), given.nitems
         return pointer._getvalue()
 

@@ -28,6 +28,11 @@ def stars(side, places, fwhm, flux):
     )
 
 
+@pytest.fixture(autouse=True)
+def threads_on_small_images(monkeypatch):
+    monkeypatch.setattr("clearbayes.core.threads._FEW_SAMPLES", 0)
+
+
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)

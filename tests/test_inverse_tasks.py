@@ -187,12 +187,10 @@ def test_wiener_denoising(photo):
 
 def test_coordinates_follow_the_finer_grid(tmp_path, noisy):
     wcs = WCS(naxis=2)
-    wcs.wcs.ctype, wcs.wcs.crval, wcs.wcs.crpix, wcs.wcs.cd = (
-        ["RA---TAN-SIP", "DEC--TAN-SIP"],
-        [10, 20],
-        [7, 9],
-        [[1e-3, 2e-4], [0, 1e-3]],
-    )
+    wcs.wcs.ctype = ["RA---TAN-SIP", "DEC--TAN-SIP"]
+    wcs.wcs.crval = [10, 20]
+    wcs.wcs.crpix = [7, 9]
+    wcs.wcs.cd = [[1e-3, 2e-4], [0, 1e-3]]
     header = wcs.to_header(relax=True)
     header.update(A_ORDER=2, B_ORDER=2, A_2_0=1e-3, B_1_1=2e-3)
     fits.writeto(tmp_path / "a.fits", noisy, header)

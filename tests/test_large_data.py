@@ -10,12 +10,14 @@ import dask.array
 import numpy as np
 import pytest
 import tifffile
+from astropy.io import fits
 from conftest import shapes
 from distributed import Client, LocalCluster
 
 import clearbayes as cb
 from clearbayes.cli import main
 from clearbayes.core import tiling
+from clearbayes.estimators.under_law import LawDenoiser
 
 
 @pytest.fixture(autouse=True)
@@ -35,6 +37,19 @@ def test_streaming_equals_memory(tmp_path, large, suffix):
     assert not isinstance(estimate.image, np.ndarray)
     cb.write(target := tmp_path / f"out{suffix}", estimate)
     np.testing.assert_array_equal(cb.read(target).data, cb.denoise(large, preset="fast").image)
+
+
+@pytest.mark.parametrize("suffix", [".tif", ".fits", ".png"])
+def test_a_streamed_error_map_costs_no_second_pass(tmp_path, large, monkeypatch, suffix):
+    expected, restore, shapes_seen = cb.denoise(large, 50, uncertainty=True), LawDenoiser.__call__, []
+    monkeypatch.setattr(LawDenoiser, "__call__", lambda *given: shapes_seen.append(given[1].shape) or restore(*given))
+    np.save(tmp_path / "in.npy", large)
+    estimate = cb.denoise(cb.read(tmp_path / "in.npy", in_memory=0), 50, uncertainty=True)
+    cb.write(target := tmp_path / f"out{suffix}", estimate)
+    assert len(shapes_seen) == len(estimate.image.tiles)
+    std = fits.getdata(target, "STD") if suffix == ".fits" else tifffile.imread(tmp_path / "out_std.tif")
+    np.testing.assert_array_equal(std, expected.std)
+    np.testing.assert_allclose(cb.read(target).data, expected.image, atol=0.5 * (suffix == ".png"))
 
 
 def test_streaming_interleaved_channels(tmp_path, large):
@@ -64,6 +79,18 @@ def test_dask_in_gives_dask_out(large):
     lazy = cb.denoise(dask.array.from_array(large, 130), mask=mask, preset="fast").image
     assert isinstance(lazy, dask.array.Array)
     np.testing.assert_array_equal(lazy.compute(), cb.denoise(large, mask=mask, preset="fast").image)
+
+
+@pytest.mark.parametrize("command", [["deconvolve", "--psf", "gaussian:1"], ["inpaint"], ["super-resolve"]])
+def test_inverse_tasks_on_a_cluster(tmp_path, large, command):
+    np.save(tmp_path / "in.npy", np.where(large[:40] % 9, large[:40], np.nan))
+    common = [*command, str(tmp_path / "in.npy"), "--preset", "fast", "-o"]
+    with LocalCluster(
+        n_workers=1, processes=False, protocol="tcp", dashboard_address=None, host="127.0.0.1"
+    ) as cluster:
+        assert main([*common, str(tmp_path / "there.npy"), "--scheduler", cluster.scheduler_address]) == 0
+    assert main([*common, str(tmp_path / "here.npy")]) == 0
+    np.testing.assert_array_equal(np.load(tmp_path / "there.npy"), np.load(tmp_path / "here.npy"))
 
 
 def test_a_cluster_that_loses_a_worker(tmp_path, large):

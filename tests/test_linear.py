@@ -90,11 +90,9 @@ def test_lmmse_value(form):
 @pytest.mark.parametrize("noise", [cb.noise.Gaussian(0.3), cb.noise.Correlated.from_kernel([[1, 0.4]], 0.3, SHAPE)])
 @pytest.mark.parametrize("operator", [BLUR, op.Mask(HOLES) @ BLUR])
 def test_the_gaussian_posterior_matches_dense_algebra(operator, noise, prior, rng):
-    views, matrix, signal_part = (
-        rng.normal(size=(2, *SHAPE)),
-        dense(operator),
-        covariance(lambda x: prior.covariance_power(x, 1)),
-    )
+    views = rng.normal(size=(2, *SHAPE))
+    matrix = dense(operator)
+    signal_part = covariance(lambda x: prior.covariance_power(x, 1))
     noise_part = np.linalg.inv(covariance(lambda x: noise.score(x, 0 * x))) / 2
     gain = signal_part @ matrix.T @ np.linalg.inv(matrix @ signal_part @ matrix.T + noise_part)
     centre, variances = np.broadcast_to(prior.mean, SHAPE).ravel(), np.diag(signal_part - gain @ matrix @ signal_part)
@@ -161,11 +159,9 @@ def test_priors_are_saved_and_version_1_opens(tmp_path, rng):
     ],
 )
 def test_the_likelihood_s_gradient(law, response, rng):
-    model, x, direction = (
-        cb.ObservationModel(BLUR, law, response, HOLES),
-        rng.uniform(10, 30, SHAPE),
-        rng.normal(size=SHAPE),
-    )
+    model = cb.ObservationModel(BLUR, law, response, HOLES)
+    x = rng.uniform(10, 30, SHAPE)
+    direction = rng.normal(size=SHAPE)
     observed = model.sample(x, rng=rng)
     np.testing.assert_array_equal(np.isnan(observed), HOLES)
     slope = (
@@ -177,11 +173,9 @@ def test_the_likelihood_s_gradient(law, response, rng):
 
 
 def test_every_route_agrees_on_a_gaussian_model(rng):
-    matrix, prior, y = (
-        np.array([[1, 1, 0], [0, 1, 2.0]]),
-        priors.White(np.array([1, 0, -1.0]), np.sqrt([4, 1, 2])),
-        [3, 1],
-    )
+    matrix = np.array([[1, 1, 0], [0, 1, 2.0]])
+    prior = priors.White(np.array([1, 0, -1.0]), np.sqrt([4, 1, 2]))
+    y = [3, 1]
     model = cb.ObservationModel(op.Matrix(matrix), 0.5)
     exact = cb.restore(y, model, prior, uncertainty=True)
     np.testing.assert_allclose(es.maximum_a_posteriori(y, model, prior), exact.image, atol=1e-5)
@@ -224,11 +218,9 @@ def test_penalised_maps(noisy, rng):
     found = es.maximum_a_posteriori(noisy, identity, priors.TotalVariation(20))
     assert found.converged
     assert rms(found, denoise_tv_chambolle(noisy, 20 * 0.05**2, eps=1e-8, max_num_iter=3000)) < 1e-3
-    y, matrix, smoothness = (
-        rng.normal(size=SHAPE),
-        dense(BLUR),
-        covariance(lambda x: -priors.Quadratic(2).log_density_and_gradient(x)[1]),
-    )
+    y = rng.normal(size=SHAPE)
+    matrix = dense(BLUR)
+    smoothness = covariance(lambda x: -priors.Quadratic(2).log_density_and_gradient(x)[1])
     expected = np.linalg.solve(matrix.T @ matrix + smoothness, matrix.T @ y.ravel())
     np.testing.assert_allclose(
         es.maximum_a_posteriori(y, cb.ObservationModel(BLUR, 1), priors.Quadratic(2)).image.ravel(), expected, atol=1e-5

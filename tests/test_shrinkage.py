@@ -115,10 +115,8 @@ def test_kernels_match_the_posterior_means(transform, photo, rng, monkeypatch):
     found = transform.analyse(rng.normal(photo[:99, :77] / 25))
     for rule in (Bayes(), JointBayes(step=0.3)):
         around = rule.neighbourhood
-        band, noise = (
-            around.gather(transform, found, 4, padded=True),
-            transform.noise_covariance(4, 2, None, around.members(transform, 4, 2)),
-        )
+        band = around.gather(transform, found, 4, padded=True)
+        noise = transform.noise_covariance(4, 2, None, around.members(transform, 4, 2))
         sample = BandSample(around.vectors(transform, found, 4), noise, band.parts, 99 * 77)
         if isinstance(rule, Bayes):
             known = (
@@ -208,13 +206,11 @@ def test_divergence_matches_a_finite_difference(transform, rule, photo, rng):
 def test_weights_follow_the_kind_of_signal(rng):
     t = np.arange(4096)
     x = np.where(t < 2048, 4.0 * (t // 150 % 2), 2 * np.sin(0.7 * t))
-    y, parts = (
-        rng.normal(x),
-        [
-            Shrinkage(own, Bayes(priors.BesselK(0.02, 300)))
-            for own in (UndecimatedWavelets("haar", 6), LocalCosines(64, 8))
-        ],
-    )
+    y = rng.normal(x)
+    parts = [
+        Shrinkage(own, Bayes(priors.BesselK(0.02, 300)))
+        for own in (UndecimatedWavelets("haar", 6), LocalCosines(64, 8))
+    ]
     alone = [part.denoise(y, 1) for part in parts]
     blend, weights = Combination(parts).denoise_with_weights(y, 1)
     assert weights[0, :2048].mean() > 0.65 > 0.3 > weights[0, 2048:].mean()
@@ -290,7 +286,7 @@ def test_bad_choices_are_named():
 
 @pytest.mark.parametrize("method", ["wiener", "wavelet"])
 def test_colour_that_the_survey_missed(method, clean, rng, monkeypatch):
-    monkeypatch.setattr("clearbayes.core.source._WINDOW", 4)
+    monkeypatch.setattr("clearbayes.core.survey._WINDOW", 4)
     picture = rng.normal(clean, 0.05)[..., None].repeat(3, axis=2)
     picture[0, 0, 0] += 0.01
     assert rms(cb.denoise(picture, 0.05, method=method).image[..., 1], clean) < 0.05

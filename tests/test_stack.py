@@ -101,12 +101,10 @@ def test_featureless_frames_stay_and_strangers_go(scene, rng):
 
 
 def test_exposure_background_and_noise_set_the_weights(scene, rng):
-    clean, gains, offsets, sigmas = (
-        view(scene),
-        np.array([1, 2, 0.5, 1, 1, 1]),
-        [0, -20, 5, 30, 0, 0],
-        np.array([4, 4, 4, 4, 16, 4]),
-    )
+    clean = view(scene)
+    gains = np.array([1, 2, 0.5, 1, 1, 1])
+    offsets = [0, -20, 5, 30, 0, 0]
+    sigmas = np.array([4, 4, 4, 4, 16, 4])
     found = cb.stack(
         [
             rng.normal(*parts)

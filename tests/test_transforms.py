@@ -86,16 +86,12 @@ def test_block_cosines_match_scipy(rng):
 )
 @pytest.mark.parametrize("coloured", [False, True])
 def test_noise_covariances_match_simulation(transform, coloured, rng):
-    transform, kernel = (
-        replace(transform, margin=0),
-        np.array([[0.2, 1, 0], [0, 0.6, 0.5]]) if coloured else np.ones((1, 1)),
-    )
+    transform = replace(transform, margin=0)
+    kernel = np.array([[0.2, 1, 0], [0, 0.6, 0.5]]) if coloured else np.ones((1, 1))
     found = transform.analyse(ndimage.convolve(rng.normal(size=(768, 768)), kernel, mode="wrap"))
     for index in range(0, len(found.values), 3):
-        vectors, members = (
-            Neighbourhood().vectors(transform, found, index),
-            Neighbourhood().members(transform, index, 2),
-        )
+        vectors = Neighbourhood().vectors(transform, found, index)
+        members = Neighbourhood().members(transform, index, 2)
         known = transform.noise_covariance(index, 2, abs(fft.fft2(kernel, (9, 12))) ** 2 if coloured else None, members)
         np.testing.assert_allclose(known, vectors.T @ vectors / len(vectors), atol=0.04 * known.max())
 

@@ -10,6 +10,7 @@ from PIL import Image
 
 import clearbayes.noise as laws
 from clearbayes.core.source import Source
+from clearbayes.core.survey import survey_of
 from clearbayes.estimators import under_law
 from clearbayes.estimators.colour import ColourAxes
 from clearbayes.estimators.law_plan import LawPlan
@@ -87,7 +88,7 @@ def examples(pictures, seed, effort):
     """
     rng = np.random.default_rng(seed)
     noisy, truth, axes, law = exposure(pictures, rng)
-    survey, clean = (Source.of(np.float32(image), axes).survey(0) for image in (noisy, truth))
+    survey, clean = (survey_of(Source.of(np.float32(image), axes), 0) for image in (noisy, truth))
     plan = LawPlan.fit(law or estimate_law(survey), survey)
     if any(plan.outliers) or not plan.axes.levels.all():
         return []

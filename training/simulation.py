@@ -96,12 +96,10 @@ def microscope(picture, rng, side=384):
     grey = abs(grey - np.quantile(grey, rng.uniform(0, 0.5))) ** rng.uniform(1, 2)
     clean = grey * rng.uniform(80, 220) / max(np.quantile(grey, 0.995), 1) + rng.uniform(0.5, 12)
     gain, offset, read_noise = np.exp(rng.uniform(np.log(0.7), np.log(20))), rng.uniform(2, 15), rng.uniform(0.3, 2)
-    scanning, shape, lag, blur = (
-        rng.random() < 0.6,
-        rng.uniform(2, 8),
-        max(rng.uniform(-0.1, 0.3), 0),
-        rng.uniform(0, 0.9),
-    )
+    scanning = rng.random() < 0.6
+    shape = rng.uniform(2, 8)
+    lag = max(rng.uniform(-0.1, 0.3), 0)
+    blur = rng.uniform(0, 0.9)
 
     def expose():
         photons = rng.poisson(clean / gain)

@@ -7,8 +7,9 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import clearbayes as cb
-from clearbayes.cli.batch import Flag, Output, prepare
 from clearbayes.cli.console import say
+from clearbayes.cli.options import Flag
+from clearbayes.cli.output import Output, prepare
 
 _SIGMA = 25
 
@@ -30,6 +31,8 @@ def demo(
     import numpy as np
     from skimage import data
 
+    from clearbayes.estimators.risk import psnr
+
     prepare(output, Output(overwrite=overwrite))
     clean = data.astronaut().astype(np.float32)
     noisy = cb.noise.Gaussian(_SIGMA).sample(clean, rng=0).astype(np.float32)
@@ -37,9 +40,7 @@ def demo(
     start = time.perf_counter()
     estimate = cb.denoise(noisy)
     seconds = time.perf_counter() - start
-    before, after = (
-        10 * np.log10(255**2 / np.mean((image - clean) ** 2)) for image in (noisy, estimate.image.clip(0, 255))
-    )
+    before, after = psnr(noisy, clean), psnr(estimate.image.clip(0, 255), clean)
     cb.write(output, np.hstack([noisy, estimate.image]), dtype="uint8")
     say(f"Added noise of sigma {_SIGMA} to NASA's portrait of Eileen Collins; found {estimate.noise}.")
     say(f"PSNR {before:.2f} dB -> {after:.2f} dB in {seconds:.2f} s. Before and after: {output}")

@@ -1,10 +1,12 @@
 """``clearbayes denoise``."""
 
+from functools import partial
 from typing import Any
 
 import clearbayes as cb
-from clearbayes.cli.batch import Flag, Output
-from clearbayes.cli.options import Inputs, KnownNoise, Preset, Reading, cluster, in_dask
+from clearbayes.cli.cluster import Cluster
+from clearbayes.cli.options import Flag, Inputs, KnownNoise, Preset, Reading
+from clearbayes.cli.output import Output
 from clearbayes.cli.task import run_task
 
 
@@ -18,7 +20,7 @@ def denoise(
     method: str = "auto",
     hot_pixels: Flag = False,
     reading: Reading = Reading(),
-    scheduler: str | None = None,
+    cluster: Cluster = Cluster(),
 ) -> int:
     """Remove the noise from images.
 
@@ -32,18 +34,12 @@ def denoise(
         auto, nlbayes, nlmeans, wiener, wavelet, gsm, curvelet or combined.
     hot_pixels
         Replace lone bright pixels. By default they are kept, since they may be stars.
-    scheduler
-        The address of a Dask scheduler whose cluster does the work.
     """
-
-    def task(image: Any, **keywords: Any) -> Any:
-        image = in_dask(image) if scheduler else image
-        return cb.denoise(image, method=method, preset=preset, hot_pixels=hot_pixels, **keywords)
 
     def describe(estimate: Any) -> list[str]:
         given = [] if known == KnownNoise() else [f"given {estimate.noise}"]
         count = len(estimate.companions) + 1
         return [*given, *estimate.notes, f"denoised{f' {count} images' * (count > 1)} ({method}, {preset})"]
 
-    with cluster(scheduler):
-        return run_task(task, "denoised", inputs, output, known, reading, describe=describe)
+    task = partial(cb.denoise, method=method, preset=preset, hot_pixels=hot_pixels)
+    return run_task(task, "denoised", inputs, output, known, reading, cluster, describe=describe)

@@ -6,8 +6,9 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from clearbayes.cli.batch import Flag, Output, prepare
 from clearbayes.cli.console import say
+from clearbayes.cli.options import Flag
+from clearbayes.cli.output import Output, prepare
 from clearbayes.core.errors import InputError, choose
 
 
@@ -38,10 +39,8 @@ def experiment(
         for key, module in EXPERIMENTS.items():
             say(f"{key:20}{(module.__doc__ or '').splitlines()[0]}")
         return
-    chosen, samples = (
-        EXPERIMENTS if name == "all" else {name: choose(EXPERIMENTS, name, "the experiment")},
-        Samples(data),
-    )
+    chosen = EXPERIMENTS if name == "all" else {name: choose(EXPERIMENTS, name, "the experiment")}
+    samples = Samples(data)
     if data is not None and output.resolve().is_relative_to(data.resolve()):
         raise InputError(f"the figures would land among the images in {data}; name another folder with -o.")
     for key in chosen:

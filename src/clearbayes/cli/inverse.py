@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Literal
 
 import clearbayes as cb
-from clearbayes.cli.batch import Output
+from clearbayes.cli.cluster import Cluster
 from clearbayes.cli.options import Inputs, KnownNoise, Preset, Reading
+from clearbayes.cli.output import Output
 from clearbayes.cli.task import run_task
 
 
@@ -20,6 +21,7 @@ def deconvolve(
     method: Literal["auto", "wiener"] = "auto",
     preset: Preset = "balanced",
     reading: Reading = Reading(),
+    cluster: Cluster = Cluster(),
 ) -> int:
     """Undo a known blur.
 
@@ -36,7 +38,7 @@ def deconvolve(
     """
     files = [Path(psf)] if Path(psf).exists() or (":" not in psf and psf.lower() != "stars") else []
     task = partial(cb.deconvolve, psf=cb.read(psf) if files else psf, method=method, preset=preset)
-    return run_task(task, "deconvolved", inputs, output, known, reading, files)
+    return run_task(task, "deconvolved", inputs, output, known, reading, cluster, files)
 
 
 def inpaint(
@@ -47,6 +49,7 @@ def inpaint(
     known: KnownNoise = KnownNoise(),
     preset: Preset = "balanced",
     reading: Reading = Reading(),
+    cluster: Cluster = Cluster(),
 ) -> int:
     """Fill the pixels under --mask, and those that are NaN or no-data. Others change only if noise is given.
 
@@ -57,7 +60,7 @@ def inpaint(
     preset
         Time against quality.
     """
-    return run_task(partial(cb.inpaint, preset=preset), "inpainted", inputs, output, known, reading)
+    return run_task(partial(cb.inpaint, preset=preset), "inpainted", inputs, output, known, reading, cluster)
 
 
 def super_resolve(
@@ -69,6 +72,7 @@ def super_resolve(
     known: KnownNoise = KnownNoise(),
     preset: Preset = "balanced",
     reading: Reading = Reading(),
+    cluster: Cluster = Cluster(),
 ) -> int:
     """Enlarge images.
 
@@ -81,4 +85,6 @@ def super_resolve(
     preset
         Time against quality.
     """
-    return run_task(partial(cb.super_resolve, factor=factor, preset=preset), "enlarged", inputs, output, known, reading)
+    return run_task(
+        partial(cb.super_resolve, factor=factor, preset=preset), "enlarged", inputs, output, known, reading, cluster
+    )

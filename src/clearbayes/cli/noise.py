@@ -6,9 +6,10 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import clearbayes as cb
-from clearbayes.cli.batch import Flag, Output, prepare, refuse_inputs
 from clearbayes.cli.console import say
-from clearbayes.cli.options import Reading
+from clearbayes.cli.options import Flag, Reading
+from clearbayes.cli.output import Output, prepare
+from clearbayes.cli.paths import refuse_inputs
 
 
 def noise(

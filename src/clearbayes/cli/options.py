@@ -1,7 +1,5 @@
 """Options that the commands share, and what they turn into."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -14,6 +12,7 @@ from clearbayes.core.errors import InputError
 if TYPE_CHECKING:
     from clearbayes.core.image import Image
 
+Flag = Annotated[bool, Parameter(negative=())]
 Preset = Literal["fast", "balanced", "best"]
 Inputs = Annotated[list[Path], Parameter(negative=())]
 _IN_MEMORY = 2**24  # samples; past this, streaming keeps the peak flat and costs nothing
@@ -76,33 +75,3 @@ class KnownNoise:
         if self.noise is not None:
             return cb.noise.load(self.noise)
         return None if self.sigma is None else cb.noise.Gaussian(self.sigma)
-
-
-@contextmanager
-def cluster(address: str | None) -> Iterator[None]:
-    """Let Dask arrays inside this block be computed by the scheduler at `address`, if one is given."""
-    if address is None:
-        yield
-        return
-    try:
-        from distributed import Client
-
-        client = Client(address, timeout=10)
-    except ModuleNotFoundError as error:
-        raise InputError("--scheduler needs Dask; install clearbayes with its 'all' extra.") from error
-    except (OSError, ValueError) as error:
-        raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from error
-    with client:
-        yield
-
-
-def in_dask(image: "Image") -> "Image":
-    """The image as a Dask array. Workers read a streamed file themselves, so they must see it at the same path."""
-    import dask.array
-
-    data = image.data
-    chunks = [min(side, 1024) if side > 64 or axis >= data.ndim - 2 else 1 for axis, side in enumerate(data.shape)]
-    lazy = dask.array.from_array(
-        data, chunks, name=False, fancy=False, inline_array=True, meta=data[(slice(0, 0),) * data.ndim]
-    )
-    return replace(image, data=lazy, companions=tuple(map(in_dask, image.companions)))

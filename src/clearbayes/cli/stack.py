@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 import clearbayes as cb
-from clearbayes.cli.batch import Flag, Output, expand, prepare, refuse_inputs, stack_target
 from clearbayes.cli.console import progress_bar, say
-from clearbayes.cli.options import Inputs, KnownNoise, Preset, Reading
+from clearbayes.cli.options import Flag, Inputs, KnownNoise, Preset, Reading
+from clearbayes.cli.output import Output, prepare
+from clearbayes.cli.paths import expand, refuse_inputs, stack_target
 
 _TAG = "_stacked"
 

@@ -4,8 +4,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from clearbayes.cli.batch import Output, run_batch
+from clearbayes.cli.batch import run_batch
+from clearbayes.cli.cluster import Cluster
 from clearbayes.cli.options import KnownNoise, Reading
+from clearbayes.cli.output import Output
 
 
 def run_task(
@@ -15,6 +17,7 @@ def run_task(
     output: Output,
     known: KnownNoise,
     reading: Reading,
+    cluster: Cluster,
     also_read: Sequence[Path] = (),
     describe: Callable[[Any], list[str]] | None = None,
 ) -> int:
@@ -22,9 +25,10 @@ def run_task(
     law, keywords = known.law(), reading.keywords()
 
     def job(source: Path, target: Path, own: Output) -> list[str]:
-        estimate = task(reading.read(source), noise=law, uncertainty=own.needs_std, **keywords)
+        estimate = task(cluster.share(reading.read(source)), noise=law, uncertainty=own.needs_std, **keywords)
         notes = describe(estimate) if describe else [*estimate.notes, done]
         return [*notes, *own.write(target, estimate, source.name)]
 
     protected = [path for path in (reading.mask, known.noise, *also_read) if path]
-    return run_batch(inputs, output, f"_{done}", job, protected)
+    with cluster.connected():
+        return run_batch(inputs, output, f"_{done}", job, protected)

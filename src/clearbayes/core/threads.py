@@ -1,5 +1,6 @@
 """One pool of threads per call, shared by every level of the work."""
 
+import math
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -14,6 +15,7 @@ from clearbayes.core.errors import InputError
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_FEW_SAMPLES = 50_000  # threads would mostly wait for the interpreter
 _pool: ContextVar[tuple[ThreadPoolExecutor, int, Semaphore] | None] = ContextVar("pool", default=None)
 _on_pool = ContextVar("on_pool", default=False)
 
@@ -24,10 +26,14 @@ def usable_cores() -> int:
 
 
 @contextmanager
-def using_workers(workers: int | None) -> Iterator[None]:
-    """Let `thread_map` use this many threads. None keeps an outer choice, or else takes every core."""
+def using_workers(workers: int | None, samples: float = math.inf) -> Iterator[None]:
+    """Let `thread_map` use this many threads on an image of so many `samples`.
+
+    None keeps an outer choice, or else takes every core.
+    """
     if workers is not None and (not isinstance(workers, Integral) or workers < 1):
         raise InputError(f"workers is {workers!r}; pass a whole number of 1 or more, or None for every core.")
+    workers = 1 if samples < _FEW_SAMPLES else workers
     if workers is None and _pool.get():
         yield
         return

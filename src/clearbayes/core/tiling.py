@@ -85,6 +85,8 @@ class TiledArray:
     process: Callable[..., NDArray[Any]]
     inputs: tuple[Any, ...]
     workers: int | None = None
+    record: Callable[..., NDArray[Any]] | None = None
+    """For one field of a structured array, the `process` that gives all fields."""
 
     @property
     def ndim(self) -> int:
@@ -102,7 +104,8 @@ class TiledArray:
     def __getitem__(self, key: str | Index) -> Any:
         """One field of a structured array, still lazy; or the values in a box, from its tiles alone."""
         if isinstance(key, str):
-            return replace(self, dtype=self.dtype[key], process=lambda *arguments: self.process(*arguments)[key])
+            whole = self.process
+            return replace(self, dtype=self.dtype[key], process=lambda *parts: whole(*parts)[key], record=whole)
         box = [slice(*part.indices(side)[:2]) for part, side in zip(key, self.shape, strict=True)]
         result = np.empty([part.stop - part.start for part in box], self.dtype)
 
@@ -118,7 +121,7 @@ class TiledArray:
         return result
 
     def _each(self, run: Callable[[Tile], None]) -> None:
-        with using_workers(self.workers):
+        with using_workers(self.workers, math.prod(self.shape)):
             thread_map(run, self.tiles, at_once=max(2, (self.workers or usable_cores()) // _THREADS_PER_TILE))
 
     def store(self, target: Any) -> None:
@@ -142,10 +145,8 @@ class TiledArray:
         import dask.array
 
         edges = [sorted({tile.core[axis].start for tile in self.tiles}) for axis in range(self.ndim)]
-        grid, process = (
-            np.empty([len(starts) for starts in edges], object),
-            dask.delayed(self.process, name=f"tile-{uuid4().hex}"),
-        )
+        grid = np.empty([len(starts) for starts in edges], object)
+        process = dask.delayed(self.process, name=f"tile-{uuid4().hex}")
         for tile in self.tiles:
             place = tuple(starts.index(part.start) for starts, part in zip(edges, tile.core, strict=True))
             shape = tuple(part.stop - part.start for part in tile.core)

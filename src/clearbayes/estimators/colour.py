@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from clearbayes.core.thinning import thinned
 from clearbayes.core.types import Floats
 from clearbayes.noise.colour import mix
 from clearbayes.noise.field import NoiseField, correlation_of
@@ -74,8 +75,7 @@ class ColourAxes:
         noisy = np.flatnonzero(self.levels)
         forward, backward = self.forward, self.basis[:, noisy] * self.levels[noisy]
         plain = forward.shape == (1, 1) and forward[0, 0] == 1
-        sample = values.reshape(len(values), -1)[:, :: values[0].size // 500 | 1]
-        centre = np.median(sample, axis=1)[:, None, None, None]
+        centre = np.median([thinned(colour, 500) for colour in values], axis=1)[:, None, None, None]
 
         def turn(colours: Floats) -> Floats:
             centred = np.subtract(colours, centre, out=np.empty(colours.shape, np.float32), casting="same_kind")

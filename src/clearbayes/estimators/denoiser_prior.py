@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from clearbayes.core.filters import fill_missing
-from clearbayes.core.source import Survey
+from clearbayes.core.survey import Survey
+from clearbayes.core.thinning import thinned
 from clearbayes.core.types import Floats
 from clearbayes.estimators.colour import ColourAxes, Denoiser
 from clearbayes.estimators.methods import Setting, ready_denoiser
@@ -18,7 +19,7 @@ _CAREFUL_ROUNDS = 0, 5, 14  # by preset; early rounds only find the large shapes
 def contrast_of(survey: Survey) -> float:
     """A robust standard deviation of the pixels of a plane, averaged over colours."""
     known = [
-        colour[valid][:: valid.size // 20_000 | 1].astype(np.float64)
+        thinned(colour[valid], 20_000).astype(np.float64)
         for colour, valid in zip(survey.values, survey.valid, strict=True)
     ]
     return float(np.mean([1.25 * np.mean(abs(own - own.mean())) if own.size else 0 for own in known]))

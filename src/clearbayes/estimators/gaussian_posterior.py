@@ -33,11 +33,9 @@ class GaussianPosterior:
     @cached_property
     def _spectra(self) -> tuple[Floats, Floats, Floats] | None:
         """H, L and Sigma, if all are diagonal in Fourier space."""
-        transfer, prior, noise = (
-            self.operator.transfer,
-            self.prior.spectrum(self.operator.in_shape),
-            self.data.spectrum(),
-        )
+        transfer = self.operator.transfer
+        prior = self.prior.spectrum(self.operator.in_shape)
+        noise = self.data.spectrum()
         return (
             None
             if transfer is None or prior is None or noise is None or self.form != "auto"

@@ -6,7 +6,8 @@ from typing import Any, TypeGuard
 
 import numpy as np
 
-from clearbayes.core.source import Survey
+from clearbayes.core.survey import Survey
+from clearbayes.core.thinning import thinned
 from clearbayes.core.types import Floats
 from clearbayes.estimators.colour import ColourAxes
 from clearbayes.noise.clipping import Limits
@@ -80,7 +81,7 @@ def _clipping(law: Stabilisable, known: Floats) -> Limits:
 
 
 def _grain(stabilised: Floats) -> float:
-    sample = stabilised[0].ravel()[:: stabilised[0].size // 20_000 | 1].astype(np.float64)
+    sample = thinned(stabilised[0], 20_000).astype(np.float64)
     if not (sample := sample[np.isfinite(sample)]).size:
         return 0.0
     contrast = (1.48 * np.median(abs(sample - np.median(sample)))) ** 2 - 1  # a few stars do not count
@@ -165,10 +166,8 @@ class LawPlan:
             if colour.size
         ]
         lone = lone_pixels(values[noisy], stabilised[noisy])[1:] if any(noisy) and not any(outliers) else ()
-        axes, counting = (
-            _colour_axes(law, laws, stabilised, noisy),
-            all(isinstance(own, Poisson | PoissonGaussian) for own in pixel_laws),
-        )
+        axes = _colour_axes(law, laws, stabilised, noisy)
+        counting = all(isinstance(own, Poisson | PoissonGaussian) for own in pixel_laws)
         scarce = counting and not axes.correlated and max(typical, default=0) > SCARCE and min(values.shape[2:]) >= 16
         return cls(
             law,

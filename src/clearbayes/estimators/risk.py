@@ -106,3 +106,8 @@ def monte_carlo_sure(
     signs, estimate = np.random.default_rng(rng).choice([-1, 1], noisy.shape), np.asarray(denoiser(noisy))
     slope = np.nanmean(signs * (np.asarray(denoiser(noisy + nudge * sigma * signs)) - estimate)) / (nudge * sigma)
     return float(np.nanmean((estimate - noisy) ** 2) + sigma**2 * (2 * slope - 1))
+
+
+def psnr(estimate: Any, clean: Any, peak: float = 255) -> float:
+    """``10 log10(peak**2 / mean squared error)``, in dB, without clipping."""
+    return float(10 * np.log10(peak**2 / max(np.mean((np.asarray(estimate) - clean) ** 2), 1e-12)))

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from clearbayes.core.filters import regional_mean, smooth
-from clearbayes.core.source import Survey
+from clearbayes.core.survey import Survey
+from clearbayes.core.thinning import thinned
 from clearbayes.core.types import Floats
 from clearbayes.estimators.plug_and_play import LinearData, Schedule
 
@@ -27,7 +28,7 @@ def has_dark_ground(survey: Survey, sigma: float) -> bool:
     if not known.any():
         return False
     grey = np.where(known, survey.values, 0).mean(axis=0)
-    low, usual, high = np.quantile(grey[known][:: known.size // 50_000 | 1], [0.01, 0.5, 0.99])
+    low, usual, high = np.quantile(thinned(grey[known], 50_000), [0.01, 0.5, 0.99])
     height = smooth(np.where(known, grey, usual)).max() - usual
     is_compact = high - usual < 0.2 * height
     return bool(height > max(_LOPSIDED * (usual - low), _BRIGHT[int(is_compact)] * sigma))

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clearbayes.core.filters import double, fill_missing, halve, regional_mean, smooth
-from clearbayes.core.source import Survey
+from clearbayes.core.survey import Survey
 from clearbayes.core.types import Floats
 from clearbayes.estimators.colour import ColourAxes, Denoiser
 from clearbayes.estimators.error_maps import simulated_error

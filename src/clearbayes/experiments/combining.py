@@ -7,18 +7,17 @@ import numpy as np
 import clearbayes as cb
 from clearbayes import priors, transforms
 from clearbayes.estimators import Combination, JointBayes, Shrinkage
+from clearbayes.estimators.risk import psnr
 from clearbayes.experiments.samples import Samples
-from clearbayes.experiments.sheet import Sheet, psnr
+from clearbayes.experiments.sheet import Sheet
 
 
 def _compare(
     sheet: Sheet, clean: Any, noisy: Any, sigma: float, bases: list[Any]
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     parts = [Shrinkage(basis) for basis in bases]
-    found, weights = (
-        {name: part.denoise(noisy, sigma) for name, part in zip(("wavelets", "cosines"), parts, strict=True)},
-        {},
-    )
+    found = {name: part.denoise(noisy, sigma) for name, part in zip(("wavelets", "cosines"), parts, strict=True)}
+    weights = {}
     found["average"] = (found["wavelets"] + found["cosines"]) / 2
     for name, weighing in (("P(transform | y)", "posterior"), ("pooled SURE", "sure")):
         found[name], (weights[name], _) = Combination(parts, weighing).denoise_with_weights(noisy, sigma)

@@ -2,8 +2,9 @@
 
 import clearbayes as cb
 from clearbayes import estimators, operators, priors
+from clearbayes.estimators.risk import psnr
 from clearbayes.experiments.samples import Samples
-from clearbayes.experiments.sheet import Sheet, psnr
+from clearbayes.experiments.sheet import Sheet
 
 
 def run(samples: Samples, sheet: Sheet) -> None:

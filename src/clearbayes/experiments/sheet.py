@@ -9,11 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from clearbayes.core.writing import replacing
-
-
-def psnr(estimate: Any, clean: Any, peak: float = 255) -> float:
-    """In dB, without clipping."""
-    return float(10 * np.log10(peak**2 / max(np.mean((np.asarray(estimate) - clean) ** 2), 1e-12)))
+from clearbayes.estimators.risk import psnr
 
 
 class Sheet:

@@ -5,8 +5,9 @@ import numpy as np
 import clearbayes as cb
 from clearbayes import estimators, priors, transforms
 from clearbayes.estimators import Bayes, BlockJS, JointBayes, NeighBlock, Shrinkage, Thresholding
+from clearbayes.estimators.risk import psnr
 from clearbayes.experiments.samples import Samples
-from clearbayes.experiments.sheet import Sheet, psnr
+from clearbayes.experiments.sheet import Sheet
 
 RULES = {
     "universal, soft": Thresholding("soft", "universal"),

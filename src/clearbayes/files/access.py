@@ -10,8 +10,9 @@ from numpy.typing import DTypeLike
 from clearbayes.core.errors import InputError
 from clearbayes.core.image import Image
 from clearbayes.core.source import Source, as_array, as_image
-from clearbayes.core.tiling import TiledArray
+from clearbayes.core.tiling import Tile, TiledArray
 from clearbayes.core.writing import replacing
+from clearbayes.files.disk import DiskArray
 from clearbayes.files.formats import PICTURE_FORMATS, Format, by_content, by_name, error_map_path
 from clearbayes.files.limits import unreadable
 from clearbayes.files.samples import Converter
@@ -71,18 +72,42 @@ def write(path: str | PathLike[str], image: Any, *, dtype: DTypeLike | None = No
     deepened = checked.metadata.get("deepen") and kind.name == "tiff" and dtype is None
     if deepened:
         checked, converter = _deepened(checked), Converter("uint16")
-    error_map = _error_map(checked) if "std" in checked.metadata and kind.name != "fits" else None
-    if "raw" in checked.metadata and kind.name in ("tiff", *PICTURE_FORMATS):
-        checked = Format("raw", ()).module.develop(checked, 16 if kind.name in ("tiff", "png") else 8)
     if checked.companions and kind.name not in ("tiff", "fits"):
         raise InputError(
             f"cannot write {path}: it holds one image, not {len(checked.companions) + 1}; write FITS or TIFF."
         )
     with replacing(path) as temporary:
-        kind.module.write(temporary, checked, converter)
-        if error_map is not None:
-            write(error_map_path(path), error_map)
+        checked = _in_one_pass(checked, temporary.with_name(f"{path.name}.std"))
+        if "raw" in checked.metadata and kind.name in ("tiff", *PICTURE_FORMATS):
+            picture = Format("raw", ()).module.develop(checked, 16 if kind.name in ("tiff", "png") else 8)
+        else:
+            picture = checked
+        kind.module.write(temporary, picture, converter)
+        if "std" in checked.metadata and kind.name != "fits":
+            write(error_map_path(path), _error_map(checked))
     return (f"written as 16 bits, values times {_DEEPER}",) * bool(deepened) + converter.notes()
+
+
+def _in_one_pass(image: Image, spare: Path) -> Image:
+    """A streamed result whose error map goes to the file `spare` as it is computed, to be read from there."""
+    data, std = image.data, image.metadata.get("std")
+    if (
+        isinstance(data, TiledArray)
+        and isinstance(std, TiledArray)
+        and (record := data.record)
+        and record is std.record
+    ):
+        spare.touch()
+        kept = DiskArray(spare, 0, std.shape, std.dtype).reserved()
+
+        def process(tile: Tile, *blocks: Any) -> Any:
+            fields = record(tile, *blocks)
+            kept[tile.core] = fields["std"]
+            return fields["image"]
+
+        image = replace(image, data=replace(data, process=process), metadata={**image.metadata, "std": kept})
+    others = (_in_one_pass(own, spare.with_name(f"{spare.name}.{at}")) for at, own in enumerate(image.companions))
+    return replace(image, companions=tuple(others))
 
 
 def _deepened(image: Image) -> Image:

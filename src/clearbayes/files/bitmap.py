@@ -10,8 +10,8 @@ from PIL.BmpImagePlugin import BmpImageFile
 from PIL.ImageFile import ImageFile
 from PIL.WebPImagePlugin import WebPImageFile
 
+from clearbayes.core import exif
 from clearbayes.core.image import Image
-from clearbayes.files import exif
 from clearbayes.files.limits import check_claim, check_size, refuse_animation
 from clearbayes.files.samples import Converter
 

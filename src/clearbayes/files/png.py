@@ -10,8 +10,8 @@ from typing import Any
 import imagecodecs
 
 from clearbayes.core.errors import InputError
+from clearbayes.core.exif import without_thumbnail
 from clearbayes.core.image import Image
-from clearbayes.files.exif import without_thumbnail
 from clearbayes.files.limits import DEFLATE_RATIO, check_claim, check_size, refuse_animation
 from clearbayes.files.samples import Converter
 

@@ -97,10 +97,8 @@ def apply_gains(
             store(work, 0, (data + lowered) * load16(cell, 0) - lowered)
             even = odd = fill16(0)
             for i in range(0, 16, 2):
-                even, odd = (
-                    even + load16(backward + 16 * i, 0) * work[i],
-                    odd + load16(backward + 16 * (i + 1), 0) * work[i + 1],
-                )
+                even = even + load16(backward + 16 * i, 0) * work[i]
+                odd = odd + load16(backward + 16 * (i + 1), 0) * work[i + 1]
             store(work + 16, 0, (even + odd) * 0.25)
             store(address(out) + corner, width, load4x4(address(out) + corner, width) + load4x4(work + 16, 4))
             cell, lean = cell + CHANNELS, lean + CHANNELS

@@ -151,11 +151,9 @@ def _add_back(
         weights[corners[i]] += shares[i] * precision
     for row in range(0, len(recipe.offsets), 2):
         source, target, window = noise + starts[row], sums + offsets[row], load2x8(address(recipe.window) + 8 * row, 8)
-        step, stride, window = (
-            starts[row + 1] - starts[row],
-            offsets[row + 1] - offsets[row],
-            window * (precision * factor),
-        )
+        step = starts[row + 1] - starts[row]
+        stride = offsets[row + 1] - offsets[row]
+        window = window * (precision * factor)
         for i in range(recipe.size):
             place = target + corners[i]
             store(place, stride, load2x8(place, stride) + load2x8(source + i * PITCH, step) * window * shares[i])

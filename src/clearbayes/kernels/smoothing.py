@@ -50,10 +50,8 @@ def double_planes(planes: NDArray[Any], taps: NDArray[Any], line: NDArray[Any], 
     far, near, mixed = taps[0], taps[1], address(line)
     for plane in range(count):
         for y in range(2 * height):
-            row, target = (
-                address(planes) + (plane * height + y // 2) * width,
-                address(out) + (2 * plane * height + y) * 2 * width,
-            )
+            row = address(planes) + (plane * height + y // 2) * width
+            target = address(out) + (2 * plane * height + y) * 2 * width
             other = row + (min(max(y // 2 + 2 * (y & 1) - 1, 0), height - 1) - y // 2) * width
             for x in range(width):
                 mixed[x + 1] = other[x] * far + row[x] * near
@@ -69,12 +67,10 @@ def middle_of_neighbours(planes: NDArray[Any], line: NDArray[Any], low: NDArray[
     _, height, width = planes.shape
     padded = address(line)
     for start in range(0, planes.size, width):
-        row, y, lows, highs = (
-            address(planes) + start,
-            start // width % height,
-            address(low) + start,
-            address(high) + start,
-        )
+        row = address(planes) + start
+        y = start // width % height
+        lows = address(low) + start
+        highs = address(high) + start
         above, below = row + -width * (y > 0), row + width * (y < height - 1)
         for x in range(width):
             padded[x + 1] = row[x]

@@ -95,10 +95,8 @@ class Blocks:
         """For each half, the blocks by bin and then by roughness; and where each (bin, rank) starts."""
         order, sizes = self._order, np.array([len(self.usable)])
         if bins is not None:
-            order, sizes = (
-                np.take_along_axis(order, np.argsort(bins[order], axis=1, kind="stable"), 1),
-                np.bincount(bins),
-            )
+            order = np.take_along_axis(order, np.argsort(bins[order], axis=1, kind="stable"), 1)
+            sizes = np.bincount(bins)
         starts = np.ceil(np.outer(sizes, _RANK_EDGES)).astype(int) + (np.cumsum(sizes) - sizes)[:, None]
         return self.usable[order], starts
 

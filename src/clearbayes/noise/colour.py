@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from clearbayes.core.filters import double, halve, smooth
+from clearbayes.core.thinning import thinned
 from clearbayes.core.types import Floats
 from clearbayes.noise.law import NoiseLaw
 
@@ -91,7 +92,7 @@ def camera_colours(channels: Floats, sigmas: Sequence[float]) -> Floats:
 
 def typical_sigmas(laws: Sequence[NoiseLaw], values: Floats) -> list[float]:
     """Each colour's root mean variance; NaNs are ignored."""
-    samples = (colour.ravel()[:: colour.size // 4000 | 1].astype(np.float64) for colour in values)
+    samples = (thinned(colour, 4000).astype(np.float64) for colour in values)
     return [
         float(np.sqrt(np.mean(law.variance(sample[np.isfinite(sample)] if np.isfinite(sample).any() else np.ones(1)))))
         for law, sample in zip(laws, samples, strict=True)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from clearbayes.core.filters import fill_missing, regional_mean
-from clearbayes.core.source import Survey
+from clearbayes.core.survey import Survey
 from clearbayes.core.threads import thread_map
 from clearbayes.core.types import Floats
 from clearbayes.noise.colour import (

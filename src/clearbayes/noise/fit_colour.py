@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from clearbayes.core.thinning import thinned
 from clearbayes.core.types import Floats
 from clearbayes.noise.blocks import Blocks
 from clearbayes.noise.clipping import Limits
@@ -79,7 +80,7 @@ def fit_colour(planes: Floats) -> tuple[Stabilisable, Floats | None]:
         return Gaussian(0), None
     if counts := _sparse_counts(planes, known):
         return counts, None
-    sample = known[:: known.size // 4000 | 1]
+    sample = thinned(known, 4000)
     standard, centre, unit = standardised(planes, sample)
     if min(planes.shape[1:]) < 8 or len((blocks := Blocks(standard)).usable) < _LEAST_BLOCKS:
         return Gaussian(_sigma_from_differences(planes)), None

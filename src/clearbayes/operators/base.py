@@ -107,10 +107,8 @@ class Matrix(Operator):
         from scipy.sparse.linalg import aslinearoperator
 
         self._matrix = aslinearoperator(matrix if hasattr(matrix, "shape") else np.asarray(matrix, float))
-        self.out_shape, self.in_shape = (
-            tuple(out_shape or self._matrix.shape[:1]),
-            tuple(in_shape or self._matrix.shape[1:]),
-        )
+        self.out_shape = tuple(out_shape or self._matrix.shape[:1])
+        self.in_shape = tuple(in_shape or self._matrix.shape[1:])
         if (math.prod(self.out_shape), math.prod(self.in_shape)) != self._matrix.shape:
             raise InputError(f"a matrix of shape {self._matrix.shape} cannot map {self.in_shape} to {self.out_shape}.")
 

@@ -33,10 +33,8 @@ class Downsampling(Operator):
             raise InputError(
                 f"the factor {factor} does not divide the shape {shape}; crop the image or change the factor."
             )
-        self.in_shape, self.out_shape = (
-            tuple(shape),
-            tuple(int(side // step) for side, step in zip(shape, self._factors, strict=True)),
-        )
+        self.in_shape = tuple(shape)
+        self.out_shape = tuple(int(side // step) for side, step in zip(shape, self._factors, strict=True))
 
     def _forward(self, x: Floats) -> Floats:
         for axis, step in enumerate(map(int, self._factors)):

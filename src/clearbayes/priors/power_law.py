@@ -106,10 +106,8 @@ class PowerLaw(GaussianPrior):
             [-2.5, np.log(1 / np.mean(gain * np.exp(-2.5 * logs))), np.log(np.quantile(power, 0.3) / unit + 1e-14)]
         )
         for _ in range(20):  # Fisher scoring, in steps of bounded length
-            signal, noise = (
-                gain * np.exp(guess[0] * logs + guess[1]),
-                np.full_like(logs, np.exp(guess[2])) if known is None else known,
-            )
+            signal = gain * np.exp(guess[0] * logs + guess[1])
+            noise = np.full_like(logs, np.exp(guess[2])) if known is None else known
             slopes = np.array([signal * logs, signal, noise * (known is None)]) / (signal + noise)
             pulls = np.minimum(power / unit / (signal + noise), 20) - 1
             step = np.linalg.solve(

@@ -7,6 +7,7 @@ import numpy as np
 
 from clearbayes.core.filters import fill_missing, halve, median, regional_mean, smooth
 from clearbayes.core.source import Source
+from clearbayes.core.survey import survey_of
 from clearbayes.core.thinning import middle_value, thinned
 from clearbayes.core.types import Floats
 from clearbayes.noise.estimation import estimate_law
@@ -69,7 +70,7 @@ class Aligner:
     @cached_property
     def _signal_share(self) -> float:
         """The share of the reference's band-passed power that its noise cannot explain. Only doubtful fits need it."""
-        survey = Source.of(self._reference).survey(0, windows=_WINDOWS)
+        survey = survey_of(Source.of(self._reference), 0, windows=_WINDOWS)
         values = fill_missing(survey.values, survey.valid)[0]
         law, ground = estimate_law(survey), regional_mean(values, 2)
         ground = np.maximum(ground, law.least_clean)

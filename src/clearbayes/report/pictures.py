@@ -11,6 +11,8 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from PIL import Image, ImageOps
 
+from clearbayes.core.exif import orientation_of, with_orientation
+from clearbayes.core.thinning import thinned
 from clearbayes.core.types import Floats
 from clearbayes.report.residual import Residual
 from clearbayes.report.views import View
@@ -25,7 +27,7 @@ def _address(save: Callable[..., Any], **options: Any) -> str:
 
 def _known(values: Floats) -> Floats:
     known = values[np.isfinite(values)]
-    return known[:: known.size // 200_000 | 1] if known.size else np.zeros(1)
+    return thinned(known, 200_000) if known.size else np.zeros(1)
 
 
 def _stretch(view: View, as_stored: bool) -> tuple[Callable[[Floats], Floats], str]:
@@ -42,7 +44,7 @@ def _stretch(view: View, as_stored: bool) -> tuple[Callable[[Floats], Floats], s
     return lambda x: (x - low) / (high - low or 1), f"from {low:.4g} to {high:.4g}"
 
 
-def _picture(shades: Floats, exif: bytes, colours: str = "gray") -> str:
+def _picture(shades: Floats, orientation: int, colours: str = "gray") -> str:
     """From 0..1, as (colours, rows, columns). Missing pixels are magenta."""
     missing = np.isnan(shades.sum(axis=0))
     if len(shades) == 3:
@@ -51,7 +53,7 @@ def _picture(shades: Floats, exif: bytes, colours: str = "gray") -> str:
     else:
         picture = Image.fromarray(np.where(missing, 255, shades.mean(axis=0).clip(0, 1) * 254 + 0.5).astype(np.uint8))
         picture.putpalette([*colormaps[colours](np.linspace(0, 1, 255), bytes=True)[:, :3].ravel(), *_MISSING])
-    picture.info["exif"] = exif
+    picture.info["exif"] = with_orientation(orientation)
     return _address(ImageOps.exif_transpose(picture).save, compress_level=1)
 
 
@@ -91,14 +93,13 @@ class Pictures:
         stretch, words = _stretch(view, as_stored)
         grey = removed.mean(axis=0, keepdims=True)
         reach = float(np.quantile(abs(_known(grey)), 0.995))
-        tags = Image.Exif()
-        tags.load(exif)
-        rows, columns = view.after.shape[1:][:: -1 if tags.get(274, 1) in (5, 6, 7, 8) else 1]
+        orientation = orientation_of(exif)
+        rows, columns = view.after.shape[1:][:: -1 if orientation in (5, 6, 7, 8) else 1]
         return cls(
-            _picture(stretch(view.before), exif),
-            _picture(stretch(view.after), exif),
-            _picture(grey / (2 * reach or 1) + 0.5, exif),
-            None if std is None else _picture(std.mean(axis=0, keepdims=True) / (top or 1), exif, "viridis"),
+            _picture(stretch(view.before), orientation),
+            _picture(stretch(view.after), orientation),
+            _picture(grey / (2 * reach or 1) + 0.5, orientation),
+            None if std is None else _picture(std.mean(axis=0, keepdims=True) / (top or 1), orientation, "viridis"),
             words,
             reach,
             top,

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import fft
 
 from clearbayes.core.filters import fill_missing, regional_mean
-from clearbayes.core.source import Survey
+from clearbayes.core.survey import Survey
 from clearbayes.core.types import Floats
 from clearbayes.estimators.law_plan import LawPlan
 from clearbayes.report.views import View

@@ -131,9 +131,7 @@ def views_of(estimate: Estimate) -> list[View]:
             label = ", ".join([*names, "the centre at full size" if is_large else "the whole image"])
             found.append(pair.view(label, channel, planes // 2, centre, 1))
         if with_overview:
-            label, whole = (
-                ", ".join([*names, f"the whole image, one pixel in {stride} each way"]),
-                np.s_[0:rows, 0:columns],
-            )
+            label = ", ".join([*names, f"the whole image, one pixel in {stride} each way"])
+            whole = np.s_[0:rows, 0:columns]
             found.append(pair.view(label, channel, planes // 2, whole, stride))
     return found

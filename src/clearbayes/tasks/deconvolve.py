@@ -8,7 +8,8 @@ import numpy as np
 
 from clearbayes.core.errors import InputError, choose
 from clearbayes.core.layout import centred
-from clearbayes.core.source import Source, Survey, as_image
+from clearbayes.core.source import Source, as_image
+from clearbayes.core.survey import Survey
 from clearbayes.core.types import Floats
 from clearbayes.estimators import sources
 from clearbayes.estimators.error_maps import resolution_of, unresolved_detail

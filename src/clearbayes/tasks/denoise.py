@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from clearbayes.core.errors import choose
-from clearbayes.core.source import Source, Survey
+from clearbayes.core.source import Source
+from clearbayes.core.survey import Survey
 from clearbayes.core.tiling import plan_tiles
 from clearbayes.estimators.law_plan import LawPlan
 from clearbayes.estimators.methods import METHODS, PRESETS, Fittable, Method, Setting

@@ -3,6 +3,7 @@
 from typing import Any
 
 from clearbayes.core.source import Source
+from clearbayes.core.survey import survey_of
 from clearbayes.core.threads import thread_map, using_workers
 from clearbayes.noise import NoiseLaw
 from clearbayes.noise.estimation import estimate_law, join_channels
@@ -28,5 +29,5 @@ def estimate_noise(image: Any, *, axes: str | None = None, mask: Any = None, wor
     source = Source.of(image, axes, mask)
     with using_workers(workers):
         return join_channels(
-            thread_map(lambda channel: estimate_law(source.survey(channel)), range(source.layout.size("C")))
+            thread_map(lambda channel: estimate_law(survey_of(source, channel)), range(source.layout.size("C")))
         )

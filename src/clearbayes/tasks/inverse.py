@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from clearbayes.core.errors import InputError, choose
 from clearbayes.core.filters import fill_missing
-from clearbayes.core.source import Source, Survey
+from clearbayes.core.source import Source
+from clearbayes.core.survey import Survey
 from clearbayes.core.tiling import plan_tiles
 from clearbayes.core.types import Floats
 from clearbayes.estimators.denoiser_prior import DenoiserPrior, contrast_of

@@ -1,5 +1,6 @@
 """The steps that all tasks share: choosing the law, and applying a plan tile by tile."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -8,7 +9,8 @@ import numpy as np
 
 from clearbayes.core.errors import InputError
 from clearbayes.core.layout import Layout, result_type
-from clearbayes.core.source import Source, Survey, is_dask
+from clearbayes.core.source import Source, is_dask
+from clearbayes.core.survey import Survey, survey_of
 from clearbayes.core.threads import thread_map, using_workers
 from clearbayes.core.tiling import Tile, TiledArray
 from clearbayes.core.types import Floats
@@ -78,9 +80,9 @@ def fit_channels(
     known = None if plain is None else channel_laws(plain, source.layout)
 
     def fit_channel(channel: int) -> tuple[NoiseLaw, Fitted]:
-        return fit(source.survey(channel, sigmas), None if known is None else known[channel])
+        return fit(survey_of(source, channel, sigmas), None if known is None else known[channel])
 
-    with using_workers(workers):
+    with using_workers(workers, math.prod(source.layout.shape)):
         laws, plans = zip(*thread_map(fit_channel, range(source.layout.size("C"))), strict=True)
     law = given or join_channels(laws)
     return law, plans, sigmas, [*source.notes, *([] if given else [f"found {law}"])]

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from clearbayes.core.errors import InputError
-from clearbayes.core.source import Source, Survey
+from clearbayes.core.source import Source
+from clearbayes.core.survey import Survey
 from clearbayes.core.types import Floats
 from clearbayes.estimators.error_maps import unresolved_detail
 from clearbayes.estimators.methods import METHODS

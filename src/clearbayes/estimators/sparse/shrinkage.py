@@ -115,10 +115,8 @@ class Shrinkage(SparseMethod):
             if bands[index].coarse:
                 return None, 0.0
             parts = [around.vectors(own, found, index, -(-_MOST // len(analysed))) for own, found in analysed]
-            vectors, members = (
-                parts[0] if len(parts) == 1 else np.concatenate(parts),
-                around.members(transform, index, ndim),
-            )
+            vectors = parts[0] if len(parts) == 1 else np.concatenate(parts)
+            members = around.members(transform, index, ndim)
             noise = transform.noise_covariance(index, ndim, spectrum, members)
             vectors = vectors if len(vectors) else np.zeros((1, len(members)))
             sample = BandSample(vectors, noise, 1 + bands[index].is_complex, max(pixels, 2))

@@ -110,7 +110,7 @@ def _metadata(file: tifffile.TiffFile, key: Any) -> dict[str, Any]:
     if NODATA in tags:
         metadata["nodata"] = float(tags[NODATA].value.replace(",", "."))
     if tags.valueof(ORIENTATION, 1) != 1:
-        from clearbayes.files.exif import with_orientation
+        from clearbayes.core.exif import with_orientation
 
         metadata["exif"] = with_orientation(int(tags[ORIENTATION].value))
     return metadata

@@ -52,7 +52,7 @@ def _tags(image: Image, nodata: float | None) -> list[Any]:
     if nodata is not None:
         tags.append((NODATA, "s", 0, f"{nodata:.17g}", False))
     if "exif" in metadata:
-        from clearbayes.files.exif import parsed
+        from clearbayes.core.exif import parsed
 
         exif = parsed(metadata["exif"])
         tags += [(ORIENTATION, "H", 1, exif[ORIENTATION], False)] if ORIENTATION in exif else []

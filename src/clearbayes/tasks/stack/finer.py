@@ -10,7 +10,7 @@ import numpy as np
 
 from clearbayes.core.filters import neighbours, regional_mean
 from clearbayes.core.layout import Index
-from clearbayes.core.source import Survey
+from clearbayes.core.survey import Survey
 from clearbayes.core.thinning import thinned
 from clearbayes.core.threads import thread_map
 from clearbayes.core.tiling import Tile, cut

@@ -17,7 +17,7 @@ from clearbayes.noise import NoiseLaw
 
 _PLAIN_AXES = "X", "YX", "ZYX"  # whose planes are the array itself
 _VIEWED_AXES = *_PLAIN_AXES, "CYX", "SYX", "YXC", "YXS"
-_AT_ONCE, _SMALL = 4, 2**16
+_AT_ONCE = 4
 _DEAD = 0.02  # of the flat's median: such a pixel sees nothing
 
 
@@ -131,8 +131,8 @@ class Frames:
         return self[0]
 
     def each(self, work: Callable[[int], Result], count: int) -> list[Result]:
-        """``map(work, range(count))``, a few at a time. On small frames, threads would only wait for each other."""
-        return thread_map(work, range(count), at_once=_AT_ONCE if self.reference.size > _SMALL else 1)
+        """``map(work, range(count))``, a few at a time."""
+        return thread_map(work, range(count), at_once=_AT_ONCE)
 
     def in_place(self) -> list[NDArray[Any]] | None:
         """A view of each frame's planes, in its own type, if all are in memory and need no calibration."""

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from clearbayes.core.source import Source
+from clearbayes.core.survey import survey_of
 from clearbayes.core.types import Floats
 from clearbayes.noise import Composite, Gaussian, NoiseLaw
 from clearbayes.noise.averages import central_mean
@@ -98,7 +99,7 @@ def plan_planes(
         if known is not None:
             own, variances = known[plane], kept * _given_variances(known[plane], centres.mean(), gains, offsets)
         elif len(views) == 1:
-            own, variances = estimate_law(Source.of(frames.reference[plane]).survey(0)), kept
+            own, variances = estimate_law(survey_of(Source.of(frames.reference[plane]), 0)), kept
         else:
             variances = relative_variances(views) * np.median(kept)  # so the law is that of a frame as it was taken
             own = fit_views(views, variances)

@@ -136,7 +136,7 @@ def stack(
             raise InputError(
                 f"factor needs frames of {LEAST_SIDE} x {LEAST_SIDE} pixels or more, and a blur from 0 to 10."
             )
-    with using_workers(workers):
+    with using_workers(workers, source.reference.size * factor**2):
         advance = progress.counter(2 * len(source))
         alignment = register(source, align=align, advance=advance)
         indices = alignment.indices

@@ -17,6 +17,11 @@ def parsed(content: bytes) -> Exif:
     return tags
 
 
+def orientation_of(content: bytes) -> int:
+    """From 1, which is upright, to 8."""
+    return parsed(content).get(Base.Orientation, 1)
+
+
 def with_orientation(orientation: int) -> bytes:
     """EXIF that holds nothing else."""
     tags = Exif()
