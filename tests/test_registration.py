@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import interpolate, ndimage
 
-from clearbayes.core.filters import double, halve
+from clearbayes.core.filters import double, halve, median
 from clearbayes.registration.interpolation import Interpolator, grid, shifted
 from clearbayes.registration.motion import Motion
 from clearbayes.tasks.stack.splines import SplineData
@@ -15,6 +15,12 @@ def test_halving_averages_blocks_and_repeats_an_odd_edge(rng, shape):
     image = rng.random(shape)
     even = np.pad(image, [(0, 0)] * (image.ndim - 2) + [(0, side % 2) for side in shape[-2:]], "edge")
     np.testing.assert_allclose(halve(image), even.reshape(*shape[:-2], -1, 2, even.shape[-1] // 2, 2).mean((-1, -3)))
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 1), (1, 1, 9), (2, 7, 40)])
+def test_median_kernels_match_scipy(rng, shape):
+    image = rng.integers(9, size=shape).astype("f4")
+    np.testing.assert_array_equal(median(image), ndimage.median_filter(image, (1, 3, 3), mode="nearest"))
 
 
 def test_lanczos_is_near_a_quintic_spline(rng):

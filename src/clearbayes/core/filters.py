@@ -53,15 +53,12 @@ def smooth(image: Floats, side: float = 0.25) -> Floats:
     return _filtered(_kernels().smooth_planes, image, (side, 1 - 2 * side), image.shape[-2:])
 
 
-def _sorted(a: Floats, b: Floats, c: Floats) -> tuple[Floats, Floats, Floats]:
-    low, high = np.minimum(a, b), np.maximum(a, b)
-    return np.minimum(low, c), np.maximum(low, np.minimum(high, c)), np.maximum(high, c)
-
-
 def median(image: Floats) -> Floats:
-    """The 3x3 median, from sorted columns; many times faster than SciPy's."""
-    columns = _sorted(image, *neighbours(image, -2))
-    return _sorted(*(_sorted(rank, *neighbours(rank, -1))[2 - place] for place, rank in enumerate(columns)))[1]
+    """The 3x3 median of finite values, with edges repeated; many times faster than SciPy's."""
+    planes = _planes(image)
+    out = np.empty_like(planes)
+    _kernels().median_of_nine(planes, np.empty((3, planes.shape[2] + 2), planes.dtype), out)
+    return out.reshape(image.shape)
 
 
 def middle_neighbours(image: Floats) -> tuple[Floats, Floats]:
@@ -84,7 +81,7 @@ def regional_mean(image: Floats, octaves: int) -> Floats:
 
 
 def fill_missing(image: Floats, valid: NDArray[np.bool_]) -> Floats:
-    """Replace invalid pixels by the average of the nearest valid ones (0 in a plane with none)."""
+    """Replace invalid pixels by the average of the nearest valid ones (0 in a plane with none). It may return `image`."""
 
     def fill(sums: Floats, weights: Floats) -> Floats:
         if weights.min() > 0 or max(sums.shape[-2:]) == 1:
@@ -93,6 +90,8 @@ def fill_missing(image: Floats, valid: NDArray[np.bool_]) -> Floats:
         near = smooth(weights)
         return np.where(near > 0, smooth(sums) / np.where(near > 0, near, 1), coarse)
 
+    if valid.all():
+        return image
     known, weights = np.where(valid, image, 0), valid.astype(image.dtype)
     return np.where(valid, image, fill(known, weights))
 

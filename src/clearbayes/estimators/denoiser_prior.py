@@ -37,7 +37,7 @@ class DenoiserPrior:
     @classmethod
     def fit(cls, survey: Survey, extent: tuple[int, ...], effort: int) -> "DenoiserPrior":
         """Find the colour axes, and choose the denoisers."""
-        values = survey.values if survey.valid.all() else fill_missing(survey.values, survey.valid)
+        values = fill_missing(survey.values, survey.valid)
         basis = principal_colours(values / (contrast_of(survey) / 5 or 1), [True] * len(values))
         quick, careful = (ready_denoiser(Setting(own, extent, False, survey.paired)) for own in (0, min(effort, 1)))
         return cls(ColourAxes.of(basis, [np.ones((1, 1))] * len(basis)), (quick,), careful, _CAREFUL_ROUNDS[effort])

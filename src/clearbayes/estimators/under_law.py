@@ -76,7 +76,7 @@ class LawDenoiser:
             return estimates
 
         own = replace(self, denoiser=noting) if weights else self
-        result, std = own._restore(values if whole else fill_missing(values, valid), sigmas)
+        result, std = own._restore(fill_missing(values, valid), sigmas)
         outputs = [result]
         if self.uncertainty:
             outputs.append(self._simulated_error(result, sigmas) if std is None else std)

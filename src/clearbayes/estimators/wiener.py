@@ -26,19 +26,12 @@ def wiener(image: Floats, prior: PowerLaw, noise_power: Any, psf: Floats | None 
         fft.next_fast_len(side + size + _MARGIN, real=True) if side > 1 else 1
         for side, size in zip(image.shape, reach, strict=True)
     )
-    ratio = (
-        ((noise_power(sides) if callable(noise_power) else noise_power) / prior.spectrum(sides))
-        .clip(1e-12, 1e30)
-        .astype(image.dtype)
-    )
+    noise = np.log(np.maximum(noise_power(sides) if callable(noise_power) else noise_power, 1e-300)) - prior.beta
+    ratio = np.exp(np.clip(np.float32(noise) - prior.log_relative_spectrum(sides), -28, 69))  # N / L
     transfer = np.ones(1, image.dtype) if psf is None else transfer_of(psf.astype(image.dtype), sides)
+    gain = transfer.conj() * (1 / (transfer.real**2 + transfer.imag**2 + ratio))
     level = image.mean()
-    return (
-        multiply_spectrum(extend(image - level, sides), transfer.conj() / (abs(transfer) ** 2 + ratio))[
-            *map(slice, image.shape)
-        ]
-        + level
-    )
+    return multiply_spectrum(extend(image - level, sides), gain)[*map(slice, image.shape)] + level
 
 
 def middle(image: Floats) -> Floats:

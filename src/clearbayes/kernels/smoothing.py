@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clearbayes.kernels.compiling import kernel
+from clearbayes.kernels.compiling import kernel, routine
 from clearbayes.kernels.lanes import address
 
 
@@ -59,6 +59,32 @@ def double_planes(planes: NDArray[Any], taps: NDArray[Any], line: NDArray[Any], 
             for x in range(width):
                 target[2 * x] = mixed[x] * far + mixed[x + 1] * near
                 target[2 * x + 1] = mixed[x + 2] * far + mixed[x + 1] * near
+
+
+@routine
+def _middle(a: Any, b: Any, c: Any) -> Any:
+    return max(min(a, b), min(max(a, b), c))
+
+
+@kernel
+def median_of_nine(planes: NDArray[Any], lines: NDArray[Any], out: NDArray[Any]) -> None:
+    """From sorted columns of three, which go into the three `lines`, each two longer than a row."""
+    _, height, width = planes.shape
+    low, mid, high = address(lines), address(lines) + (width + 2), address(lines) + 2 * (width + 2)
+    for start in range(0, planes.size, width):
+        row, y, target = address(planes) + start, start // width % height, address(out) + start
+        above, below = row + -width * (y > 0), row + width * (y < height - 1)
+        for x in range(width):
+            low[x + 1] = min(above[x], row[x], below[x])
+        for x in range(width):
+            mid[x + 1] = _middle(above[x], row[x], below[x])
+        for x in range(width):
+            high[x + 1] = max(above[x], row[x], below[x])
+        for line in (low, mid, high):
+            line[0], line[width + 1] = line[1], line[width]
+        for x in range(width):
+            least, most = max(low[x], low[x + 1], low[x + 2]), min(high[x], high[x + 1], high[x + 2])
+            target[x] = _middle(least, _middle(mid[x], mid[x + 1], mid[x + 2]), most)
 
 
 @kernel

@@ -50,7 +50,7 @@ def components_of(
     scale, shared = None, sharing(channels) if all(measurable) else 0
     if shared > TIED:
         typical, valid = typical_sigmas(laws, values), np.isfinite(values)
-        filled = values if valid.all() else fill_missing(values, valid)
+        filled = fill_missing(values, valid)
         scale = np.array(typical, values.dtype)[:, None, None, None] * shared_sigma(laws, typical, filled)
         channels = np.where(np.isnan(channels), np.nan, (values - regional_mean(filled, 5)) / scale).astype(np.float32)
     developed = len(channels) == 3 and shared > DEVELOPED
@@ -108,7 +108,7 @@ def _fit_stationary(values: Floats, *, may_correlate: bool, paired: bool = False
 def tamed(law: NoiseLaw, values: Floats) -> Floats:
     """`values` with their outliers replaced by what the neighbours suggest; NaNs stay."""
     valid = np.isfinite(values)
-    filled = values if valid.all() else fill_missing(values, valid)
+    filled = fill_missing(values, valid)
     guess = first_guess(law, filled)
     return np.where(inlier_weights(law, filled, guess, 0.0) > 0.25, values, np.where(valid, guess, np.nan))
 

@@ -24,7 +24,8 @@ def inlier_weights(law: NoiseLaw, observed: Floats, pilot: Floats, sigma: Floats
     if law.salt_and_pepper:
         return np.where(law.impulse_density(observed) > 0, 0, 1).astype(observed.dtype)
     # A Student density, since the spread itself is uncertain.
-    honest = (1 - law.impulses) * 0.38 / spread * (1 + np.minimum(abs(residual) / spread, 1e4) ** 2 / 7) ** -4
+    tail = np.square(1 + np.minimum(abs(residual) / spread, 1e4) ** 2 / 7)
+    honest = (1 - law.impulses) * 0.38 / spread / np.square(tail)
     return honest / (honest + law.impulse_density(observed) + _TINY / spread)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from scipy import fft, special
 from clearbayes.core.errors import InputError
 from clearbayes.core.types import Floats
 from clearbayes.operators.base import Shape
-from clearbayes.operators.fourier import multiply_spectrum, radial_frequency, transfer_of
+from clearbayes.operators.fourier import frequencies, multiply_spectrum, radial_frequency, transfer_of
 from clearbayes.priors.gaussian import GaussianPrior
 
 _MOST_FREQUENCIES = 3000
@@ -22,10 +23,8 @@ def _periodogram(image: Floats) -> tuple[Floats, Floats]:
     """Which frequencies were sampled, and their power. A taper keeps the border's jump out of the high ones."""
     taper = np.ones(())
     for side in image.shape:
-        taper = np.multiply.outer(
-            taper,
-            np.sin(np.pi * np.minimum(np.minimum(steps := np.arange(side) + 0.5, side - steps) / (side / 4), 0.5)) ** 2,
-        )
+        from_end = side / 2 - abs(np.arange(side) + 0.5 - side / 2)
+        taper = np.multiply.outer(taper, np.sin(np.pi * np.minimum(4 * from_end / side, 0.5)) ** 2)
     power = abs(fft.rfftn((image - image.mean()) * taper).ravel()) ** 2 / np.sum(taper**2)
     chosen = np.arange(1, len(power), len(power) // _MOST_FREQUENCIES | 1)
     return chosen, power[chosen]
@@ -42,14 +41,18 @@ class PowerLaw(GaussianPrior):
     beta: float
     mean: Any = 0.0
 
+    def log_relative_spectrum(self, shape: Shape) -> Floats:
+        """``log L - beta`` at each frequency of ``rfftn``; in float32, whose logarithms are far faster."""
+        squares = reduce(np.add, (np.square(axis, dtype=np.float32) for axis in frequencies(shape)))
+        squares.flat[0] = max(shape) ** -2.0
+        logs = np.log(squares, out=squares)
+        logs *= self.alpha / 2
+        logs.flat[0] += np.log(1e6)
+        return logs
+
     def spectrum(self, shape: Shape) -> Floats:
         """L at each frequency of ``rfftn``."""
-        logs = np.log(np.maximum(radial_frequency(shape).astype(np.float32), np.float32(1 / max(shape))))
-        power = np.exp(float(self.alpha) * logs).astype(np.float64) * np.exp(
-            self.beta
-        )  # float32's powers are far faster
-        power.flat[0] *= 1e6
-        return power
+        return np.exp(self.log_relative_spectrum(shape)).astype(np.float64) * np.exp(self.beta)
 
     def covariance_power(self, values: Floats, power: float) -> Floats:
         """A periodic filter."""

@@ -39,8 +39,7 @@ def _band_passed(plane: Floats) -> tuple[Floats, Floats]:
 
 def _pyramid(plane: Floats) -> list[Floats]:
     """Band-passed copies from fine to coarse."""
-    valid = np.isfinite(plane)
-    plane = plane if valid.all() else fill_missing(plane, valid)
+    plane = fill_missing(plane, np.isfinite(plane))
     plane = plane - middle_value(plane)
     plane /= np.mean(abs(thinned(plane, 2**16))) or 1
     remove_spikes(plane := plane.astype(np.float32, copy=False))

@@ -108,11 +108,10 @@ class Motion:
         if self.is_still:
             return plane
         valid = np.isfinite(plane)
-        whole = valid.all()
-        known = plane if whole else fill_missing(plane, valid)
+        known = fill_missing(plane, valid)
         steps = abs(np.diff(known[:: max(len(known) // 64, 7)]))
         out = self.resample(known, site, 3 * np.mean(np.minimum(steps, 5 * middle_value(steps))))  # about 3 sigmas
-        if not whole:
+        if not valid.all():
             out[abs(self.resample(valid.astype(np.float32), site) - 1) > 0.2] = np.nan
         return out
 

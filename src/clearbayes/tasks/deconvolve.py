@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from clearbayes.core.errors import InputError, choose
+from clearbayes.core.filters import fill_missing
 from clearbayes.core.layout import centred
 from clearbayes.core.source import Source, as_image
 from clearbayes.core.survey import Survey
@@ -90,7 +91,7 @@ class _Wiener(_Blurred):
 def _spectral_fits(survey: Survey, psf: Floats, powers: list[Any]) -> list[tuple[PowerLaw, Any]]:
     """Fit each colour on one window. A volume's windows are planes, so the blur across planes counts as signal."""
     windows = [
-        middle(np.where(valid, colour, np.mean(colour, where=valid))[len(colour) // 2])
+        fill_missing(middle(colour[len(colour) // 2]), middle(valid[len(valid) // 2]))
         for colour, valid in zip(survey.values, survey.valid, strict=True)
     ]
     return [

@@ -126,7 +126,7 @@ class InversePlan(ABC):
         )
 
         def restore(seen: Floats) -> Floats:
-            return self.restore(seen if valid.all() else fill_missing(seen, valid), weights)
+            return self.restore(fill_missing(seen, valid), weights)
 
         def again(clean: Floats, rng: np.random.Generator) -> Floats:
             expected = self.observe(clean)
