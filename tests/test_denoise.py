@@ -141,6 +141,14 @@ def test_a_range_of_ten_million_sigmas(rng):
     assert rms(found[80:, 60:], 100) < 0.1
 
 
+def test_slabs_of_a_volume_change_nothing(monkeypatch, rng):
+    noisy = rng.normal(shapes(40), 0.05, (26, 40, 40))
+    shared = cb.denoise(noisy, 0.05, preset="fast", workers=3).image
+    np.testing.assert_array_equal(cb.denoise(noisy, 0.05, preset="fast", workers=1).image, shared)
+    monkeypatch.setattr("clearbayes.estimators.nonlocal_bayes.canvas._SLAB", 99)
+    np.testing.assert_allclose(cb.denoise(noisy, 0.05, preset="fast").image, shared, atol=1e-4)
+
+
 @pytest.mark.parametrize("axes", ["YX", "YXS"])
 def test_tiles_leave_no_seams_and_workers_change_nothing(monkeypatch, rng, axes):
     clean = shapes(400) if axes == "YX" else np.dstack([shapes(400)] * 3)

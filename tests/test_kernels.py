@@ -34,7 +34,7 @@ def places(canvas, shape):
 
 def test_groups_are_the_nearest_finalists(scene):
     canvas, noisy, _ = scene
-    groups = np.concatenate(find_groups(canvas, noisy, Search(WIDTHS, 32, skip=1)))
+    groups = np.concatenate([*find_groups(canvas, noisy, Search(WIDTHS, 32, skip=1)).values()])
     patch, window, flat = places(canvas, np.ones((8, 8))), _window(WIDTHS), noisy.ravel().astype(float)
     assert len(groups) == 12 * 16
     for group in groups:
@@ -50,7 +50,7 @@ def test_groups_are_the_nearest_finalists(scene):
 
 def test_a_reference_leads_its_group_when_all_distances_tie():
     canvas = Canvas((1, 32, 32))
-    groups = np.concatenate(find_groups(canvas, canvas.blank(), Search(WIDTHS, 16, skip=1)))
+    groups = np.concatenate([*find_groups(canvas, canvas.blank(), Search(WIDTHS, 16, skip=1)).values()])
     assert set(groups[:, 0]) == {canvas.index(0, y, x) for y in range(-2, 27, 4) for x in range(-2, 27, 4)}
 
 
@@ -91,7 +91,7 @@ def test_group_pass_matches_numpy(scene, form, size, pixels, noise):
     patch, y, x = places(canvas, patch_shape(pixels)), noisy.ravel().astype(float), pilot.ravel().astype(float)
     covariance = noise.covariance(*np.nonzero(patch_shape(pixels))) + (noise is BLURRED) * 1e-3 * np.eye(pixels)
     sums, weights = 1e-12 * x, np.full(x.size, 1e-12)
-    for group in np.concatenate(channel.groups):
+    for group in np.concatenate([*channel.groups.values()]):
         where = group[:, None] + patch
         estimate, weight = plain_group(y[where], x[where], form, covariance)
         np.add.at(sums, where, estimate * weight[:, None])

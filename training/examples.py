@@ -98,9 +98,13 @@ def examples(pictures, seed, effort):
         for rank in (effort, 0)
     )
 
+    plane = survey.values.shape[1] // 2
+
     def watched(components, noises, pilots=None):
         firsts, estimates = learned.scheme.stages(components, noises, pilots)
-        seen.extend(gather_evidence(components, noises, firsts, estimates, refining=pilots is not None))
+        seen.extend(
+            enumerate(gather_evidence(components, noises, firsts, estimates, plane, refining=pilots is not None))
+        )
         return estimates
 
     plan = replace(plan, axes=recording)
@@ -113,8 +117,8 @@ def examples(pictures, seed, effort):
     if law is None:  # a stabiliser's bias is not the network's to mend
         noise -= noise.mean(axis=(1, 2, 3), keepdims=True)
     found = []
-    for index, plane, evidence, sigma in seen:
-        if plane == noise.shape[1] // 2 and evidence.removed.shape == noise.shape[2:]:
+    for index, (evidence, sigma) in seen:
+        if evidence.removed.shape == noise.shape[2:]:
             cells = np.empty((*(side // 2 for side in noise.shape[2:]), FEATURES), np.float32)
             evidence.fill(cells)
             error = evidence.removed - noise[index, plane] / sigma

@@ -81,7 +81,7 @@ def regional_mean(image: Floats, octaves: int) -> Floats:
 
 
 def fill_missing(image: Floats, valid: NDArray[np.bool_]) -> Floats:
-    """Replace invalid pixels by the average of the nearest valid ones (0 in a plane with none). It may return `image`."""
+    """Replace invalid pixels by the mean of the nearest valid ones (0 in a plane with none). May return `image`."""
 
     def fill(sums: Floats, weights: Floats) -> Floats:
         if weights.min() > 0 or max(sums.shape[-2:]) == 1:

@@ -18,26 +18,24 @@ def gather_evidence(
     noises: Sequence[NoiseField],
     firsts: Sequence[Planes],
     estimates: Sequence[Planes],
+    plane: int,
     *,
     refining: bool,
-) -> Iterator[tuple[int, int, Evidence, Plane | float]]:
-    """For each component and plane: their indices, the evidence, and the local sigma that scaled it."""
-    planes, height, width = components[0].shape
+) -> Iterator[tuple[Evidence, Plane | float]]:
+    """For one plane of each component: the evidence, and the local sigma that scaled it."""
+    _, height, width = components[0].shape
 
     def even(image: Plane) -> Plane:
         return np.pad(image, ((0, height % 2), (0, width % 2)), "edge") if height % 2 or width % 2 else image
 
-    for plane in range(planes):
-        details = thread_map(detail_of, [estimate[plane] for estimate in estimates])
-        for index, (noisy, noise, first, estimate) in enumerate(
-            zip(components, noises, firsts, estimates, strict=True)
-        ):
-            guide = details[0 if index else 1] if len(details) > 1 else np.zeros_like(details[0])
-            parts = [noisy[plane] - estimate[plane], first[plane] - estimate[plane], details[index], guide]
-            sigma = 1.0 if noise.variance is None else np.sqrt(np.maximum(noise.variance[plane], 1e-8))
-            scaled = parts if noise.variance is None else [part / sigma for part in parts]
-            context = context_of(noise, leading=not index, coloured=len(details) > 1, refining=refining)
-            yield index, plane, Evidence(*map(even, scaled), context), sigma  # type: ignore[call-arg]
+    details = thread_map(detail_of, [estimate[plane] for estimate in estimates])
+    for index, (noisy, noise, first, estimate) in enumerate(zip(components, noises, firsts, estimates, strict=True)):
+        guide = details[0 if index else 1] if len(details) > 1 else np.zeros_like(details[0])
+        parts = [noisy[plane] - estimate[plane], first[plane] - estimate[plane], details[index], guide]
+        sigma = 1.0 if noise.variance is None else np.sqrt(np.maximum(noise.variance[plane], 1e-8))
+        removed, revised, detail, guide = (even(part if noise.variance is None else part / sigma) for part in parts)
+        context = context_of(noise, leading=not index, coloured=len(details) > 1, refining=refining)
+        yield Evidence(removed, revised, detail, guide, context), sigma
 
 
 @dataclass(frozen=True)
@@ -85,12 +83,15 @@ class LearnedGains:
     ) -> tuple[list[Planes], list[Planes]]:
         firsts, estimates = self.scheme.stages(components, noises, pilots)
         variances = [np.zeros_like(estimate) for estimate in estimates if with_variance]
-        height, width = components[0].shape[1:]
-        for index, plane, evidence, sigma in gather_evidence(
-            components, noises, firsts, estimates, refining=pilots is not None
-        ):
-            change, *variance = self.network(evidence, with_variance=with_variance)[:, :height, :width]
-            estimates[index][plane] += change * (sigma * self.trust)
-            if with_variance:
-                variances[index][plane] = variance[0] * sigma**2
+        planes, height, width = components[0].shape
+
+        def improve(plane: int) -> None:
+            found = gather_evidence(components, noises, firsts, estimates, plane, refining=pilots is not None)
+            for index, (evidence, sigma) in enumerate(found):
+                change, *variance = self.network(evidence, with_variance=with_variance)[:, :height, :width]
+                estimates[index][plane] += change * (sigma * self.trust)
+                if with_variance:
+                    variances[index][plane] = variance[0] * sigma**2
+
+        thread_map(improve, range(planes))
         return estimates, variances

@@ -1,9 +1,9 @@
 """The padded float32 layout in which the kernels work."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeVar
+from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,12 +15,11 @@ from clearbayes.kernels.aggregation import CHUNK, subtract_noise
 Sheet = NDArray[np.float32]
 """One channel on a canvas: planes, rows and columns."""
 
-Strip = TypeVar("Strip")
-
 MIRROR = 8
 """Pixels mirrored around the image."""
 _MARGIN = 32  # holds the shifts of a search, which stay under 24
 _STRIP = 60  # more than a window and a patch, so that strips two apart never write to the same pixel
+_SLAB = 6  # the same across planes, of which a search reaches three
 _LEAST_SIDE = 20  # enough patches for the largest group
 
 
@@ -29,6 +28,21 @@ def aligned_zeros(*shape: int) -> NDArray[np.float32]:
     size = int(np.prod(shape))
     raw = np.zeros(size + 16, np.float32)
     return raw[-raw.ctypes.data % 64 // 4 :][:size].reshape(shape)
+
+
+def _even_parts(length: int, least: float) -> list[slice]:
+    """One part, or an even number of like ones."""
+    count = max(int(length / least) // 2 * 2, 1)
+    return [slice(length * i // count, length * (i + 1) // count) for i in range(count)]
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """One thread's share of a canvas. Blocks of the same `turn` never write to the same pixel."""
+
+    planes: range
+    rows: slice
+    turn: tuple[int, int]
 
 
 @dataclass(frozen=True)
@@ -90,16 +104,19 @@ class Canvas:
             side[:, -MIRROR:] = side[:, -MIRROR - 1 : -2 * MIRROR - 1 : -1]
         return sheet
 
-    def strips(self, rows: int, step: int = 1) -> list[slice]:
-        """Cut `rows` rows of patches, `step` pixels apart, into an even number of like strips."""
-        count = max(rows * step // (2 * _STRIP) * 2, 1)
-        return [slice(rows * i // count, rows * (i + 1) // count) for i in range(count)]
+    def blocks(self, rows: int, step: int = 1) -> list[Block]:
+        """Cut the planes, and their `rows` rows of patches that lie `step` pixels apart, into like blocks."""
+        slabs, strips = _even_parts(self.shape[0], _SLAB), _even_parts(rows, _STRIP / step)
+        return [
+            Block(range(slab.start, slab.stop), strip, (deep % 2, down % 2))
+            for (deep, slab), (down, strip) in product(enumerate(slabs), enumerate(strips))
+        ]
 
     @staticmethod
-    def accumulate(add: Callable[[Strip], None], strips: Sequence[Strip]) -> None:
-        """Call `add` for every strip: even ones, then odd ones, so sums do not depend on threads."""
-        for parity in (0, 1):
-            thread_map(add, strips[parity::2])
+    def accumulate(add: Callable[[Block], None], blocks: Collection[Block]) -> None:
+        """Call `add` for every block, one turn after another, so that sums do not depend on threads."""
+        for turn in sorted({block.turn for block in blocks}):
+            thread_map(add, [block for block in blocks if block.turn == turn])
 
     def blend(self, start: Sheet, end: Sheet, share: float) -> Sheet:
         """``start + share * (end - start)``, as a new sheet."""
@@ -110,7 +127,7 @@ class Canvas:
             part *= share
             part += start[:, rows]
 
-        thread_map(mix, self.strips(start.shape[1]))
+        thread_map(mix, _even_parts(start.shape[1], _STRIP))
         return result
 
     def subtract(
@@ -120,10 +137,10 @@ class Canvas:
         rows, columns = np.nonzero(window)
         offsets, factors = (rows * self.stride + columns).astype(np.int32), window[rows, columns]
 
-        def finish(strip: slice) -> None:
-            for plane in range(self.shape[0]):
-                area = self.index(plane, strip.start, 0), strip.stop - strip.start, self.width
+        def finish(block: Block) -> None:
+            for plane in block.planes:
+                area = self.index(plane, block.rows.start, 0), block.rows.stop - block.rows.start, self.width
                 subtract_noise(noisy, pilot, sums, weights, *area, offsets, factors, np.float32(share), sums)
 
-        thread_map(finish, self.strips(self.height))
+        thread_map(finish, self.blocks(self.height))
         return self._mirror(sums)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clearbayes.core.filters import smooth
-from clearbayes.estimators.nonlocal_bayes.canvas import Canvas, Sheet, aligned_zeros
+from clearbayes.estimators.nonlocal_bayes.canvas import Block, Canvas, Sheet, aligned_zeros
 from clearbayes.estimators.nonlocal_bayes.search import Groups, Search, find_groups
 from clearbayes.kernels.cosine_filter import BASIS, shrink_strip
 from clearbayes.kernels.group_filter import ACROSS_PIXELS, SCRATCH_SIZE, Recipe, filter_strip
@@ -33,7 +33,7 @@ class Channel:
     canvas: Canvas
     noisy: Sheet
     noise: NoiseField
-    groups: Groups = field(default_factory=list)
+    groups: Groups = field(default_factory=dict)
 
     @cached_property
     def _variance(self) -> Sheet | None:
@@ -143,7 +143,8 @@ class GroupPass(Pass):
             channel.groups = find_groups(channel.canvas, guide, self.search)
         recipe = self._recipe(channel)
 
-        def add(groups: NDArray[np.int32]) -> None:
+        def add(block: Block) -> None:
+            groups = channel.groups[block]
             variances = channel.variances(groups[:, 0], self.kept**2)
             scratch = aligned_zeros(SCRATCH_SIZE)
             filter_strip(data, guide, guide is not data, variances, groups, recipe, scratch, sums, weights)
@@ -184,13 +185,13 @@ class CosinePass(Pass):
         canvas, step, tables = channel.canvas, self.step, self._tables(channel.noise)
         rows, columns = (np.arange(0, side + 1, step) for side in (canvas.height, canvas.width))
 
-        def add(strip: slice) -> None:
+        def add(block: Block) -> None:
             scratch = aligned_zeros(24 * (canvas.width + 24))
-            for plane in range(canvas.shape[0]):
-                corners = np.add.outer(rows[strip] * canvas.stride + canvas.index(plane, -4, -4), columns)
+            for plane in block.planes:
+                corners = np.add.outer(rows[block.rows] * canvas.stride + canvas.index(plane, -4, -4), columns)
                 variances = channel.variances(corners, self.kept**2)
                 where = int(corners[0, 0]), variances, step
                 shrink_strip(data, guide, guide is not data, *where, tables, self._taps, scratch, sums, weights)
 
-        canvas.accumulate(add, canvas.strips(len(rows), step))
+        canvas.accumulate(add, canvas.blocks(len(rows), step))
         return np.outer(self._taps, self._taps)

@@ -52,7 +52,7 @@ class Scheme:
     ) -> tuple[list[Planes], list[Planes]]:
         """Each component's estimate after the first pass, and at the end."""
         canvas, firsts, estimates = Canvas(components[0].shape), [], []
-        groups: Groups = []
+        groups: Groups = {}
         for index, (component, noise) in enumerate(zip(components, noises, strict=True)):
             channel = Channel(canvas, canvas.place(component), noise, groups)
             chain = self.following if index else self.leading

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clearbayes.core.threads import thread_map
-from clearbayes.estimators.nonlocal_bayes.canvas import Canvas, Sheet, aligned_zeros
+from clearbayes.estimators.nonlocal_bayes.canvas import Block, Canvas, Sheet, aligned_zeros
 from clearbayes.kernels.matching import CELL, FINALISTS, SLAB_SHAPE, match_strip
 
-Groups = list[NDArray[np.int32]]
-"""For each strip, one row of flat patch corners per group: the reference, then nearest first."""
+Groups = dict[Block, NDArray[np.int32]]
+"""For each block, one row of flat patch corners per group: the reference, then nearest first."""
 
 _OUTSIDE = 3e14  # far from any data in units of the noise; 64 squares of it still fit float32
 _OVERHANG = 2  # references reach past the border, so that their centres cover it
@@ -61,10 +61,11 @@ def _window(widths: tuple[int, ...]) -> NDArray[np.int64]:
     return (np.array(corners)[:, None] + np.argwhere(np.ones(SLAB_SHAPE))).reshape(-1, 2)
 
 
-def _candidates(canvas: Canvas, search: Search, plane: int) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
-    """Flat shifts and their penalties. Only the reference itself has none, so it ranks first."""
+@lru_cache(maxsize=64)
+def _candidates(canvas: Canvas, search: Search, planes: range) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
+    """Flat shifts into these relative `planes`, and their penalties. The reference has none, so it ranks first."""
     windows = {0: _window(search.widths)}
-    for step in range(max(-search.planes, -plane), min(search.planes + 1, canvas.shape[0] - plane)):
+    for step in planes:
         # Moved sideways, so that a still scene's matches do not all fall on one place.
         windows.setdefault(step, _window(_NEIGHBOUR_WINDOW) + np.array([0, step]))
     shifts = np.concatenate(
@@ -86,16 +87,18 @@ def find_groups(canvas: Canvas, guide: Sheet, search: Search) -> Groups:
     border = np.zeros((rows, columns), bool)  # patches reach it from one side only, so it needs more references
     border[[0, -1], ::2] = border[::2, [0, -1]] = True
 
-    def match(strip: slice) -> NDArray[np.int32]:
-        found = []
-        for plane in range(canvas.shape[0]):
+    def match(block: Block) -> NDArray[np.int32]:
+        found, strip = [], block.rows
+        for plane in block.planes:
             chosen = (diagonals[strip] + plane * bool(search.planes)) % search.skip == search.phase
             chosen |= border[strip]
-            shifts, penalties = _candidates(canvas, search, plane)
+            reach = range(max(-search.planes, -plane), min(search.planes + 1, canvas.shape[0] - plane))
+            shifts, penalties = _candidates(canvas, search, reach)
             scratch = aligned_zeros(FINALISTS + 2 * (len(chosen) + 1) * len(shifts))
             found.append(np.empty((np.count_nonzero(chosen), search.size), np.int32))
             origin = canvas.index(plane, CELL * strip.start - _OVERHANG, -_OVERHANG)
             match_strip(fenced, origin, chosen, shifts, penalties, scratch, found[-1])
         return np.concatenate(found)
 
-    return thread_map(match, canvas.strips(rows, CELL))
+    blocks = canvas.blocks(rows, CELL)
+    return dict(zip(blocks, thread_map(match, blocks), strict=True))
