@@ -138,6 +138,12 @@ def test_ome_series_names_and_sizes(tmp_path, counts):
             np.testing.assert_array_equal(found.asarray(), data)
 
 
+def test_damaged_ome_xml_is_named(tmp_path, counts):
+    tifffile.imwrite(tmp_path / "in.tif", counts(9, 9), description="<OME><Image Name='a&b'/></OME>", metadata=None)
+    with pytest.raises(cb.InputError, match="OME-XML is damaged"):
+        cb.write(tmp_path / "out.tif", cb.read(tmp_path / "in.tif"))
+
+
 @pytest.mark.parametrize("dtype", ["float32", "int16"])
 def test_geotiff_keeps_tags_nodata_and_real_zeros(tmp_path, rng, dtype):
     data = rng.normal(0, 5, (40, 40)).round().astype("i2")

@@ -229,6 +229,12 @@ def test_a_finer_grid_in_tiles_agrees_with_the_whole(scene, rng, monkeypatch):
     assert 0 < rms(cb.stack(frames, factor=2, preset="fast"), whole.image) < 0.4 * rms(whole, clean)
 
 
+def test_missing_values_do_not_spread_on_a_finer_grid(scene, rng):
+    clean, frames = coarse_frames(scene, rng)
+    frames[2, 40, 40:43], frames[0, 9, 9] = [np.inf, -np.inf, np.nan], np.nan
+    assert abs(cb.stack(frames, factor=2, preset="fast").image - clean)[8:-8, 8:-8].max() < 25
+
+
 def test_changing_light_draws_no_stripes_on_a_finer_grid(scene, rng):
     clean, frames = coarse_frames(scene, rng)
     light = np.append(0, rng.normal(0, 8, 9))[:, None, None] * stars(80, [(66, 12)], 14, 222)

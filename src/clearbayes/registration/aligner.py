@@ -74,7 +74,7 @@ class Aligner:
         law, ground = estimate_law(survey), regional_mean(values, 2)
         ground = np.maximum(ground, law.least_clean)
         noise = (law.sample(ground, rng=0) - ground).astype(values.dtype)
-        total, unexplained = (np.mean(_band_passed(median(part))[0] ** 2) for part in (values, noise))
+        total, unexplained = (np.square(_band_passed(median(part))[0], dtype=float).mean() for part in (values, noise))
         return 1 - unexplained / total if unexplained < total / _FEATURED else 0.0
 
     def _falls_short(self, fit: Fit, share: float) -> bool:

@@ -28,7 +28,7 @@ class Interpolator:
 
 def shifted(plane: Floats, shift: complex, slack: float = np.inf) -> Floats:
     """What an `Interpolator` gives at each pixel's place plus `shift`, many times faster."""
-    plane, out = np.require(plane, np.result_type(plane, np.float32), ("C", "W")), np.empty(plane.shape, plane.dtype)
+    plane, out = np.require(plane, requirements=("C", "W")), np.empty(plane.shape, plane.dtype)
     moves = shift.imag, shift.real
     taps = TAPS[[round(move % 1 * PHASES) for move in moves]].astype(out.dtype)
     taps /= taps.sum(axis=1, keepdims=True)

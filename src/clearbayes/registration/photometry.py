@@ -35,7 +35,8 @@ def exposure_of(reference: Floats, frame: Floats) -> tuple[float, float]:
         spread = 1.48 * middle_value(errors) + 1e-300
         if abs(gain - before) < 2e-3 * gain:
             break
-        weights = 1 / (1 + np.square(np.minimum(errors / (3 * spread + gain * allowance), 1e9) ** 2))
+        scales = np.maximum(3 * spread + gain * allowance, 1e-9 * errors)
+        weights = 1 / (1 + np.square((errors / scales) ** 2))
     doubt = _SIGNIFICANT * spread / np.sqrt(yy) + 1 - agreement if agreement > 0.8 else np.inf
     gain = float(gain) if abs(np.log(gain)) > max(doubt, 0.005) else 1.0
     offset = middle_value(y - gain * x)

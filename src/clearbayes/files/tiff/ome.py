@@ -5,12 +5,17 @@ from xml.etree import ElementTree
 
 import numpy as np
 
+from clearbayes.core.errors import InputError
+
 _TYPES = {"float32": "float", "float64": "double"}
 
 
 def updated(document: str, series: Sequence[tuple[np.dtype, int, Mapping[str, int]]]) -> str | None:
     """The document for series of these (type, pages, sides by axis), in order; None if it describes others."""
-    root = ElementTree.fromstring(document)
+    try:
+        root = ElementTree.fromstring(document)
+    except ElementTree.ParseError as error:
+        raise InputError(f"the input's OME-XML is damaged ({error}); write another format to go without it.") from error
     namespace = root.tag.removesuffix("OME")
     described = [
         pixels for pixels in root.iter(f"{namespace}Pixels") if pixels.find(f"{namespace}MetadataOnly") is None

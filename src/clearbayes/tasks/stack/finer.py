@@ -83,7 +83,7 @@ class FinerGrid:
                 deviation *= rule.variances[slot] ** 0.5
                 # Aliasing is what carries the detail, so only what exceeds the local slope is an outlier.
                 usable = abs(seen - near) < _OUTLIER * deviation + 1.5 * steep
-                drift = regional_mean(np.nan_to_num(seen - near), 1)
+                drift = regional_mean(np.nan_to_num(seen - near, posinf=0, neginf=0), 1)
                 precisions = 1 / (deviation**2 + (_MISPLACED * steep) ** 2 + (_DRIFT * drift) ** 2)[usable]
                 found.append(((places[usable] + 0.5 + 0.5j) * factor - 0.5 - 0.5j, seen[usable], precisions))
             return found
