@@ -1,5 +1,6 @@
 """The command line. Each command is a thin call of one task, imported only when it runs."""
 
+import gc
 import shlex
 import signal
 import sys
@@ -44,4 +45,8 @@ def main(arguments: list[str] | None = None) -> int:
 def run() -> None:
     """The entry point. A request to terminate cleans up as Ctrl-C does."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    sys.exit(main())
+    # Numba's imports make many lasting objects. Tracing them, often and again at exit, would cost 0.3 seconds.
+    gc.set_threshold(20_000)
+    code = main()
+    gc.freeze()
+    sys.exit(code)

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from clearbayes.core.filters import fill_missing, neighbours, regional_mean, smooth
 from clearbayes.core.types import Floats
-from clearbayes.operators.fourier import radial_frequency
 
 _DRAWS = 2
 _SMOOTHER = 1.35  # an estimate is smoother than the truth, and so easier to restore
@@ -48,6 +47,8 @@ def resolution_of(power: Floats, shape: tuple[int, ...], snr: float) -> float:
 
     `power` is the blur's squared transfer on the ``rfftn`` of `shape`, and `snr` the contrast over the noise.
     """
+    from clearbayes.operators.fourier import radial_frequency  # denoising need not wait for SciPy's FFT
+
     above = power * (0.1 * snr) ** 2 > radial_frequency(shape) ** 2 + 1e-4
     return float(max(above.mean(), 1e-3) ** (-1 / max(sum(side > 1 for side in shape), 1)))
 
