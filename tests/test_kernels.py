@@ -12,7 +12,7 @@ import clearbayes as cb
 from clearbayes.estimators import group_lmmse
 from clearbayes.estimators.nonlocal_bayes.canvas import Canvas
 from clearbayes.estimators.nonlocal_bayes.passes import Channel, CosinePass, GroupPass, patch_shape
-from clearbayes.estimators.nonlocal_bayes.search import Search, _window, find_groups
+from clearbayes.estimators.nonlocal_bayes.search import Search, _window, find_groups, references_near
 from clearbayes.kernels.group_filter import ACROSS_PATCHES, ACROSS_PIXELS, MEAN_ONLY
 from clearbayes.noise.field import NoiseField, correlation_of
 
@@ -46,6 +46,17 @@ def test_groups_are_the_nearest_finalists(scene):
         found = np.sum((flat[group[:, None] + patch] - flat[group[0] + patch]) ** 2, axis=1)
         assert len(set(group)) == 32
         np.testing.assert_allclose(found, expected, rtol=2e-3)
+
+
+def test_only_the_references_nearest_to_wanted_pixels_get_groups(scene):
+    (canvas, noisy, _), search, wanted = scene, Search(WIDTHS, 32, skip=1), np.zeros((1, 45, 61), bool)
+    wanted[0, 20, 30] = wanted[0, -1, -1] = True
+    every, some = (
+        {group[0]: tuple(group) for groups in find_groups(canvas, noisy, search, within).values() for group in groups}
+        for within in (None, references_near(wanted))
+    )
+    assert some.items() <= every.items() and len(some) < len(every) / 4
+    assert {canvas.index(0, y, x) for y, x in ((14, 26), (18, 30), (42, 58))} <= some.keys()
 
 
 def test_a_reference_leads_its_group_when_all_distances_tie():

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from clearbayes.core.filters import fill_missing
 from clearbayes.core.survey import Survey
@@ -11,6 +12,7 @@ from clearbayes.core.types import Floats
 from clearbayes.estimators.colour import ColourAxes, Denoiser
 from clearbayes.estimators.methods import Setting, ready_denoiser
 from clearbayes.estimators.nonlocal_bayes.presets import interpolating
+from clearbayes.estimators.nonlocal_bayes.search import references_near
 from clearbayes.noise.colour import principal_colours
 
 _CAREFUL_ROUNDS = 0, 5, 14  # by preset; early rounds only find the large shapes, and `fast` does for them
@@ -42,11 +44,12 @@ class DenoiserPrior:
         quick, careful = (ready_denoiser(Setting(own, extent, False, survey.paired)) for own in (0, min(effort, 1)))
         return cls(ColourAxes.of(basis, [np.ones((1, 1))] * len(basis)), (quick,), careful, _CAREFUL_ROUNDS[effort])
 
-    def for_interpolation(self, pixels: int, shape: tuple[int, ...]) -> "DenoiserPrior":
-        """The prior for images of this shape whose error is missing detail, with patches of so many `pixels`."""
-        if Setting(0, shape[-3:], False).thin:
+    def for_interpolation(self, pixels: int, unknown: NDArray[np.bool_]) -> "DenoiserPrior":
+        """The prior that fills in the `unknown` of (planes, rows, columns), with patches of so many `pixels`."""
+        if Setting(0, unknown.shape, False).thin:
             return self
-        return replace(self, quick=(interpolating(pixels, 0), interpolating(pixels, 1)), careful_rounds=0)
+        within = None if unknown.all() else references_near(unknown)
+        return replace(self, quick=tuple(interpolating(pixels, phase, within) for phase in (0, 1)), careful_rounds=0)
 
     def __call__(self, x: Floats, sigma: Floats | float, rounds_left: int) -> Floats:
         """One round's denoising; `sigma` is a number, or a map of one colour's shape."""

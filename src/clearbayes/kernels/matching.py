@@ -60,6 +60,16 @@ def _rank(left: Pointer, right: Pointer, penalties: Pointer, count: int, finalis
     store(finalists, LANES, sort_entries(load_finalists(finalists, LANES)))
 
 
+@routine
+def _is_used(chosen: NDArray[np.bool_], row: int, column: int) -> bool:
+    """Whether the last cell of the reference at this place belongs to any that is chosen."""
+    for y in range(max(row, 0), min(row + 2, chosen.shape[0])):
+        for x in range(max(column, 0), min(column + 2, chosen.shape[1])):
+            if chosen[y, x]:
+                return True
+    return False
+
+
 @kernel
 def match_strip(
     guide: NDArray[np.float32],
@@ -85,7 +95,8 @@ def match_strip(
         left, right = right, left
         for row in range(-1, rows):
             cell = origin + CELL * ((row + 1) * stride + column + 1)
-            _cell_distances(address(guide) + cell, stride, offsets, count, right + (row + 1) * count)
+            if _is_used(chosen, row, column):
+                _cell_distances(address(guide) + cell, stride, offsets, count, right + (row + 1) * count)
             if row >= 0 and column >= 0 and chosen[row, column]:
                 _rank(left + row * count, right + row * count, address(penalties), count, finalists)
                 corner = cell - CELL * (stride + 1)

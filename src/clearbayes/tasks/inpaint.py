@@ -1,5 +1,6 @@
 """Filling in missing pixels."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,12 @@ _PATCH = 48
 _CONTEXT = 48
 _LEAST_SIDE = 8
 _SMOOTHING_SWEEPS = 12
+
+
+def _schedule(known: NDArray[np.bool_]) -> Schedule:
+    """Pixels with known ones close by settle in half the rounds."""
+    crowding = float(np.quantile(smooth(smooth(~known))[~known], 0.95))
+    return replace(SCHEDULE, rounds=round(SCHEDULE.rounds * np.clip(crowding / 0.85, 0.5, 1)))
 
 
 class _Holes(InversePlan):
@@ -43,7 +50,8 @@ class _Holes(InversePlan):
         if rows.size:
             box: Any = (..., *(slice(max(lines[0] - _CONTEXT, 0), lines[-1] + _CONTEXT) for lines in (rows, columns)))
             data = Exact(lambda x: np.where(known[box], observed[box], x))
-            result[box] = self.footing.solve(data, self._start(observed[box], known[box]), SCHEDULE, _PATCH)
+            prior = self.footing.prior.for_interpolation(_PATCH, ~known[box].all(axis=0))
+            result[box] = self.footing.solve(data, self._start(observed[box], known[box]), _schedule(known[box]), prior)
         return result
 
     def unobserved(self, estimate: Floats, valid: NDArray[np.bool_]) -> Floats:

@@ -81,13 +81,13 @@ class Footing:
             operator, observed, weights, self.laws, [sigma or 1.0 for sigma in self.sigmas], self.ceilings
         )
 
-    def solve(self, data: DataTerm, start: Floats, schedule: Schedule, patch: int = 0) -> Floats:
-        """Run a schedule, and remember if it did not settle. With a `patch` size, exact data are interpolated."""
+    def solve(
+        self, data: DataTerm, start: Floats, schedule: Schedule, interpolator: DenoiserPrior | None = None
+    ) -> Floats:
+        """Run a schedule, and remember if it did not settle. An `interpolator` is the prior for exact data."""
         schedule = replace(schedule, rounds=round(schedule.rounds * _ROUNDS[self.effort]))
-        prior, sigma = (
-            (self.prior.for_interpolation(patch, start.shape), 0) if patch else (self.prior, np.mean(self.sigmas))
-        )
-        found = plug_and_play(data, prior, start, schedule, self.contrast, float(sigma))
+        sigma = 0.0 if interpolator else float(np.mean(self.sigmas))
+        found = plug_and_play(data, interpolator or self.prior, start, schedule, self.contrast, sigma)
         self.unsettled.extend([] if found.converged else [True])
         return found.image
 

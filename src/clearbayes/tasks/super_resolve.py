@@ -59,8 +59,9 @@ class _Coarse(InversePlan):
         clean = observed + (clean - observed) * self.belief
         start = np.array([[enlarge(plane, self.factors[1:]) for plane in colour] for colour in clean])
         blocks, count = Downsampling((1, *self.factors), start.shape), math.prod(self.factors)
+        data = Exact(lambda x: x + count * blocks.adjoint((clean - blocks(x)) * known))
         return footing.solve(
-            Exact(lambda x: x + count * blocks.adjoint((clean - blocks(x)) * known)), start, SCHEDULE, _PATCH
+            data, start, SCHEDULE, footing.prior.for_interpolation(_PATCH, np.ones_like(start[0], bool))
         )
 
 

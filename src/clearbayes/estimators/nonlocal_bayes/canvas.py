@@ -20,7 +20,7 @@ MIRROR = 8
 _MARGIN = 32  # holds the shifts of a search, which stay under 24
 _STRIP = 60  # more than a window and a patch, so that strips two apart never write to the same pixel
 _SLAB = 6  # the same across planes, of which a search reaches three
-_LEAST_SIDE = 20  # enough patches for the largest group
+LEAST_SIDE = 20  # enough patches for the largest group
 
 
 def aligned_zeros(*shape: int) -> NDArray[np.float32]:
@@ -54,12 +54,12 @@ class Canvas:
     @cached_property
     def height(self) -> int:
         """Rows that are filtered: the image's, mirrored up to a workable size."""
-        return max(self.shape[1], _LEAST_SIDE)
+        return max(self.shape[1], LEAST_SIDE)
 
     @cached_property
     def width(self) -> int:
         """Columns that are filtered."""
-        return max(self.shape[2], _LEAST_SIDE)
+        return max(self.shape[2], LEAST_SIDE)
 
     @cached_property
     def stride(self) -> int:

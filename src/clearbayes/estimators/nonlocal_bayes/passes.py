@@ -91,6 +91,8 @@ class GroupPass(Pass):
     ----------
     search : Search, optional
         None reuses the channel's groups.
+    within : ndarray, optional
+        From `references_near`, if only some pixels need an estimate.
     form : int
         One of the forms in `kernels.group_filter`.
     size, pixels : int
@@ -107,6 +109,7 @@ class GroupPass(Pass):
     """
 
     search: Search | None = None
+    within: NDArray[np.bool_] | None = field(default=None, compare=False)
     form: int = ACROSS_PIXELS
     size: int = 32
     pixels: int = 32
@@ -140,7 +143,7 @@ class GroupPass(Pass):
 
     def _estimate_noise(self, channel: Channel, data: Sheet, guide: Sheet, sums: Sheet, weights: Sheet) -> Sheet:
         if self.search is not None:
-            channel.groups = find_groups(channel.canvas, guide, self.search)
+            channel.groups = find_groups(channel.canvas, guide, self.search, self.within)
         recipe = self._recipe(channel)
 
         def add(block: Block) -> None:

@@ -5,6 +5,7 @@ The constants maximise PSNR on training images (``training/tune_presets.py``).
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from clearbayes.estimators.nonlocal_bayes.passes import CosinePass, GroupPass
 from clearbayes.estimators.nonlocal_bayes.scheme import Scheme
@@ -224,7 +225,7 @@ _MEAN = Bayes(form=MEAN_ONLY, size=32, boost=0.4)
 MEANS = Scheme((replace(_MEAN, search=Search(MEDIUM, 32, skip=1, pull=1.0)),), (_MEAN,))
 
 
-def interpolating(pixels: int, phase: int) -> Scheme:
+def interpolating(pixels: int, phase: int, within: Any = None) -> Scheme:
     """One Gaussian fitted to each group as it stands. Repeated, it fills in pixels better than any denoiser does."""
-    step = Bayes(search=Search(LARGE, 32, phase=phase, pull=0.3), pixels=pixels, share=1.5)
+    step = Bayes(search=Search(LARGE, 32, phase=phase, pull=0.3), within=within, pixels=pixels, share=1.5)
     return Scheme((step,), (replace(step, search=None),))

@@ -6,14 +6,16 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
+from clearbayes.core.filters import halve, smooth
 from clearbayes.core.threads import thread_map
-from clearbayes.estimators.nonlocal_bayes.canvas import Block, Canvas, Sheet, aligned_zeros
+from clearbayes.estimators.nonlocal_bayes.canvas import LEAST_SIDE, Block, Canvas, Sheet, aligned_zeros
 from clearbayes.kernels.matching import CELL, FINALISTS, SLAB_SHAPE, match_strip
 
 Groups = dict[Block, NDArray[np.int32]]
 """For each block, one row of flat patch corners per group: the reference, then nearest first."""
 
 _OUTSIDE = 3e14  # far from any data in units of the noise; 64 squares of it still fit float32
+_NEAR = 2  # cells; further references add nothing measurable
 _OVERHANG = 2  # references reach past the border, so that their centres cover it
 # Slabs are staggered, or all patches along a vertical edge would compete for four places.
 _STAGGER = (0, 1, -1, 2, -2, 3, -3)
@@ -76,8 +78,16 @@ def _candidates(canvas: Canvas, search: Search, planes: range) -> tuple[NDArray[
     return shifts.astype(np.int32), penalties
 
 
-def find_groups(canvas: Canvas, guide: Sheet, search: Search) -> Groups:
-    """Group patches around each reference, by their distances in `guide`."""
+def references_near(wanted: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """For each plane, which references have groups that may cover the `wanted` pixels."""
+    cells = halve(halve(np.pad(wanted, ((0, 0), (0, LEAST_SIDE), (0, LEAST_SIDE)))))
+    for _ in range(_NEAR):
+        cells = smooth(cells)
+    return cells > 0
+
+
+def find_groups(canvas: Canvas, guide: Sheet, search: Search, within: NDArray[np.bool_] | None = None) -> Groups:
+    """Group patches around each reference, or those `within` a map of them, by their distances in `guide`."""
     rows, columns = (-(-(side + 2 * _OVERHANG) // CELL) - 1 for side in (canvas.height, canvas.width))
     fenced = np.full_like(guide, _OUTSIDE)
     inside = np.s_[:, : CELL * (rows + 1), : CELL * (columns + 1)]
@@ -92,6 +102,8 @@ def find_groups(canvas: Canvas, guide: Sheet, search: Search) -> Groups:
         for plane in block.planes:
             chosen = (diagonals[strip] + plane * bool(search.planes)) % search.skip == search.phase
             chosen |= border[strip]
+            if within is not None:
+                chosen &= within[plane, strip, :columns]
             reach = range(max(-search.planes, -plane), min(search.planes + 1, canvas.shape[0] - plane))
             shifts, penalties = _candidates(canvas, search, reach)
             scratch = aligned_zeros(FINALISTS + 2 * (len(chosen) + 1) * len(shifts))
