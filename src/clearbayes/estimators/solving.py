@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from scipy.sparse.linalg import LinearOperator, cg
 
 from clearbayes.core.types import Floats
 
@@ -26,22 +25,32 @@ class Solution:
         return np.asarray(self.image, dtype, copy=copy)
 
 
+def _inner(a: Floats, b: Floats) -> float:
+    return float(np.einsum("i,i->", a.ravel(), b.ravel()))
+
+
 def conjugate_gradients(
     apply: Map, target: Floats, precondition: Map | None = None, *, tolerance: float = 1e-10, most: int = 2000
 ) -> Solution:
-    """Solve ``apply(x) = target`` from zero, for a semi-definite map; that gives the solution of least norm."""
-    steps: list[None] = []
+    """Solve ``apply(x) = target`` from zero, for a semi-definite map; that gives the solution of least norm.
 
-    def flat(function: Map) -> LinearOperator:
-        return LinearOperator(
-            (target.size,) * 2, lambda x: function(x.reshape(target.shape)).ravel(), dtype=target.dtype
-        )
-
-    inverse = None if precondition is None else flat(precondition)
-    solution, failure = cg(
-        flat(apply), target.ravel(), rtol=tolerance, maxiter=most, M=inverse, callback=lambda _: steps.append(None)
-    )
-    return Solution(solution.reshape(target.shape), not failure, len(steps))
+    SciPy's solver takes its inner products from BLAS, whose threads spin beside ours and ignore `workers`.
+    """
+    x, residual, direction = np.zeros_like(target), target.copy(), np.zeros_like(target)
+    goal, before = tolerance**2 * _inner(target, target), 1.0
+    for done in range(most):
+        if (left := _inner(residual, residual)) <= goal:
+            return Solution(x, True, done)
+        guess = residual if precondition is None else precondition(residual)
+        agreement = left if precondition is None else _inner(residual, guess)
+        direction *= agreement / before
+        direction += guess
+        if (curvature := _inner(direction, change := apply(direction))) <= 0:
+            return Solution(x, False, done)
+        x += agreement / curvature * direction
+        residual -= agreement / curvature * change
+        before = agreement
+    return Solution(x, False, most)
 
 
 def proximal_ascent(

@@ -22,6 +22,7 @@ ATOMS = np.kron(_LINE, _LINE).astype(np.float32)
 
 _WORST = 0.3  # the log of a variance: the data themselves have 0, and a filter of them cannot do much worse
 _STRIP = 320
+_FARTHEST = 24  # pixels; a deep network sees further, but hardly heeds it
 _MARGIN = MOST_DILATION
 _OVERRUN = TILE * MOST_DILATION  # cells that a kernel may touch past the last row or column, less the margin
 
@@ -55,7 +56,7 @@ class Network:
 
     def __call__(self, evidence: Evidence, *, with_variance: bool) -> Plane:
         """The change to the estimate and, if asked for, the variance of the error, along the first axis."""
-        height, halo = len(evidence.removed), 2 * (sum(self.dilations) + 3)
+        height, halo = len(evidence.removed), min(2 * (sum(self.dilations) + 3), _FARTHEST)
         count = 1 if height < _STRIP else -(-height // (2 * _STRIP)) * 2
         edges = [height // 2 * index // count * 2 for index in range(count + 1)]
 

@@ -28,6 +28,7 @@ from clearbayes.tasks.stack.splines import SplineData
 SCHEDULE = Schedule(rounds=12, first=0.3, last=0.9, least=0.04, trust=0.27, momentum=0.5, closing=12.0)
 _TILE_SAMPLES, _HALO = 1_200_000, 32  # on the fine grid
 _AT_ONCE = 2  # tiles, and frames in each
+_NOISE_SHARE = 0.7  # of the simulated error, since the weights also allow for faults that are not noise
 _OUTLIER = 5.0
 _DRIFT = 2.0  # where a frame is lighter or darker than the others, its differences would pass for detail
 _MISPLACED = 0.15  # pixels: how wrong real shifts and pixel shapes may be, which matters on edges
@@ -104,9 +105,9 @@ class FinerGrid:
         results = [(found := solve(data)) + level]
         if footing.uncertainty:
             # m frames hold at most as many samples as a grid sqrt(m) times finer.
-            resolution = self.factor * max(len(self.motions) ** -0.5, 0.82 * (1 + self.blur))
+            resolution = self.factor * max(len(self.motions) ** -0.5, 0.72 * (1 + self.blur))
             by_noise = simulated_error(found, lambda clean, rng: solve(data.observing(clean, rng)))
-            results.append(np.hypot(by_noise, unresolved_detail(found, resolution)))
+            results.append(np.hypot(_NOISE_SHARE * by_noise, unresolved_detail(found, resolution)))
         fine = tile.zoomed(zooms)
         for output, result in zip(outputs, results, strict=True):
             output[_box(planes, fine.core)] = result.reshape(data.targets.shape)[:, *fine.inner]
