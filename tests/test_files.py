@@ -363,8 +363,9 @@ def test_no_thumbnail_shows_the_input(tmp_path, colour_photo, suffix):
 
 
 @pytest.mark.parametrize("suffix", [".jpg", ".tif"])
-def test_damaged_exif_does_not_stop_the_pixels(tmp_path, suffix):
-    cb.write(tmp_path / f"a{suffix}", cb.Image(np.full((8, 8), 9, "u1"), "YX", {"exif": b"not a TIFF header"}))
+@pytest.mark.parametrize("exif", [b"not a TIFF header", b"II*\0" + struct.pack("<IHHHI4sI", 8, 1, 274, 2, 3, b"up", 0)])
+def test_damaged_exif_does_not_stop_the_pixels(tmp_path, suffix, exif):
+    cb.write(tmp_path / f"a{suffix}", cb.Image(np.full((8, 8), 9, "u1"), "YX", {"exif": exif}))
     np.testing.assert_array_equal(cb.read(tmp_path / f"a{suffix}").data, 9)
 
 

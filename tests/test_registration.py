@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import interpolate, ndimage
 
-from clearbayes.core.filters import double, halve, median
+from clearbayes.core.filters import double, fill_missing, halve, median
 from clearbayes.registration.interpolation import Interpolator, grid, shifted
 from clearbayes.registration.motion import Motion
 from clearbayes.tasks.stack.splines import SplineData
@@ -21,6 +21,15 @@ def test_halving_averages_blocks_and_repeats_an_odd_edge(rng, shape):
 def test_median_kernels_match_scipy(rng, shape):
     image = rng.integers(9, size=shape).astype("f4")
     np.testing.assert_array_equal(median(image), ndimage.median_filter(image, (1, 3, 3), mode="nearest"))
+
+
+@pytest.mark.parametrize("share", [0.005, 0.05])
+def test_a_hole_gets_the_weighted_mean_of_its_neighbours(rng, share):
+    valid = rng.random((2, 40, 50)) > share
+    valid[1, 0, 0] = valid[0, -1, 7:9] = False
+    image, taps = np.where(valid, rng.random(valid.shape), np.nan), np.outer([1, 2, 1], [1, 2, 1])[None]
+    sums, weights = (ndimage.convolve(part, taps, mode="nearest") for part in (np.nan_to_num(image), valid * 1.0))
+    np.testing.assert_allclose(fill_missing(image, valid), np.where(valid, image, sums / weights))
 
 
 def test_lanczos_is_near_a_quintic_spline(rng):

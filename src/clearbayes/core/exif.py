@@ -2,6 +2,7 @@
 
 import struct
 from contextlib import suppress
+from typing import Literal
 
 from PIL.ExifTags import IFD, Base
 from PIL.Image import Exif
@@ -19,7 +20,8 @@ def parsed(content: bytes) -> Exif:
 
 def orientation_of(content: bytes) -> int:
     """From 1, which is upright, to 8."""
-    return parsed(content).get(Base.Orientation, 1)
+    orientation = parsed(content).get(Base.Orientation, 1)
+    return int(orientation) if orientation in range(1, 9) else 1
 
 
 def with_orientation(orientation: int) -> bytes:
@@ -34,9 +36,11 @@ def without_thumbnail(content: bytes) -> bytes:
     tags = parsed(content)
     if not (len(tags) and (thumbnail := tags.get_ifd(IFD.IFD1))):
         return content
-    result, order = bytearray(content), "little" if content.startswith(b"II") else "big"
-    first = int.from_bytes(content[4:8], order)  # type: ignore[arg-type]
-    link = first + 2 + 12 * int.from_bytes(content[first : first + 2], order)  # type: ignore[arg-type]
-    for start, size in (link, 4), (thumbnail.get(Base.JpegIFOffset, 0), thumbnail.get(Base.JpegIFByteCount, 0)):
-        result[start : start + size] = bytes(len(result[start : start + size]))
+    result = bytearray(content)
+    order: Literal["little", "big"] = "little" if content.startswith(b"II") else "big"
+    first = int.from_bytes(content[4:8], order)
+    link = first + 2 + 12 * int.from_bytes(content[first : first + 2], order)
+    for start, size in (link, 4), (thumbnail.get(Base.JpegIFOffset), thumbnail.get(Base.JpegIFByteCount)):
+        if isinstance(start, int) and isinstance(size, int):
+            result[start : start + size] = bytes(len(result[start : start + size]))
     return bytes(result)

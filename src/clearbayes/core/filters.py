@@ -80,6 +80,19 @@ def regional_mean(image: Floats, octaves: int) -> Floats:
     return double(regional_mean(halve(image), octaves - 1), image.shape) if octaves else smooth(image)
 
 
+def _filled_from_neighbours(image: Floats, valid: NDArray[np.bool_], holes: NDArray[np.intp]) -> Floats | None:
+    """`fill_missing` at the cost of a few holes, at these flat places; None if one has no valid neighbour."""
+    *planes, rows, columns = np.unravel_index(holes, image.shape)
+    steps, taps = np.arange(-1, 2)[:, None], np.array([1, 2, 1], image.dtype)
+    near = *planes, (rows + steps[:, None]).clip(0, image.shape[-2] - 1), (columns + steps).clip(0, image.shape[-1] - 1)
+    weights = valid[near] * np.outer(taps, taps)[..., None]
+    if not (totals := weights.sum(axis=(0, 1))).all():
+        return None
+    filled = image.copy()
+    filled.flat[holes] = np.sum(np.where(weights, image[near], 0) * (weights / totals), axis=(0, 1))
+    return filled
+
+
 def fill_missing(image: Floats, valid: NDArray[np.bool_]) -> Floats:
     """Replace invalid pixels by the mean of the nearest valid ones (0 in a plane with none). May return `image`."""
 
@@ -92,6 +105,9 @@ def fill_missing(image: Floats, valid: NDArray[np.bool_]) -> Floats:
 
     if valid.all():
         return image
+    few = np.count_nonzero(valid) > 0.99 * valid.size
+    if few and (filled := _filled_from_neighbours(image, valid, np.flatnonzero(~valid))) is not None:
+        return filled
     known, weights = np.where(valid, image, 0), valid.astype(image.dtype)
     return np.where(valid, image, fill(known, weights))
 

@@ -23,7 +23,7 @@ _SHIFT_SIDE, _TURN_SIDE = 400, 100  # the largest images in which shifts, and tu
 _FLOW_PIXELS = 64**2, 400_000
 _WINDOWS = 6  # enough to tell a scene from noise
 _FEATURED = 2.0  # band-passed power, over that of the noise alone
-_SURE_PEAK = 6.5
+_SURE_PEAK = 7.2  # noise alone passes 6.5 in one frame of a hundred
 _GOOD, _DOUBTFUL, _UNRELATED = 0.75, 0.4, 0.35  # shares of the correlation that the noise allows
 _ANGLES = np.exp(2j * np.pi * np.arange(120) / 120)
 _SCALES = 1.07 ** np.array([-1, 1, -2, 2, -3, 3])
@@ -89,7 +89,7 @@ class Aligner:
         return fit
 
     def __call__(self, plane: Floats) -> Fit | None:
-        """The frame's motion; none where there is nothing to align by, and None if the frame shows something else."""
+        """The frame's fit, which is still where there is nothing to align by; None if it shows something else."""
         images = _pyramid(plane)
         motion, peak = self._correlator.best_shift(images[self._start])
         if peak < _SURE_PEAK and not self._signal_share:
@@ -100,7 +100,7 @@ class Aligner:
             fit = self._search_turns(images, fit)
         if self._falls_short(fit, _UNRELATED):
             return None
-        motion = fit.motion
+        motion = fit.motion if fit.correlation > 0 else self._still
         if fit.correlation > _GOOD or self._signal_share:
             for at, add_flow in self._flows.items():
                 motion = add_flow(images[at], motion.on_level(at)).on_level(-at)

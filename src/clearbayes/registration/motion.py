@@ -112,7 +112,8 @@ class Motion:
         steps = abs(np.diff(known[:: max(len(known) // 64, 7)]))
         out = self.resample(known, site, 3 * np.mean(np.minimum(steps, 5 * middle_value(steps))))  # about 3 sigmas
         if not valid.all():
-            out[abs(self.resample(valid.astype(np.float32), site) - 1) > 0.2] = np.nan
+            coverage = self.resample(valid.astype(np.float32), site)
+            out[(coverage < 0.8) | (coverage > 1.2)] = np.nan
         return out
 
     def noise_kept(self, shape: Sequence[int]) -> float:

@@ -52,10 +52,10 @@ def _tags(image: Image, nodata: float | None) -> list[Any]:
     if nodata is not None:
         tags.append((NODATA, "s", 0, f"{nodata:.17g}", False))
     if "exif" in metadata:
-        from clearbayes.core.exif import parsed
+        from clearbayes.core.exif import orientation_of, parsed
 
         exif = parsed(metadata["exif"])
-        tags += [(ORIENTATION, "H", 1, exif[ORIENTATION], False)] if ORIENTATION in exif else []
+        tags += [(ORIENTATION, "H", 1, orientation_of(metadata["exif"]), False)] if ORIENTATION in exif else []
         tags += [(code, "s", 0, str(exif[code]).encode(), True) for code in _EXIF_TEXTS if code in exif]
     return tags
 
