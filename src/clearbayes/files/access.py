@@ -26,7 +26,7 @@ def read(path: str | PathLike[str], *, in_memory: int = 100_000_000) -> Image:
     Parameters
     ----------
     path : path
-        PNG, JPEG, TIFF, FITS, NPY, MRC, Zarr, BMP, PGM, WebP or camera raw.
+        PNG, JPEG, TIFF, FITS, NPY, MRC, Zarr, BMP, PGM, PPM, WebP or camera raw.
     in_memory : int
         An image with more samples than this stays on disk if its format allows. Its ``data`` can
         then be sliced, and tasks and `write` stream it.
