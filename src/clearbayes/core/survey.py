@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from clearbayes.core.filters import fill_missing, regional_mean
 from clearbayes.core.layout import ANY_MOSAIC, Index, centred
 from clearbayes.core.source import Source
+from clearbayes.core.thinning import scattered
 from clearbayes.core.types import Floats
 
 _WINDOW = 256
@@ -69,9 +70,7 @@ def survey_of(source: Source, channel: int, sigmas: Any = None, *, windows: int 
         width = min(columns, area // height // across * across)
     grid = sheets, rows // height, columns // width
     count = min(math.prod(grid), max(budget // (height * width), 1), 16 * windows)
-    # One window from each of `count` equal runs, at a place that drifts so that no column repeats.
-    drift = (0.5 + np.arange(count) * 0.618) % 1
-    picks = ((np.arange(count) + drift) * (math.prod(grid) / count)).astype(int)
+    picks = scattered(math.prod(grid), count, start=0.5)
     indices = []
     for sheet, row, column in zip(*np.unravel_index(picks, grid), strict=True):
         unit, plane = divmod(int(sheet), planes // depth)

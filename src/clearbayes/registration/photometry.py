@@ -31,7 +31,8 @@ def exposure_of(reference: Floats, frame: Floats) -> tuple[float, float]:
         agreement = xy / np.sqrt(xx * yy) if xy > 0 else 0
         # Both have noise, so the slope lies between the two regressions; without clear detail it stays 1.
         gain, before = np.sqrt(yy / xx) if agreement > 0.8 else 1.0, gain
-        errors = abs(y - gain * x - middle_value(y - gain * x))
+        differences = y - gain * x
+        errors = abs(differences - middle_value(differences))
         spread = 1.48 * middle_value(errors) + 1e-300
         if abs(gain - before) < 2e-3 * gain:
             break

@@ -7,6 +7,7 @@ import numpy as np
 
 from clearbayes.core.source import Source
 from clearbayes.core.survey import survey_of
+from clearbayes.core.thinning import scattered
 from clearbayes.core.types import Floats
 from clearbayes.noise import Composite, Gaussian, NoiseLaw
 from clearbayes.noise.averages import central_mean
@@ -27,11 +28,9 @@ class FrameSamples:
 
     def __init__(self, reference: Floats, count: int, *, match_exposure: bool) -> None:
         size, wanted = reference[0].size, min(max(_VALUES // count, 1000), 4000)
-        # One from each of so many equal runs, at a place that drifts so that no column repeats.
-        runs = np.arange(min(size, wanted))
-        self._places = ((runs + runs * 0.618 % 1) * (size / len(runs))).astype(int)
+        self._places = scattered(size, min(size, wanted))
         self._blocks = [block_means(plane) for plane in reference] if match_exposure else []
-        self.pixels = np.empty((len(reference), count, len(runs)))
+        self.pixels = np.empty((len(reference), count, len(self._places)))
         self.gains, self.offsets = np.ones((len(reference), count)), np.zeros((len(reference), count))
 
     def pick(self, planes: Floats) -> Floats:

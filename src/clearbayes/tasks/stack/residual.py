@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from clearbayes.core.image import Image
+from clearbayes.core.layout import centred
 from clearbayes.core.source import Source
 from clearbayes.core.types import Floats
 from clearbayes.noise import Composite, Gaussian
@@ -36,7 +37,7 @@ def denoise_stack(stacked: Estimate, planes: Floats, read: Reader, rules: Sequen
     layout = Source.of(image).layout
     colours, depth, (height, width) = layout.colours, layout.extent[0], planes.shape[1:]
     rows = min(height, max(_MOST_PIXELS // width, 64))
-    top, chosen = (height - rows) // 2, range(0, colours * depth, depth)
+    top, chosen = centred(height, rows).start, range(0, colours * depth, depth)
     if len(rules[0].gains) > 1 and min(rows, width) >= 32:
         noise = np.array([_noise_sample(read, rules[at], at, top, (rows, width)) for at in chosen])
         scene = planes[list(chosen), None, top : top + rows] / (np.nanmedian(stacked.std) or 1)
