@@ -65,7 +65,9 @@ def main():
         kernel = getattr(module, name)
 
         def call(*arguments):
-            arguments = [own._replace(flat=np.float32(0)) if hasattr(own, "trust") else own for own in arguments]
+            arguments = [
+                part._replace(flat=np.float32(0)) if hasattr(part, "pilot_mean") else part for part in arguments
+            ]
             start = time.process_time()
             kernel(*arguments)
             seconds[count.__name__] += time.process_time() - start
@@ -85,8 +87,8 @@ def main():
                 cb.denoise(noisy, 25, preset=preset, workers=1)
             whole = time.process_time() - start
             shares = (
-                f"{name} {own / whole:.0%} of the time at {operations[name] / own / best:.0%} of peak"
-                for name, own in seconds.items()
+                f"{name} {part / whole:.0%} of the time at {operations[name] / part / best:.0%} of peak"
+                for name, part in seconds.items()
             )
             print(f"{preset}: {whole / noisy.size * 1e6:.2f} s/Mpx; {'; '.join(shares)}")
 

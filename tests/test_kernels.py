@@ -97,7 +97,7 @@ def plain_group(y, x, form, covariance):
 def test_group_pass_matches_numpy(scene, form, size, pixels, noise):
     canvas, noisy, pilot = scene
     channel = Channel(canvas, noisy, noise)
-    options = {"form": form, "size": size, "pixels": pixels, "taper": 0.0, "trust": float(form == ACROSS_PIXELS)}
+    options = {"form": form, "size": size, "pixels": pixels, "taper": 0.0, "pilot_mean": float(form == ACROSS_PIXELS)}
     result = GroupPass(search=Search(WIDTHS, size, skip=1), **options)(channel, pilot)
     patch, y, x = places(canvas, patch_shape(pixels)), noisy.ravel().astype(float), pilot.ravel().astype(float)
     covariance = noise.covariance(*np.nonzero(patch_shape(pixels))) + (noise is BLURRED) * 1e-3 * np.eye(pixels)

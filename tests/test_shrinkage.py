@@ -15,7 +15,7 @@ from clearbayes import estimators as rules
 from clearbayes import priors, transforms
 from clearbayes.core import tiling
 from clearbayes.estimators import Bayes, BlockJS, Combination, JointBayes, NeighBlock, Shrinkage, Thresholding, methods
-from clearbayes.estimators.sparse.planes import Exposure
+from clearbayes.estimators.sparse.planes import NoisyImage
 from clearbayes.estimators.sparse.rule import BandSample
 from clearbayes.transforms import LocalCosines, Neighbourhood, UndecimatedWavelets, Wavelets
 
@@ -111,7 +111,7 @@ def test_the_undecimated_frame_is_cycle_spinning(noisy):
 
 @pytest.mark.parametrize("transform", [UndecimatedWavelets("db2", 2), transforms.Curvelets(2)], ids=name)
 def test_kernels_match_the_posterior_means(transform, photo, rng, monkeypatch):
-    monkeypatch.setattr("clearbayes.estimators.sparse.bayes._WEAKEST", 1e-6)
+    monkeypatch.setattr("clearbayes.estimators.sparse.bayes._LEAST_POWER", 1e-6)
     found = transform.analyse(rng.normal(photo[:99, :77] / 25))
     for rule in (Bayes(), JointBayes(step=0.3)):
         around = rule.neighbourhood
@@ -197,9 +197,9 @@ def test_monte_carlo_sure_tracks_the_error(photo, rng):
 @pytest.mark.parametrize("transform", [UndecimatedWavelets(), transforms.Pyramid()], ids=name)
 def test_divergence_matches_a_finite_difference(transform, rule, photo, rng):
     y, signs = rng.normal(photo / 25 - 5), rng.choice([-1, 1], photo.shape)
-    fitted = Shrinkage(transform, rule).fit([Exposure(y)], None, y.size)
-    found = fitted.shrink(Exposure(y), with_divergence=True)
-    slope = np.mean(signs * (fitted(Exposure(y + 0.01 * signs))[0] - found.image)) / 0.01
+    fitted = Shrinkage(transform, rule).fit([NoisyImage(y)], None, y.size)
+    found = fitted.shrink(NoisyImage(y), with_divergence=True)
+    slope = np.mean(signs * (fitted(NoisyImage(y + 0.01 * signs))[0] - found.image)) / 0.01
     assert found.divergence.mean() == pytest.approx(slope, abs=0.015)
 
 
@@ -257,8 +257,8 @@ def test_named_methods_work_under_every_law(method, law, photo):
 @pytest.mark.parametrize("method", METHODS)
 def test_a_star_that_the_fit_never_saw_is_kept(method, rng):
     method = pickle.loads(pickle.dumps(methods.METHODS[method](methods.Setting(1, (1, 96, 96), False))))
-    fitted, sky = method.fit([Exposure(rng.normal(size=(96, 96)))], None, 96**2), stars(96, [(40.3, 50)], 2.5, 3e4)
-    found = fitted(Exposure(rng.normal(sky)))[0]
+    fitted, sky = method.fit([NoisyImage(rng.normal(size=(96, 96)))], None, 96**2), stars(96, [(40.3, 50)], 2.5, 3e4)
+    found = fitted(NoisyImage(rng.normal(sky)))[0]
     assert abs(found - sky).max() < 6
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 # The first step for each constant; those in FACTORS move by a factor of exp(step).
 STEPS = {"ridge": 0.25, "boost": 0.06, "kept": 0.15, "share": 0.1, "taper": 0.5, "slope": 0.25}
-STEPS |= {"flat": 0.06, "trust": 0.25, "pull": 0.5, "fusion": 0.2}
+STEPS |= {"flat": 0.06, "pilot_mean": 0.25, "pull": 0.5, "fusion": 0.2}
 FACTORS = {"ridge", "boost", "kept", "pull"}
 
 

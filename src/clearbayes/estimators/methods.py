@@ -70,12 +70,12 @@ def ready_denoiser(setting: Setting) -> Denoiser:
     if setting.thin or not setting.effort:
         return _nlbayes(setting)
     # A network sees one plane, and cannot tell how much its neighbours have already added.
-    scheme, trust = _scheme(replace(setting, effort=1)), 0.5 if setting.related_planes else 1.0
-    balanced = LearnedGains(presets.UNDER_GAINS if scheme is presets.WHITE[1] else scheme, FIRST, trust)
+    scheme, share = _scheme(replace(setting, effort=1)), 0.5 if setting.related_planes else 1.0
+    balanced = LearnedGains(presets.UNDER_GAINS if scheme is presets.WHITE[1] else scheme, FIRST, share)
     if setting.effort == 1:
         return balanced
     again = (presets.AGAIN_VOLUME if setting.related_planes else presets.AGAIN)[setting.correlated]
-    return LearnedGains(SecondRound(balanced, again), SECOND, trust)
+    return LearnedGains(SecondRound(balanced, again), SECOND, share)
 
 
 def _auto(setting: Setting) -> Method:

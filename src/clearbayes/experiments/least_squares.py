@@ -24,7 +24,9 @@ def run(samples: Samples, sheet: Sheet) -> None:
         "low-pass": operators.LowPass(0.1, clean.shape),
         "12 projections": operators.Radon(np.arange(0, 180, 15), clean.shape),
     }
-    found = {name: estimators.least_squares(own(clean), own, most=100).image for name, own in lossy.items()}
+    found = {
+        name: estimators.least_squares(operator(clean), operator, most=100).image for name, operator in lossy.items()
+    }
     sheet.row("The solution of least norm, without noise")
     for name, image in found.items():
         sheet.show(name, image, clean)

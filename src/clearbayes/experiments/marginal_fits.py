@@ -31,10 +31,10 @@ def run(samples: Samples, sheet: Sheet) -> None:
     scores = np.array([[score(family, bands[5][::2]) for family in FAMILIES] for bands in images])
     losses = scores.max(axis=1, keepdims=True) - scores
     sheet.row("Level 2 of 100 images")
-    for family, own in zip(FAMILIES, losses.T, strict=True):
-        sheet.note(f"{family.__name__}: times best", np.sum(own == 0))
-        sheet.note(f"{family.__name__}: median loss, nat", np.median(own))
-    curves = {family.__name__: np.sort(own) for family, own in zip(FAMILIES, losses.T, strict=True)}
+    for family, loss in zip(FAMILIES, losses.T, strict=True):
+        sheet.note(f"{family.__name__}: times best", np.sum(loss == 0))
+        sheet.note(f"{family.__name__}: median loss, nat", np.median(loss))
+    curves = {family.__name__: np.sort(loss) for family, loss in zip(FAMILIES, losses.T, strict=True)}
     sheet.plot("loss to the best family, nat", np.arange(len(images)), curves, xlabel="images", ylim=(0, 0.2))
 
     sheet.row("Smoothness")

@@ -17,7 +17,9 @@ def run(samples: Samples, sheet: Sheet) -> None:
     sheet.note("beta", prior.beta)
     frequency = np.fft.rfftfreq(len(clean))[1:]
     taper = np.outer(*[np.hanning(len(clean))] * 2)
-    power = np.mean([abs(np.fft.rfft2((own - own.mean()) * taper)) ** 2 for own in others], axis=0) / np.sum(taper**2)
+    power = np.mean([abs(np.fft.rfft2((image - image.mean()) * taper)) ** 2 for image in others], axis=0) / np.sum(
+        taper**2
+    )
     curves = {
         "mean of the images": power.diagonal()[1:],
         "fit": np.exp(prior.beta) * (2**0.5 * frequency) ** prior.alpha,

@@ -40,7 +40,7 @@ def linearise_motion(
     negated value, and the frame's own at `SEEN`. ``sums[0]`` gets the weighted products of `found` and
     `points`, and ``sums[1]`` those of `points` with themselves under the squared weighted residuals.
     """
-    count, stride, inside, seen_size, own_size = len(points), padded.shape[1], 0, 0.0, 0.0
+    count, stride, inside, seen_size, reference_size = len(points), padded.shape[1], 0, 0.0, 0.0
     cosine, sine = np.float32(turn.real), np.float32(turn.imag)
     for i in range(count):
         point, row = address(points) + 8 * i, address(found) + 8 * i
@@ -50,16 +50,16 @@ def linearise_motion(
         row[SEEN] = seen = lanczos(padded, y, x, address(taps), np.float32(np.inf))
         if np.isnan(seen):
             continue
-        # The slope at the nearest pixel steers the steps well enough, and does not move their end.
+        # The slope is taken at the nearest pixel: that changes the steps a little, but not where they converge.
         near = address(padded) + ((np.int32(y + _HALF) + BEFORE) * stride + np.int32(x + _HALF) + BEFORE)
         across, down = (near[1] - near[-1]) * _HALF, (near[stride] - near[-stride]) * _HALF
         across, down = across * cosine + down * sine, down * cosine - across * sine
         row[0], row[1], row[2], row[3] = across, down, across * arm_x + down * arm_y, down * arm_x - across * arm_y
         row[_VALUE] = -point[_VALUE]
-        inside, seen_size, own_size = inside + 1, seen_size + abs(seen), own_size + abs(point[_VALUE])
-    if inside < max(count / 8, 16) or not seen_size or not own_size:
+        inside, seen_size, reference_size = inside + 1, seen_size + abs(seen), reference_size + abs(point[_VALUE])
+    if inside < max(count / 8, 16) or not seen_size or not reference_size:
         return False
-    gain, typical, given, rows = np.float32(seen_size / own_size), 0.0, address(points), address(found)
+    gain, typical, given, rows = np.float32(seen_size / reference_size), 0.0, address(points), address(found)
     for at in range(0, 8 * count, 8):
         rows[at + _PULL] = residual = rows[at + SEEN] - gain * given[at + _VALUE]
         typical += 0.0 if np.isnan(residual) else float(abs(residual))

@@ -82,8 +82,8 @@ def _filter_row(
             store(target + at, _SLOT, _to_points(load_points(source + at, step)))
     for point in range(POINTS):  # each product goes into the slot before its input's
         for group in range(groups):
-            own, target = weights + (point * groups + group) * inputs * 16, slots + (point * _SLOT + 16 * group)
-            _multiply_channels(slots + (point + 1) * _SLOT, spans * dilation, inputs, own, target)
+            factors, target = weights + (point * groups + group) * inputs * 16, slots + (point * _SLOT + 16 * group)
+            _multiply_channels(slots + (point + 1) * _SLOT, spans * dilation, inputs, factors, target)
     for span in range(spans):
         source, target = slots + span * step, row + span * TILE * step
         for at in range(0, step, LANES):
@@ -121,8 +121,8 @@ def convolve(
                 for i in range(0, (spans * span + 2 * dilation) * CHANNELS, LANES):
                     store(mixed + i, _ROW, _to_points(load_points(corner + i, down)))
                 for point in range(POINTS):
-                    own = address(weights) + point * (weights.size // POINTS)
-                    _filter_row(mixed + point * _ROW, spans, dilation, own, inputs, groups, mixed + POINTS * _ROW)
+                    factors = address(weights) + point * (weights.size // POINTS)
+                    _filter_row(mixed + point * _ROW, spans, dilation, factors, inputs, groups, mixed + POINTS * _ROW)
                 target = address(out) + at
                 for cell in range(0, width * CHANNELS, CHANNELS):
                     for i in range(cell, cell + 16 * groups, LANES):

@@ -11,7 +11,7 @@ from clearbayes.kernels.matrices import load4x4, negative_exponential
 FEATURES = 24
 SHRINK_LIMIT = 3.0
 """No term moves a coefficient of an estimate by more than this many sigmas, except towards the data."""
-_SOFT_LIMIT = 12.0  # a star of a million sigmas reads like a strong edge
+_SOFT_LIMIT = 12.0  # sigmas; features saturate here, so that a bright star stays in the trained range
 
 
 @routine
@@ -36,11 +36,11 @@ def write_features(
             cell, level, guide_level = row + x // 2 * pitch, np.float32(0), np.float32(0)
             for i in range(4):
                 at = (y + (i >> 1)) * width + x + (i & 1)
-                own, other = address(slow)[at], address(slow_guide)[at]
+                base, guide_base = address(slow)[at], address(slow_guide)[at]
                 cell[i], cell[4 + i] = address(removed)[at], np.float32(3) * address(revised)[at]
-                cell[8 + i] = np.float32(3) * (address(detail)[at] - own)
-                cell[12 + i] = np.float32(2) * (address(guide)[at] - other)
-                level, guide_level = level + own, guide_level + other
+                cell[8 + i] = np.float32(3) * (address(detail)[at] - base)
+                cell[12 + i] = np.float32(2) * (address(guide)[at] - guide_base)
+                level, guide_level = level + base, guide_level + guide_base
             store(cell + 16, 0, fill8(0))
             cell[16], cell[17] = level * np.float32(1 / 4), guide_level * np.float32(1 / 8)
         for x in range(width // 2):

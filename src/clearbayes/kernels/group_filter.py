@@ -19,7 +19,7 @@ ACROSS_PIXELS, ACROSS_PATCHES, MEAN_ONLY = range(3)
 MAX_GROUP = 128
 _BUFFER = (MAX_GROUP + 1) * PITCH
 SCRATCH_SIZE = 4 * _BUFFER
-# A ridge this far below the trace would drown in float32 rounding.
+# As a share of the trace; a smaller ridge would be lost in float32 rounding.
 _LEAST_RIDGE = np.float32(2e-6)
 load2x8 = loader(2, 8)
 _ZERO, _ONE = np.float32(0), np.float32(1)
@@ -38,7 +38,7 @@ class Recipe(NamedTuple):
     ridge: np.float32
     strength: np.float32
     flat: np.float32  # a group whose variance is under this share of the noise's is flat
-    trust: np.float32  # share of the pilot's mean in the prior mean
+    pilot_mean: np.float32  # share of the pilot's mean in the prior mean
 
 
 @routine
@@ -201,9 +201,9 @@ def filter_strip(
                 _moments(guide, corners, recipe, x_mean)
                 first = corners[0] + first_row
                 for j in range(0, pixels, 16):
-                    own = load16(y_mean + j, 0)
-                    gap = load16(x_mean + j, 0) - own + (guide[first] - data[first])
-                    store(y_mean + j, 0, own + gap * recipe.trust)
+                    noisy_mean = load16(y_mean + j, 0)
+                    gap = load16(x_mean + j, 0) - noisy_mean + (guide[first] - data[first])
+                    store(y_mean + j, 0, noisy_mean + gap * recipe.pilot_mean)
             _gather(guide if guided else data, corners, recipe, x_mean if guided else y_mean, patches)
             samples, count, order = patches, size, pixels
             if form == ACROSS_PATCHES:
@@ -222,7 +222,7 @@ def filter_strip(
                 _gather(data, corners, recipe, y_mean, patches)
             if form == ACROSS_PATCHES:
                 multiply(gain, patches, size, size, pixels, noise)
-                # The group's mean passes whole, whatever the matrix does along it.
+                # Centred patches have no part along the group's mean, so that direction's gain is replaced by 1.
                 along_mean = _ONE - recipe.strength / recipe.ridge
                 for i in range(size):
                     shares[i] = _ONE / (max(shares[i] - along_mean * along_mean * mean_noise, _ZERO) + mean_noise)

@@ -138,9 +138,9 @@ def negate_inverse(matrix: Pointer, size: int, scratch: Pointer) -> None:
             a, b = load16(solved + j, 0), load16(solved + (PITCH + j), 0)
             c, d = load16(solved + (2 * PITCH + j), 0), load16(solved + (3 * PITCH + j), 0)
             for i in range(0, j + 16, TILE_ROWS // 2):  # half a tile, so that those four stay in registers
-                place, own = matrix + (i * PITCH + j), rows + i
-                tile = load_half(place, PITCH) - spread_half(own, 1) * a - spread_half(own + PITCH, 1) * b
-                store(place, PITCH, tile - spread_half(own + 2 * PITCH, 1) * c - spread_half(own + 3 * PITCH, 1) * d)
+                place, head = matrix + (i * PITCH + j), rows + i
+                tile = load_half(place, PITCH) - spread_half(head, 1) * a - spread_half(head + PITCH, 1) * b
+                store(place, PITCH, tile - spread_half(head + 2 * PITCH, 1) * c - spread_half(head + 3 * PITCH, 1) * d)
         for j in range(diagonal, size, 4):
             store(matrix + (pivot * PITCH + j), PITCH, load4x4(solved + j, PITCH))
     for j in range(16, size, 16):

@@ -57,7 +57,7 @@ def _weigh(costs: Pointer, count: int, weights: Pointer) -> None:
         store(rows + count * RUN, 16, least)
         for k in range(count):
             excess = (load_tile(rows + k * RUN, 16) + costs[k] - load_tile(rows + count * RUN, 16)) * 0.5
-            # What the exponential leaves in place of 0 must not count against a huge value.
+            # The exponential stops at 3e-10, which would still matter beside a huge coefficient.
             store(rows + k * RUN, 16, maximum(negative_exponential(excess) - 1e-9, 0))
         total = fill_tile(0)
         for k in range(count):

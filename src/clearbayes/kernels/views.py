@@ -143,10 +143,10 @@ def cauchy_modes(values: NDArray[np.float64], weights: NDArray[np.float64], out:
     So a descent starts from each value whose cost is low enough to hide a better minimum nearby.
     """
     for pixel in range(len(values)):
-        row, own = address(values) + pixel * values.shape[1], address(weights) + pixel * values.shape[1]
+        row, row_weights = address(values) + pixel * values.shape[1], address(weights) + pixel * values.shape[1]
         count, mass = 0, 0.0
         while count < values.shape[1] and abs(row[count]) < np.inf:
-            count, mass = count + 1, mass + own[count]
+            count, mass = count + 1, mass + row_weights[count]
         best, least, cost, last = np.nan, np.inf, 0.0, np.inf
         for turn in range(count + 1 if count else 0):
             i = turn - 1 if turn else count // 2
@@ -154,10 +154,10 @@ def cauchy_modes(values: NDArray[np.float64], weights: NDArray[np.float64], out:
             margin = mass * min(gap / 2, 1.0) ** 2
             if cost - mass * abs(row[i] - last) - margin >= least:  # the slope is at most sum(weights)
                 continue
-            cost, last = _cauchy_cost(row, own, count, row[i]), row[i]
+            cost, last = _cauchy_cost(row, row_weights, count, row[i]), row[i]
             if cost - margin < least:
-                at = _cauchy_descent(row, own, count, row[i])
-                found = _cauchy_cost(row, own, count, at)
+                at = _cauchy_descent(row, row_weights, count, row[i])
+                found = _cauchy_cost(row, row_weights, count, at)
                 if found < least:
                     best, least = at, found
         out[pixel] = best

@@ -102,7 +102,7 @@ class Transform(ABC):
 
     @property
     def reach(self) -> int:
-        """A side on which the widest atom that is not coarse does not meet itself."""
+        """The side of a periodic grid on which no detail atom wraps around onto itself."""
         return max(8 * self.period, 64)
 
     def best_basis(self, image: Any, sigma: float = 1.0) -> Self:
@@ -155,10 +155,10 @@ class Transform(ABC):
         from scipy.ndimage import gaussian_filter
 
         groups: dict[tuple[Any, float], Any] = {}
-        for index, (band, own) in enumerate(zip(self.bands(len(shape)), values, strict=True)):
+        for index, (band, value) in enumerate(zip(self.bands(len(shape)), values, strict=True)):
             share = float(np.trace(self.noise_covariance(index, len(shape)))) / math.prod(band.steps or ())
-            groups[band.steps, band.width] = groups.get((band.steps, band.width), 0) + share * own
+            groups[band.steps, band.width] = groups.get((band.steps, band.width), 0) + share * value
         total = np.zeros([side // CELL for side in self.extended_shape(shape)], np.float32)
-        for (steps, width), own in groups.items():
-            total += gaussian_filter(on_cells(own, steps), width / CELL, mode="wrap") if np.ndim(own) else own
+        for (steps, width), value in groups.items():
+            total += gaussian_filter(on_cells(value, steps), width / CELL, mode="wrap") if np.ndim(value) else value
         return total[*(slice(-(-side // CELL)) for side in shape)]

@@ -80,8 +80,8 @@ class CosinePackets(RingBasis):
         for axis, side in enumerate(array.shape):
             edges = np.arange(0, side, size) if size == self.period else np.arange(size, side, 2 * size)
             lines, after, before = np.moveaxis(array, axis, -1), edges[:, None] + near, edges[:, None] - 1 - near
-            own, other, right, left = np.sin(angles), sign * np.cos(angles), lines[..., after], lines[..., before]
-            lines[..., after], lines[..., before] = own * right + other * left, own * left - other * right
+            sine, cosine, right, left = np.sin(angles), sign * np.cos(angles), lines[..., after], lines[..., before]
+            lines[..., after], lines[..., before] = sine * right + cosine * left, sine * left - cosine * right
         return array
 
     @property

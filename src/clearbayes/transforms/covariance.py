@@ -45,10 +45,10 @@ def coloured_covariance(transform: "Transform", index: int, members: Any, spectr
     bands = transform.bands(spectrum.ndim)
     band, planes, rows = bands[index], np.array([plane for plane, _ in members]), []
     parts = 1 + band.is_complex
-    for own in (index, band.parent)[: 1 + (planes.max() >= parts)]:
-        assert own is not None
-        response = transform.response(own, spectrum.shape)
-        rows += [response / 2**0.5, response / 2**0.5 / 1j] if bands[own].is_complex else [response]
+    for source in (index, band.parent)[: 1 + (planes.max() >= parts)]:
+        assert source is not None
+        response = transform.response(source, spectrum.shape)
+        rows += [response / 2**0.5, response / 2**0.5 / 1j] if bands[source].is_complex else [response]
     used = np.nonzero(np.any(rows, axis=0))
     responses = np.array([row[used] for row in rows]) * np.sqrt(spectrum[used] / spectrum.size)
     steps = band.steps or (1,) * spectrum.ndim

@@ -26,7 +26,7 @@ class RingBasis(Transform):
         return [Band(ring // 2 + 1, None, coarse=ring == self.rings) for ring in range(self.rings + 1)]
 
     def _rings_at(self, frequencies: Sequence[Floats]) -> Any:
-        squares = sum(own**2 for own in np.ix_(*frequencies)) + 1e-300
+        squares = sum(line**2 for line in np.ix_(*frequencies)) + 1e-300
         return np.clip(-np.log2(4 * squares), 0, self.rings).astype(np.uint8)
 
     def _rings(self, shape: Shape) -> Any:
@@ -38,8 +38,8 @@ class RingBasis(Transform):
 
     def _scattered(self, values: Sequence[Any], shape: Shape) -> Floats:
         rings, array = self._rings(shape), np.empty(shape, np.result_type(*values, np.float32))
-        for ring, own in enumerate(values):
-            array[rings == ring] = own
+        for ring, band in enumerate(values):
+            array[rings == ring] = band
         return array
 
     def response(self, index: int, shape: Shape) -> Any:

@@ -49,7 +49,7 @@ class LocalCosines(Transform):
 
     @property
     def reach(self) -> int:
-        """A side on which an atom does not meet its neighbours twice."""
+        """The side of a periodic grid on which atoms do not overlap across the border."""
         return 4 * self.size
 
     def extended_shape(self, shape: Shape) -> Shape:

@@ -82,23 +82,23 @@ class Neighbourhood:
         bands = transform.bands(ndim)
         band, parts = bands[index], 1 + bands[index].is_complex
         moves = product((0, -band.spacing, band.spacing) if band.steps else (0,), repeat=ndim)
-        own = [(part, move) for move in moves if np.count_nonzero(move) <= self.reach for part in range(parts)]
+        in_band = [(part, move) for move in moves if np.count_nonzero(move) <= self.reach for part in range(parts)]
         above = 1 + bands[band.parent].is_complex if self.parent and band.parent is not None else 0
-        return (*own, *((parts + part, (0,) * ndim) for part in range(above)))
+        return (*in_band, *((parts + part, (0,) * ndim) for part in range(above)))
 
     def gather(self, transform: Transform, coefficients: Coefficients, index: int, *, padded: bool = False) -> Gathered:
         """Lay out one band, with its parent repeated on the same grid. If `padded`, kernels may overrun it."""
-        ndim, own = len(coefficients.shape), coefficients.values[index]
+        ndim, array = len(coefficients.shape), coefficients.values[index]
         bands: Any = transform.bands(ndim)
-        band, members, planes, grid = bands[index], self.members(transform, index, ndim), real_parts(own), own.shape
+        band, members, planes, grid = bands[index], self.members(transform, index, ndim), real_parts(array), array.shape
         if len(members) == 1 and not padded:
-            return Gathered(own.ravel(), np.zeros(1, np.intp), 1, grid)
+            return Gathered(array.ravel(), np.zeros(1, np.intp), 1, grid)
         if self.parent and band.parent is not None:
             planes += real_parts(_parents(transform, coefficients, index, [np.arange(side) for side in grid]))
         # The extension follows each row, so a row's first neighbour may as well be the end of the row before.
         strides = [math.prod(grid[axis + 1 :]) for axis in range(len(grid))]
         moves = np.array([move[: len(grid)] for _, move in members]) @ strides
-        edge, size = int(abs(moves).max()), own.size
+        edge, size = int(abs(moves).max()), array.size
         values = np.empty((len(planes), size + 2 * edge + _SPARE), planes[0].dtype)
         for row, plane in zip(values, planes, strict=True):
             row[edge : edge + size].reshape(grid)[...] = plane
@@ -109,15 +109,15 @@ class Neighbourhood:
 
     def vectors(self, transform: Transform, coefficients: Coefficients, index: int, most: int = 2**62) -> Floats:
         """About `most` neighbourhoods at most, from all over the image, as (samples, members)."""
-        ndim, own = len(coefficients.shape), coefficients.values[index]
+        ndim, array = len(coefficients.shape), coefficients.values[index]
         band, members = transform.bands(ndim)[index], self.members(transform, index, ndim)
         if band.steps is None:
-            return own[:: own.size // most + 1, None]
+            return array[:: array.size // most + 1, None]
         lines, *rest = inner = [-(-side // step) for side, step in zip(coefficients.shape, band.steps, strict=True)]
         stride = -(-math.prod(inner) // most)  # whole lines are cheap to copy
         places, found = [np.arange(min(stride, lines) // 2, lines, stride), *map(np.arange, rest)], []
         for move in dict.fromkeys(move for _, move in members):
-            found += real_parts(_taken(own, [line + by for line, by in zip(places, move, strict=True)]))
+            found += real_parts(_taken(array, [line + by for line, by in zip(places, move, strict=True)]))
         if len(found) < len(members):
             found += real_parts(_parents(transform, coefficients, index, places))
         return np.array(found).reshape(len(found), -1).T

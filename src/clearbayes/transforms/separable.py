@@ -34,11 +34,11 @@ class Bank:
 
     @cache  # noqa: B019 - there are few banks
     def _phase(self, k: int, phase: int) -> tuple[Any, Floats]:
-        own = self.offsets[k] % self.step == phase
-        return self.offsets[k, own] // self.step, self.taps[k, own]
+        in_phase = self.offsets[k] % self.step == phase
+        return self.offsets[k, in_phase] // self.step, self.taps[k, in_phase]
 
     def _split_axis(self, array: Floats, axis: int) -> list[Floats]:
-        phases = [np.ascontiguousarray(array[*(slice(None),) * axis, own :: self.step]) for own in range(self.step)]
+        phases = [np.ascontiguousarray(array[*(slice(None),) * axis, first :: self.step]) for first in range(self.step)]
         outputs = [np.zeros_like(phases[0]) for _ in self.taps]
         for k, out in enumerate(outputs):
             for phase, source in enumerate(phases):

@@ -34,7 +34,7 @@ class Union(Transform):
 
     @property
     def reach(self) -> int:
-        """A side that serves every part."""
+        """The largest of the parts' reaches, in whole periods."""
         return -(-max(part.reach for part in self.parts) // (2 * self.period)) * 2 * self.period
 
     def _periodic(self, ndim: int) -> Iterator[tuple[Transform, slice]]:
@@ -47,13 +47,13 @@ class Union(Transform):
     def bands(self, ndim: int) -> Sequence[Band]:
         """The bands of each part in turn."""
         return [
-            band if band.parent is None else replace(band, parent=band.parent + own.start)
-            for part, own in self._periodic(ndim)
+            band if band.parent is None else replace(band, parent=band.parent + span.start)
+            for part, span in self._periodic(ndim)
             for band in part.bands(ndim)
         ]
 
     def best_basis(self, image: Any, sigma: float = 1.0) -> Self:
-        """With each part's own choice."""
+        """Each part chooses its basis."""
         extended = self.extended(image)
         return replace(self, parts=[part.best_basis(extended, sigma) for part, _ in self._periodic(extended.ndim)])
 
@@ -63,15 +63,15 @@ class Union(Transform):
 
     def backward(self, values: Sequence[Any], shape: Shape) -> Floats:
         """The sum of the atoms, weighted by their coefficients."""
-        return self._scale * sum(part.backward(values[own], shape) for part, own in self._periodic(len(shape)))  # type: ignore[return-value]
+        return self._scale * sum(part.backward(values[span], shape) for part, span in self._periodic(len(shape)))  # type: ignore[return-value]
 
     def response(self, index: int, shape: Shape) -> Any:
         """A band's frequency response."""
-        part, own = next(found for found in self._periodic(len(shape)) if index < found[1].stop)
-        return self._scale * part.response(index - own.start, shape)
+        part, span = next(found for found in self._periodic(len(shape)) if index < found[1].stop)
+        return self._scale * part.response(index - span.start, shape)
 
     def spread(self, values: Sequence[Any], shape: Shape) -> Floats:
-        """The mean of the parts' own."""
+        """The mean of the parts' results."""
         extended = self.extended_shape(shape)
-        total: Any = sum(part.spread(values[own], extended) for part, own in self._periodic(len(shape)))
+        total: Any = sum(part.spread(values[span], extended) for part, span in self._periodic(len(shape)))
         return total[*(slice(-(-side // CELL)) for side in shape)] / len(self.parts)

@@ -17,7 +17,7 @@ Path = tuple[int, ...]
 
 
 def sparsity_cost(coefficients: Floats, sigma: float, count: int) -> Floats:
-    """Each coefficient's part in the risk of keeping or killing: ``min(c**2, 2 log(count) sigma**2)``."""
+    """Each coefficient's term in the risk of hard thresholding: ``min(c**2, 2 log(count) sigma**2)``."""
     return np.minimum(np.square(coefficients, dtype=np.float64), 2 * np.log(max(count, 2)) * sigma**2)
 
 
@@ -76,7 +76,7 @@ class Wavelets(Transform):
 
     @property
     def reach(self) -> int:
-        """A side on which the widest atom does not meet itself."""
+        """The side of a periodic grid on which no detail atom wraps around onto itself."""
         return 8 * 2**self.levels
 
     @cache  # noqa: B019 - a transform is a few numbers
@@ -115,7 +115,7 @@ class Wavelets(Transform):
         """A band's frequency response."""
         stages = enumerate(list(self._leaves(len(shape)))[index])
         lines = [self._bank(depth).responses(band, shape, 2**depth if self._decimated else 1) for depth, band in stages]
-        return outer([np.prod(own, axis=0) for own in zip(*lines, strict=True)])
+        return outer([np.prod(factors, axis=0) for factors in zip(*lines, strict=True)])
 
 
 @dataclass(frozen=True)
@@ -152,9 +152,9 @@ class WaveletPackets(Wavelets):
             if len(path) == self.levels:
                 return whole, []
             found = [search(part, (*path, band)) for band, part in enumerate(self._bank(0).split(values))]
-            cost = sum(own for own, _ in found)
+            cost = sum(part for part, _ in found)
             if any(path) and cost >= whole:
                 return whole, []
-            return cost, [path, *(split for _, own in found for split in own)]
+            return cost, [path, *(split for _, splits in found for split in splits)]
 
         return replace(self, splits=frozenset(search(extended, ())[1]))

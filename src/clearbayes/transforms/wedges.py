@@ -72,7 +72,7 @@ class _Wedges(Transform):
         found: list[Band] = []
         for level in range(1, self.levels + 1):
             inner, outer, start = 2.0 ** -(level + 1), 2.0 ** (1 - level), len(found)
-            count, above = (self._count(own) if ndim == 2 else 1 for own in (level, level + 1))
+            count, above = (self._count(at) if ndim == 2 else 1 for at in (level, level + 1))
             for wedge in range(count):
                 steps = _wedge_steps(inner, outer, *self._angles(level, wedge)) if ndim == 2 else (2 ** (level - 1),)
                 steps = tuple(min(step, self.period) for step in steps)
@@ -87,14 +87,14 @@ class _Wedges(Transform):
 
     @property
     def reach(self) -> int:
-        """A side on which the widest atom does not meet itself."""
+        """The side of a periodic grid on which no detail atom wraps around onto itself."""
         return max(16 * self.period, 64)
 
     @lru_cache(maxsize=4)  # noqa: B019 - the windows are what is kept
     def _windows(self, shape: Shape, dtype: Any) -> list[_Window]:
         # The highest frequency counts as positive, which is the side that the wedges are on.
         axes = np.ix_(*(np.roll(-fft.fftfreq(side)[::-1], 1).astype(dtype) + 0 for side in shape))
-        octaves = -0.5 * np.log2(np.ravel(sum(own**2 for own in axes)) + 1e-30)
+        octaves = -0.5 * np.log2(np.ravel(sum(frequency**2 for frequency in axes)) + 1e-30)
         angles = np.arctan2(*(axes if len(shape) == 2 else (0, axes[0]))).ravel()
         coordinates = np.indices(shape, np.int32).reshape(len(shape), -1)
         bands, found = self.bands(len(shape)), []

@@ -44,9 +44,9 @@ class Evidence:
     def fill(self, cells: Plane, margin: int = 0) -> None:
         """Write the features of each 2x2 cell to `cells`, float32 of (rows, columns, features), inside a margin."""
         planes = [
-            np.ascontiguousarray(own, np.float32) for own in (self.removed, self.revised, self.detail, self.guide)
+            np.ascontiguousarray(plane, np.float32) for plane in (self.removed, self.revised, self.detail, self.guide)
         ]
-        write_features((*planes, *(smooth(smooth(own)) for own in planes[2:])), self.context, margin, cells)
+        write_features((*planes, *(smooth(smooth(plane)) for plane in planes[2:])), self.context, margin, cells)
 
 
 def detail_of(estimate: Plane) -> Plane:

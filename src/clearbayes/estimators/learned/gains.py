@@ -55,11 +55,11 @@ class SecondRound:
 
 @dataclass(frozen=True)
 class LearnedGains:
-    """Non-local Bayes, then the gains that a network sets. Only the share `trust` of their change is made."""
+    """Non-local Bayes, then the gains that a network sets. Their change is multiplied by `share`."""
 
     scheme: Scheme | SecondRound
     network: Network
-    trust: float = 1.0
+    share: float = 1.0
 
     def __call__(
         self, components: Sequence[Planes], noises: Sequence[NoiseField], pilots: Sequence[Planes] | None = None
@@ -89,7 +89,7 @@ class LearnedGains:
             found = gather_evidence(components, noises, firsts, estimates, plane, refining=pilots is not None)
             for index, (evidence, sigma) in enumerate(found):
                 change, *variance = self.network(evidence, with_variance=with_variance)[:, :height, :width]
-                estimates[index][plane] += change * (sigma * self.trust)
+                estimates[index][plane] += change * (sigma * self.share)
                 if with_variance:
                     variances[index][plane] = variance[0] * sigma**2
 

@@ -20,9 +20,9 @@ from clearbayes.kernels.gains import apply_gains
 _LINE = np.cos(np.pi * np.outer(np.arange(4), np.arange(4) + 0.5) / 4) * np.sqrt([[1 / 4]] + [[1 / 2]] * 3)
 ATOMS = np.kron(_LINE, _LINE).astype(np.float32)
 
-_WORST = 0.3  # the log of a variance: the data themselves have 0, and a filter of them cannot do much worse
+_MOST_LOG_VARIANCE = 0.3  # the noisy data have 0, and a filter of them cannot do much worse
 _STRIP = 320
-_FARTHEST = 24  # pixels; a deep network sees further, but hardly heeds it
+_MOST_HALO = 24  # pixels; the deep network reaches further, but with negligible weight
 _MARGIN = MOST_DILATION
 _OVERRUN = TILE * MOST_DILATION  # cells that a kernel may touch past the last row or column, less the margin
 
@@ -56,7 +56,7 @@ class Network:
 
     def __call__(self, evidence: Evidence, *, with_variance: bool) -> Plane:
         """The change to the estimate and, if asked for, the variance of the error, along the first axis."""
-        height, halo = len(evidence.removed), min(2 * (sum(self.dilations) + 3), _FARTHEST)
+        height, halo = len(evidence.removed), min(2 * (sum(self.dilations) + 3), _MOST_HALO)
         count = 1 if height < _STRIP else -(-height // (2 * _STRIP)) * 2
         edges = [height // 2 * index // count * 2 for index in range(count + 1)]
 
@@ -95,7 +95,7 @@ class Network:
             return [change[2:-2, 2:-2]]
         layer("spread", state, spare)
         logs = spare[inside][..., :4].reshape(rows, columns, 2, 2).swapaxes(1, 2).reshape(2 * rows, 2 * columns)
-        return [change[2:-2, 2:-2], np.exp(np.minimum(logs, _WORST))]
+        return [change[2:-2, 2:-2], np.exp(np.minimum(logs, _MOST_LOG_VARIANCE))]
 
 
 FIRST = Network("first", (1, 2, 3, 1))

@@ -1,1 +1,1 @@
-"""Non-local Bayes on the compiled kernels: passes, chained into schemes, chosen as presets."""
+"""Our variant of non-local Bayes, on the compiled kernels: passes, chained into schemes, chosen as presets."""

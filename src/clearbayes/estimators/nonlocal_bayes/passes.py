@@ -104,7 +104,7 @@ class GroupPass(Pass):
         noise's covariance, so it takes a small ridge and a large boost.
     flat : float
         A group whose variance is under `flat` times the noise's becomes a constant.
-    trust : float
+    pilot_mean : float
         The prior mean is the noisy patches' mean, moved this far towards the pilot's.
     """
 
@@ -116,7 +116,7 @@ class GroupPass(Pass):
     ridge: float = 1.0
     boost: float = 1.0
     flat: float = 0.0
-    trust: float = 0.0
+    pilot_mean: float = 0.0
 
     @cached_property
     def _window(self) -> Sheet:
@@ -138,7 +138,7 @@ class GroupPass(Pass):
             matrix = channel.noise.covariance(*np.nonzero(self._window))
             covariance[:, : self.pixels] = matrix + _WHITE_FLOOR * np.eye(self.pixels)
         offsets = (firsts @ (channel.canvas.stride, 1)).astype(np.int32)
-        constants = np.array([self.ridge, self.ridge * self.boost, self.flat, self.trust], np.float32)
+        constants = np.array([self.ridge, self.ridge * self.boost, self.flat, self.pilot_mean], np.float32)
         return Recipe(self.form, self.size, self.pixels, offsets, starts, weights, covariance, *constants)
 
     def _estimate_noise(self, channel: Channel, data: Sheet, guide: Sheet, sums: Sheet, weights: Sheet) -> Sheet:

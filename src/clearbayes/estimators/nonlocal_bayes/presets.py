@@ -1,4 +1,4 @@
-"""The chains behind each preset, as (fast, balanced, best).
+"""The chains of passes in our variant of non-local Bayes, as (fast, balanced, best).
 
 The constants maximise PSNR on training images (``training/tune_presets.py``).
 """
@@ -22,12 +22,12 @@ _LOCAL = Scheme((Cosine(ridge=7.0, slope=0.2), Cosine(ridge=0.8)), (Cosine(ridge
 _WHITE_FAST = Scheme(
     (
         Opening(search=Search(SMALL, 16, skip=4, pull=1.36), boost=6.4, flat=0.78),
-        Gram(size=16, kept=0.45, taper=0.2, ridge=1.54, flat=0.94, trust=0.55),
+        Gram(size=16, kept=0.45, taper=0.2, ridge=1.54, flat=0.94, pilot_mean=0.55),
         Cosine(kept=0.85, share=0.7, ridge=0.7, slope=1.43),
     ),
     (
         Cosine(ridge=12.8, slope=0.45),
-        Gram(size=16, kept=0.55, share=1.2, ridge=2.75, flat=1.12, trust=0.45),
+        Gram(size=16, kept=0.55, share=1.2, ridge=2.75, flat=1.12, pilot_mean=0.45),
         Cosine(kept=0.76, share=0.56, slope=0.75),
     ),
 )
@@ -36,14 +36,19 @@ _WHITE_BALANCED = Scheme(
         Opening(search=Search(MEDIUM, 16, skip=3, pull=1.7)),
         Cosine(kept=0.53, share=0.34, ridge=1.37, slope=2.47),
         Gram(
-            search=Search(LARGE, 32, skip=3, phase=1, pull=0.1), kept=0.42, taper=-0.9, ridge=0.8, flat=0.86, trust=-0.8
+            search=Search(LARGE, 32, skip=3, phase=1, pull=0.1),
+            kept=0.42,
+            taper=-0.9,
+            ridge=0.8,
+            flat=0.86,
+            pilot_mean=-0.8,
         ),
-        Bayes(kept=0.61, share=1.05, taper=1.0, flat=0.74, trust=1.15),
+        Bayes(kept=0.61, share=1.05, taper=1.0, flat=0.74, pilot_mean=1.15),
         Cosine(kept=0.28, share=0.4, ridge=0.63, slope=1.75),
     ),
     (
         Cosine(ridge=10.0, slope=0.87),
-        Gram(kept=0.8, share=1.3, ridge=2.14, flat=1.0, trust=0.37),
+        Gram(kept=0.8, share=1.3, ridge=2.14, flat=1.0, pilot_mean=0.37),
         Cosine(kept=0.56, share=0.5, slope=0.75),
     ),
     _LOCAL,
@@ -53,17 +58,19 @@ _WHITE_BEST = Scheme(
     (
         Opening(search=Search(LARGE, 16, pull=0.73)),
         Cosine(kept=0.46, share=0.24, ridge=1.76, slope=1.95),
-        Gram(search=Search(LARGE, 32, phase=1, pull=0.6), kept=0.47, taper=0.0, ridge=0.94, flat=0.95, trust=-0.28),
+        Gram(
+            search=Search(LARGE, 32, phase=1, pull=0.6), kept=0.47, taper=0.0, ridge=0.94, flat=0.95, pilot_mean=-0.28
+        ),
         Cosine(kept=0.4, share=0.1, slope=1.2),
-        Bayes(search=Search(HUGE, 64, pull=0.4), size=64, kept=0.61, share=1.05, taper=1.5, flat=0.74, trust=1.15),
+        Bayes(search=Search(HUGE, 64, pull=0.4), size=64, kept=0.61, share=1.05, taper=1.5, flat=0.74, pilot_mean=1.15),
         Gram(pixels=48, kept=0.18, share=0.7, ridge=1.2),
         Cosine(kept=0.19, share=0.4, ridge=0.49, slope=1.0),
     ),
     (
         Opening(ridge=0.27, flat=0.89),
         Cosine(kept=0.94, share=0.5, ridge=2.75, slope=0.75),
-        Gram(kept=0.52, ridge=1.73, flat=1.0, trust=0.2),
-        Bayes(size=64, kept=0.58, ridge=1.2, trust=0.65),
+        Gram(kept=0.52, ridge=1.73, flat=1.0, pilot_mean=0.2),
+        Bayes(size=64, kept=0.58, ridge=1.2, pilot_mean=0.65),
         Cosine(kept=0.46, share=0.19, ridge=0.77, slope=0.75),
     ),
     _WHITE_BALANCED,
@@ -75,9 +82,14 @@ UNDER_GAINS = Scheme(
         Opening(search=Search(MEDIUM, 16, skip=3, pull=1.7), flat=0.6),
         Cosine(kept=0.62, share=0.34, ridge=0.73, slope=2.47),
         Gram(
-            search=Search(LARGE, 32, skip=3, phase=1, pull=0.1), kept=0.57, taper=-0.9, ridge=0.8, flat=0.8, trust=-0.3
+            search=Search(LARGE, 32, skip=3, phase=1, pull=0.1),
+            kept=0.57,
+            taper=-0.9,
+            ridge=0.8,
+            flat=0.8,
+            pilot_mean=-0.3,
         ),
-        Bayes(kept=0.55, share=1.05, taper=1.0, flat=0.74, trust=1.15),
+        Bayes(kept=0.55, share=1.05, taper=1.0, flat=0.74, pilot_mean=1.15),
     ),
     (_WHITE_BALANCED.following[0], _WHITE_FAST.following[1], _WHITE_BALANCED.following[2]),
 )
@@ -103,19 +115,19 @@ def across_planes(scheme: Scheme, coarse: Scheme | None = None) -> Scheme:
     )
 
 
-# Planes offer true matches, so the groups deserve more trust and the cosine basis less.
+# Neighbouring planes hold near copies of a patch, so the groups get more weight and the cosine basis less.
 _VOLUME_OPENING = (
     Opening(search=Search(MEDIUM, 16, skip=3, pull=7.0), boost=7.2, flat=0.6),
     Cosine(kept=0.36, share=0.41, ridge=2.26, slope=2.7),
 )
 _VOLUME_GRAM = Gram(
-    search=Search(MEDIUM, 32, skip=3, phase=1, pull=0.1), kept=0.57, taper=-0.9, ridge=1.32, flat=0.86, trust=-0.8
+    search=Search(MEDIUM, 32, skip=3, phase=1, pull=0.1), kept=0.57, taper=-0.9, ridge=1.32, flat=0.86, pilot_mean=-0.8
 )
 _VOLUME_CLOSING = (
-    Bayes(kept=0.47, share=0.8, taper=-0.25, flat=0.74, trust=1.8),
+    Bayes(kept=0.47, share=0.8, taper=-0.25, flat=0.74, pilot_mean=1.8),
     Cosine(kept=0.19, share=0.15, ridge=0.81, slope=1.75),
 )
-_VOLUME_AGAIN = replace(_VOLUME_GRAM, search=Search(LARGE, 32, pull=0.1), kept=0.4, trust=0.0)
+_VOLUME_AGAIN = replace(_VOLUME_GRAM, search=Search(LARGE, 32, pull=0.1), kept=0.4, pilot_mean=0.0)
 _VOLUME_BALANCED = replace(_WHITE_BALANCED, leading=(*_VOLUME_OPENING, _VOLUME_GRAM, *_VOLUME_CLOSING))
 VOLUME = (
     across_planes(
@@ -128,7 +140,7 @@ VOLUME = (
     ),
 )
 
-# Only the forms across pixels and in the cosine basis can tell one frequency's noise from another's.
+# Correlated noise needs a noise covariance, which only `Bayes` and `Cosine` passes take.
 _SLOW = Scheme((Cosine(ridge=8.0, slope=-0.1), Cosine()), (Cosine(ridge=8.0, slope=-0.1), Cosine()))
 _CHROMA_OPENING = Cosine(ridge=12.0)
 _CHROMA_LOCAL = _CHROMA_OPENING, Cosine(ridge=2.14, slope=-0.6)
@@ -137,7 +149,7 @@ _HALF = Scheme((Cosine(ridge=8.0, slope=-0.7), Cosine(ridge=1.3, slope=-0.6)), _
 _CORRELATED_FAST = Scheme(
     (
         Cosine(ridge=8.2),
-        Bayes(search=Search(SMALL, 32, skip=4, pull=0.5), kept=0.81, share=1.25, taper=1.9, ridge=0.9, trust=1.3),
+        Bayes(search=Search(SMALL, 32, skip=4, pull=0.5), kept=0.81, share=1.25, taper=1.9, ridge=0.9, pilot_mean=1.3),
         Cosine(kept=0.42, share=0.7, ridge=0.71, slope=1.3),
     ),
     _CHROMA_LOCAL,
@@ -146,14 +158,14 @@ _CORRELATED_FAST = Scheme(
 )
 _CHROMA_GROUPS = (
     _CHROMA_OPENING,
-    Bayes(share=1.15, ridge=2.4, trust=0.95),
+    Bayes(share=1.15, ridge=2.4, pilot_mean=0.95),
     Cosine(kept=0.38, share=0.5, ridge=2.5, slope=0.55),
 )
 _HALF_GROUPS = replace(_CORRELATED_FAST, following=_CHROMA_GROUPS, coarse=_QUARTER)
 _CORRELATED_BALANCED = Scheme(
     (
         Cosine(ridge=8.2),
-        Bayes(search=Search(MEDIUM, 32, skip=3, pull=0.8), kept=0.81, share=1.5, taper=3.5, ridge=0.9, trust=1.14),
+        Bayes(search=Search(MEDIUM, 32, skip=3, pull=0.8), kept=0.81, share=1.5, taper=3.5, ridge=0.9, pilot_mean=1.14),
         Bayes(
             search=Search(LARGE, 48, skip=3, phase=1, pull=0.5),
             size=48,
@@ -161,7 +173,7 @@ _CORRELATED_BALANCED = Scheme(
             share=1.15,
             taper=2.2,
             ridge=0.9,
-            trust=1.16,
+            pilot_mean=1.16,
         ),
         Cosine(kept=0.28, share=0.7, ridge=0.31, slope=1.3),
     ),
@@ -172,8 +184,8 @@ _CORRELATED_BALANCED = Scheme(
 _CORRELATED_BEST = Scheme(
     (
         Cosine(ridge=8.2, slope=-0.44),
-        Bayes(search=Search(MEDIUM, 32, pull=0.5), kept=0.81, share=1.5, taper=3.5, ridge=0.9, trust=1.14),
-        Gram(search=Search(LARGE, 32, phase=1, pull=0.5), kept=0.34, share=0.45, ridge=0.93, trust=0.55),
+        Bayes(search=Search(MEDIUM, 32, pull=0.5), kept=0.81, share=1.5, taper=3.5, ridge=0.9, pilot_mean=1.14),
+        Gram(search=Search(LARGE, 32, phase=1, pull=0.5), kept=0.34, share=0.45, ridge=0.93, pilot_mean=0.55),
         Bayes(
             search=Search(LARGE, 64, skip=3, pull=0.5),
             size=64,
@@ -182,14 +194,14 @@ _CORRELATED_BEST = Scheme(
             share=1.25,
             taper=2.2,
             ridge=0.9,
-            trust=1.16,
+            pilot_mean=1.16,
         ),
         Cosine(kept=0.29, share=0.77, ridge=0.32, slope=2.05),
     ),
     (
         _CHROMA_OPENING,
-        Bayes(share=1.15, taper=2.0, ridge=2.4, trust=1.0),
-        Bayes(size=48, kept=0.94, share=0.91, taper=0.4, ridge=1.91, trust=0.8),
+        Bayes(share=1.15, taper=2.0, ridge=2.4, pilot_mean=1.0),
+        Bayes(size=48, kept=0.94, share=0.91, taper=0.4, ridge=1.91, pilot_mean=0.8),
         Cosine(kept=0.34, share=0.17, ridge=0.7, slope=0.8),
     ),
     _HALF_GROUPS,
@@ -203,14 +215,14 @@ CORRELATED_VOLUME = tuple(
 _WHITE_AGAIN = Scheme(
     (
         Gram(search=Search(HUGE, 64, pull=0.4), kept=0.5, taper=0.0, ridge=0.9, flat=0.8),
-        Bayes(size=64, kept=0.61, taper=1.5, flat=0.74, trust=1.15),
+        Bayes(size=64, kept=0.61, taper=1.5, flat=0.74, pilot_mean=1.15),
     ),
-    (Bayes(size=64, kept=0.7, ridge=1.2, trust=0.65),),
+    (Bayes(size=64, kept=0.7, ridge=1.2, pilot_mean=0.65),),
     opens=False,
 )
 _CORRELATED_AGAIN = Scheme(
-    (Bayes(search=Search(LARGE, 64, skip=3, pull=0.5), size=64, pixels=48, kept=0.88, taper=2.2, trust=1.16),),
-    (Bayes(size=48, kept=0.94, taper=0.4, ridge=1.91, trust=0.8),),
+    (Bayes(search=Search(LARGE, 64, skip=3, pull=0.5), size=64, pixels=48, kept=0.88, taper=2.2, pilot_mean=1.16),),
+    (Bayes(size=48, kept=0.94, taper=0.4, ridge=1.91, pilot_mean=0.8),),
     opens=False,
 )
 AGAIN = _WHITE_AGAIN, _CORRELATED_AGAIN
@@ -220,12 +232,13 @@ AGAIN_VOLUME = (
     across_planes(_CORRELATED_AGAIN),
 )
 
-# With the covariance left out, `boost` is the width of the weights exp(-(distance - 2) / width).
+# Our variant of non-local means weighs only a group of the 32 nearest patches.
+# Here `boost` is the width of the weights exp(-(distance - 2) / width).
 _MEAN = Bayes(form=MEAN_ONLY, size=32, boost=0.4)
 MEANS = Scheme((replace(_MEAN, search=Search(MEDIUM, 32, skip=1, pull=1.0)),), (_MEAN,))
 
 
 def interpolating(pixels: int, phase: int, within: Any = None) -> Scheme:
-    """One Gaussian fitted to each group as it stands. Repeated, it fills in pixels better than any denoiser does."""
+    """A single pass, with each group's Gaussian fitted to the current image. Inpainting repeats it."""
     step = Bayes(search=Search(LARGE, 32, phase=phase, pull=0.3), within=within, pixels=pixels, share=1.5)
     return Scheme((step,), (replace(step, search=None),))

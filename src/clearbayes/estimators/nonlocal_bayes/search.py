@@ -14,7 +14,7 @@ from clearbayes.kernels.matching import CELL, FINALISTS, SLAB_SHAPE, match_strip
 Groups = dict[Block, NDArray[np.int32]]
 """For each block, one row of flat patch corners per group: the reference, then nearest first."""
 
-_OUTSIDE = 3e14  # far from any data in units of the noise; 64 squares of it still fit float32
+_OUTSIDE = 3e14  # the value past the border: far from any data, yet 64 squares of it fit float32
 _NEAR = 2  # cells; further references add nothing measurable
 _OVERHANG = 2  # references reach past the border, so that their centres cover it
 # Slabs are staggered, or all patches along a vertical edge would compete for four places.

@@ -19,9 +19,9 @@ from clearbayes.transforms.neighbourhood import Gathered
 
 _PLACES = np.linspace(0, 1, 193)[:-1].clip(1e-4)
 _SIZES = KNEE * _PLACES / (1 - _PLACES)
-_SURE_SIGNAL = 6.0  # sigmas; noise gets there once in 500 million coefficients
-_WEAKEST = 0.05  # of the strongest axis's power; a star may lie along any axis
-_QUIETEST = 1e-4  # of the strongest axis's noise; float32 cannot whiten less
+_SURELY_SIGNAL = 6.0  # sigmas; noise gets there once in 500 million coefficients
+_LEAST_POWER = 0.05  # of the strongest axis's power; a star may lie along any axis
+_LEAST_NOISE = 1e-4  # of the strongest axis's noise; float32 cannot whiten less
 
 
 def _check_prior(prior: Any) -> None:
@@ -33,7 +33,7 @@ def _mode(prior: ScaleMixture, _: Atoms) -> Floats:
     found = (
         prior.posterior_mode(_SIZES, 1, local=bool(np.isinf(prior.log_density(0.0)))) if prior.variance else 0 * _SIZES
     )
-    return np.where(_SIZES > _SURE_SIGNAL, np.maximum(found, _SIZES - _SURE_SIGNAL), found)
+    return np.where(_SIZES > _SURELY_SIGNAL, np.maximum(found, _SIZES - _SURELY_SIGNAL), found)
 
 
 _LOSSES = {
@@ -58,8 +58,8 @@ class _Table:
             )
             return out
 
-        slopes = [looked_up(own, np.gradient(self.estimates, _SIZES), False) for own in band.centres if with_slopes]
-        return [looked_up(own, self.estimates / _SIZES, True) for own in band.centres], slopes
+        slopes = [looked_up(part, np.gradient(self.estimates, _SIZES), False) for part in band.centres if with_slopes]
+        return [looked_up(part, self.estimates / _SIZES, True) for part in band.centres], slopes
 
 
 @dataclass(frozen=True)
@@ -75,8 +75,8 @@ class Bayes(Rule):
     method : str
         Of the fit; see `ScaleMixture.fit`.
     caution : float
-        Coefficients are shrunk as if their noise were this many times its sigma. Redundant frames
-        average many estimates, which removes variance, and do best with more than 1.
+        The inflation of the noise: coefficients are shrunk as if its sigma were this many times larger.
+        Redundant frames average many estimates, which removes variance, and do best with more than 1.
     """
 
     prior: Any = BesselK
@@ -92,7 +92,7 @@ class Bayes(Rule):
         """Fit the prior and tabulate the estimate."""
         prior = self.prior if isinstance(self.prior, ScaleMixture) else self.prior.fit(sample.scores, 1, self.method)
         prior = prior.scaled(1 / self.caution)
-        atoms = prior.atoms_for(30, 0.5).guarded()
+        atoms = prior.atoms_for(30, 0.5).with_outliers()
         return _Table(sample.sigma * self.caution, _LOSSES[self.loss](prior, atoms))
 
 
@@ -111,8 +111,10 @@ class _WienerMixture:
         scratch = np.empty((2 * (len(band.offsets) + len(self.mixture.costs)) + 1, RUN), np.float32)
         mix_wiener(band.values.astype(np.float32, copy=False), band.offsets, self.mixture, scratch, noise, left)
         # The derivative of a posterior mean is the posterior variance over the noise's.
-        slopes = [own[:size].reshape(band.grid) / self.variance for own in left if with_slopes]
-        return [centre - own[:size].reshape(band.grid) for centre, own in zip(band.centres, noise, strict=True)], slopes
+        slopes = [part[:size].reshape(band.grid) / self.variance for part in left if with_slopes]
+        return [
+            centre - part[:size].reshape(band.grid) for centre, part in zip(band.centres, noise, strict=True)
+        ], slopes
 
 
 @dataclass(frozen=True)
@@ -152,14 +154,14 @@ class JointBayes(Rule):
         kept = ~weak & (weights > 1e-6)
         total = weights[weak].sum() + 1e-30
         variances = np.append(weights[weak] @ atoms.variances[weak] / total, atoms.variances[kept])
-        return Atoms(variances, np.log(np.append(total, weights[kept]))).guarded(max(1 / strongest, 1))
+        return Atoms(variances, np.log(np.append(total, weights[kept]))).with_outliers(max(1 / strongest, 1))
 
     def fit(self, sample: BandSample) -> BandFilter:
         """Fit the prior and diagonalise it together with the noise."""
         family = self.prior if isinstance(self.prior, type) else type(self.prior)
         prior = Multivariate.fit(sample.vectors, family, sample.noise, self.method)
         noise = sample.noise * self.caution**2
-        axes = JointAxes.of(prior.covariance, noise, _QUIETEST).floored(_WEAKEST)
+        axes = JointAxes.of(prior.covariance, noise, _LEAST_NOISE).floored(_LEAST_POWER)
         atoms = self._atoms(prior.multiplier if family is self.prior else self.prior, axes.powers[-1], prior.dimension)
         shares, centres = axes.noise_shares(atoms), axes.colour[: sample.parts]
         costs = -2 * atoms.log_weights - np.log(shares).sum(axis=1)

@@ -9,7 +9,7 @@ from scipy import special
 
 from clearbayes.core.errors import InputError, choose
 from clearbayes.core.types import Floats
-from clearbayes.estimators.sparse.planes import Exposure, FittedMethod, SparseMethod
+from clearbayes.estimators.sparse.planes import FittedMethod, NoisyImage, SparseMethod
 from clearbayes.estimators.sparse.shrinkage import FittedShrinkage, Shrinkage
 from clearbayes.noise.law import Seed
 from clearbayes.transforms.cells import CELL, on_cells
@@ -33,23 +33,25 @@ def _on_pixels(cells: Floats, shape: tuple[int, ...]) -> Floats:
     return cells
 
 
-def _by_risk(parts: Sequence[FittedShrinkage], exposure: Exposure, prior: Floats) -> tuple[Floats, Floats]:
+def _by_risk(parts: Sequence[FittedShrinkage], noisy: NoisyImage, prior: Floats) -> tuple[Floats, Floats]:
     """The weights that minimise Stein's estimate of the blend's risk in a window, drawn towards `prior`.
 
     With r the parts' residuals, that risk is ``(p @ r)**2 + 2 p @ divergence``, up to a constant.
     """
     from scipy.ndimage import gaussian_filter
 
-    y, count = exposure.image, len(parts)
-    found = [part.shrink(exposure, with_divergence=True) for part in parts]
-    estimates, width = np.array([own.image for own in found]), POOL[min(y.ndim, 3)]
-    residuals = y - estimates if exposure.variance is None else (y - estimates) / np.sqrt(exposure.variance + 1e-8)
+    y, count = noisy.image, len(parts)
+    found = [part.shrink(noisy, with_divergence=True) for part in parts]
+    estimates, width = np.array([shrunk.image for shrunk in found]), POOL[min(y.ndim, 3)]
+    residuals = y - estimates if noisy.variance is None else (y - estimates) / np.sqrt(noisy.variance + 1e-8)
 
     def pooled(cells: Any) -> Floats:
         return gaussian_filter(cells, (width**2 - CELL**2 / 12) ** 0.5 / CELL)
 
     ridge = _RIDGE / (2 * np.pi**0.5 * width) ** y.ndim
-    targets = np.stack([*(ridge * share - pooled(own.divergence) for own, share in zip(found, prior, strict=True))], -1)
+    targets = np.stack(
+        [*(ridge * share - pooled(shrunk.divergence) for shrunk, share in zip(found, prior, strict=True))], -1
+    )
     system = np.zeros((*targets.shape[:-1], count + 1, count + 1))
     system[..., count, :count] = system[..., :count, count] = 1  # the weights add up to 1
     for i, j in zip(*np.triu_indices(count), strict=True):
@@ -59,15 +61,15 @@ def _by_risk(parts: Sequence[FittedShrinkage], exposure: Exposure, prior: Floats
     return estimates, _on_pixels((weights / weights.sum(axis=0)).astype(y.dtype), y.shape)
 
 
-def _by_posterior(parts: Sequence[FittedShrinkage], exposure: Exposure, prior: Floats) -> tuple[Floats, Floats]:
+def _by_posterior(parts: Sequence[FittedShrinkage], noisy: NoisyImage, prior: Floats) -> tuple[Floats, Floats]:
     """``P(transform | y)`` at each pixel: the prior times ``N(y - coarse part; signal variance + noise variance)``."""
-    noise, logs = 1 if exposure.variance is None else exposure.variance + 1e-8, []
+    noise, logs = 1 if noisy.variance is None else noisy.variance + 1e-8, []
     for part, share in zip(parts, prior, strict=True):
-        coarse, variance = part.prediction(exposure)
+        coarse, variance = part.prediction(noisy)
         total = (variance + 1) * noise
-        logs.append(np.log(share) - (np.log(total) + (exposure.image - coarse) ** 2 / total) / 2)
-    weights = special.softmax(logs, axis=0).astype(exposure.image.dtype)
-    return np.array([part.shrink(exposure).image for part in parts]), weights
+        logs.append(np.log(share) - (np.log(total) + (noisy.image - coarse) ** 2 / total) / 2)
+    weights = special.softmax(logs, axis=0).astype(noisy.image.dtype)
+    return np.array([part.shrink(noisy).image for part in parts]), weights
 
 
 _WEIGHINGS = {"sure": _by_risk, "posterior": _by_posterior}
@@ -83,8 +85,8 @@ class _FittedCombination(FittedMethod):
     def weighed(self) -> int:
         return len(self.parts)
 
-    def __call__(self, exposure: Exposure) -> tuple[Floats, Floats]:
-        estimates, weights = _WEIGHINGS[self.weighing](self.parts, exposure, self.prior)
+    def __call__(self, noisy: NoisyImage) -> tuple[Floats, Floats]:
+        estimates, weights = _WEIGHINGS[self.weighing](self.parts, noisy, self.prior)
         return estimates[0] + np.sum(weights[1:] * (estimates[1:] - estimates[0]), axis=0), weights
 
 
@@ -112,16 +114,16 @@ class Combination(SparseMethod):
         if len(self.parts) < 2 or not all(isinstance(part, Shrinkage) for part in self.parts):
             raise InputError("a combination takes a list of two or more Shrinkage objects.")
         if self.prior is not None and (
-            len(self.prior) != len(self.parts) or not all(0 < own < np.inf for own in self.prior)
+            len(self.prior) != len(self.parts) or not all(0 < weight < np.inf for weight in self.prior)
         ):
             raise InputError(
                 f"prior is {self.prior}; pass one positive weight for each of the {len(self.parts)} parts."
             )
 
-    def fit(self, exposures: Sequence[Exposure], spectrum: Floats | None, pixels: int) -> _FittedCombination:
+    def fit(self, images: Sequence[NoisyImage], spectrum: Floats | None, pixels: int) -> _FittedCombination:
         """Fit each part."""
         prior = np.ones(len(self.parts)) if self.prior is None else np.array(self.prior, float)
-        parts = tuple(part.fit(exposures, spectrum, pixels) for part in self.parts)
+        parts = tuple(part.fit(images, spectrum, pixels) for part in self.parts)
         return _FittedCombination(parts, self.weighing, prior / prior.sum())
 
     def denoise_with_weights(self, image: Any, sigma: float, spectrum: Any = None) -> tuple[Floats, Any]:

@@ -1,4 +1,4 @@
-"""How methods that are fitted to an image serve plain arrays, and the shared path of `denoise`."""
+"""Methods that are fitted to the noisy image, applied to a plain array or plane by plane in `denoise`."""
 
 import math
 from abc import ABC, abstractmethod
@@ -17,14 +17,14 @@ from clearbayes.noise.field import NoiseField
 
 
 @dataclass(frozen=True, eq=False)
-class Exposure:
-    """An `image` in units of its noise, near 0. `variance` is a map that scales that noise's variance."""
+class NoisyImage:
+    """An `image` less its median, in units of its noise. `variance` is a map that scales that noise's variance."""
 
     image: Floats
     variance: Floats | None = None
 
     @classmethod
-    def of(cls, image: Any, sigma: float) -> tuple["Exposure", Any]:
+    def of(cls, image: Any, sigma: float) -> tuple["NoisyImage", Any]:
         """From a plain array, with the level that was subtracted."""
         if not 0 < sigma < np.inf:
             raise InputError(f"sigma is {sigma}; pass a finite value above 0.")
@@ -35,7 +35,7 @@ class Exposure:
 
 
 class FittedMethod(ABC):
-    """A method whose priors are settled."""
+    """A method whose priors have been fitted."""
 
     @property
     def weighed(self) -> int:
@@ -43,20 +43,20 @@ class FittedMethod(ABC):
         return 0
 
     @abstractmethod
-    def __call__(self, exposure: Exposure) -> tuple[Floats, Floats | None]:
+    def __call__(self, noisy: NoisyImage) -> tuple[Floats, Floats | None]:
         """The estimate and, if several were combined, their weights on a first axis."""
 
 
-def _exposures(component: Floats, noise: NoiseField, axes: tuple[int, ...]) -> list[Exposure]:
+def _planes(component: Floats, noise: NoiseField, axes: tuple[int, ...]) -> list[NoisyImage]:
     variances: Any = [None] * len(component) if noise.variance is None else noise.variance.squeeze(axes)
-    return [Exposure(*pair) for pair in zip(component.squeeze(axes), variances, strict=True)]
+    return [NoisyImage(*pair) for pair in zip(component.squeeze(axes), variances, strict=True)]
 
 
 @dataclass(frozen=True, eq=False)
 class PlaneDenoiser:
     """A fitted method for each component, applied plane by plane. `flat` is the axis that signals lack.
 
-    A survey that is all grey has one component, and its method then serves a coloured tile's three.
+    If the survey was all grey there is one method, which is then used for each colour of a tile.
     """
 
     methods: tuple[FittedMethod, ...]
@@ -70,10 +70,10 @@ class PlaneDenoiser:
     def with_weights(self, components: Sequence[Floats], noises: Sequence[NoiseField]) -> tuple[list[Floats], Any]:
         """The estimates, and the first component's weights as (parts, planes, rows, columns), or None."""
         results = [
-            [method(exposure) for exposure in _exposures(component, noise, self.flat)]
+            [method(noisy) for noisy in _planes(component, noise, self.flat)]
             for component, noise, method in zip(components, noises, cycle(self.methods))
         ]
-        shape, weights = components[0].shape, [own for _, own in results[0] if own is not None]
+        shape, weights = components[0].shape, [maps for _, maps in results[0] if maps is not None]
         estimates = [np.reshape([image for image, _ in planes], shape) for planes in results]
         return estimates, np.stack(weights, axis=1).reshape(-1, *shape) if weights else None
 
@@ -86,14 +86,14 @@ class SparseMethod(ABC):
     """A denoiser whose priors are fitted to the noisy image."""
 
     @abstractmethod
-    def fit(self, exposures: Sequence[Exposure], spectrum: Floats | None, pixels: int) -> FittedMethod:
+    def fit(self, images: Sequence[NoisyImage], spectrum: Floats | None, pixels: int) -> FittedMethod:
         """Fit to samples of an image of so many `pixels`, whose noise has this `spectrum` or is white."""
 
     def _run(self, image: Any, sigma: float, spectrum: Any) -> tuple[Floats, Floats | None]:
-        exposure, level = Exposure.of(image, sigma)
+        noisy, level = NoisyImage.of(image, sigma)
         spectrum = None if spectrum is None else np.divide(spectrum, np.mean(spectrum))
         with using_workers(None):
-            estimate, weights = self.fit([exposure], spectrum, exposure.image.size)(exposure)
+            estimate, weights = self.fit([noisy], spectrum, noisy.image.size)(noisy)
         return estimate * float(sigma) + level, weights
 
     def denoise(self, image: Any, sigma: float, spectrum: Any = None) -> Floats:
@@ -119,7 +119,7 @@ class SparseMethod(ABC):
             if noise.correlation is not None:
                 lags = noise.correlation.take(len(noise.correlation) // 2, flat[0] - 1) if flat else noise.correlation
                 spectrum = np.fft.fftn(np.fft.ifftshift(lags)).real
-            exposures = _exposures(component, noise, flat)
-            return self.fit(exposures, spectrum, math.prod(extent[1:]))
+            images = _planes(component, noise, flat)
+            return self.fit(images, spectrum, math.prod(extent[1:]))
 
         return PlaneDenoiser(tuple(map(fit, components, noises)), flat)

@@ -10,29 +10,29 @@ from clearbayes.core.errors import InputError
 from clearbayes.core.threads import thread_map
 from clearbayes.core.types import Floats
 from clearbayes.estimators.sparse.bayes import Bayes
-from clearbayes.estimators.sparse.planes import Exposure, FittedMethod, SparseMethod
+from clearbayes.estimators.sparse.planes import FittedMethod, NoisyImage, SparseMethod
 from clearbayes.estimators.sparse.rule import BandFilter, BandSample, Rule
 from clearbayes.transforms import Coefficients, Transform
 from clearbayes.transforms.cells import on_grid_of
 from clearbayes.transforms.covariance import resampled_for
 
-_MOST = 8_000  # neighbourhoods of one band that a fit sees
+_MOST_SAMPLES = 8_000  # neighbourhoods of one band that a fit sees
 
 
-def _analysed(transform: Transform, exposure: Exposure) -> tuple[Transform, Coefficients, list[Any]]:
+def _analysed(transform: Transform, noisy: NoisyImage) -> tuple[Transform, Coefficients, list[Any]]:
     """The basis for this image, its coefficients over their local sigma, and those sigmas; None stands for 1."""
-    transform = transform.best_basis(exposure.image)
-    found = transform.analyse(exposure.image)
-    if exposure.variance is None:
+    transform = transform.best_basis(noisy.image)
+    found = transform.analyse(noisy.image)
+    if noisy.variance is None:
         return transform, found, [None] * len(found.values)
-    variance, cache = transform.extended(exposure.variance), {}
+    variance, cache = transform.extended(noisy.variance), {}
     for band in (bands := transform.bands(variance.ndim)):
         if (key := (band.steps, band.width)) not in cache:
             cache[key] = np.sqrt(np.maximum(on_grid_of(variance, *key), 1e-8))
     sigmas = [cache[band.steps, band.width] for band in bands]
     return (
         transform,
-        replace(found, values=[own / sigma for own, sigma in zip(found.values, sigmas, strict=True)]),
+        replace(found, values=[band / sigma for band, sigma in zip(found.values, sigmas, strict=True)]),
         sigmas,
     )
 
@@ -54,9 +54,9 @@ class FittedShrinkage(FittedMethod):
     filters: tuple[BandFilter | None, ...]
     powers: tuple[float, ...]
 
-    def shrink(self, exposure: Exposure, *, with_divergence: bool = False) -> Shrunk:
+    def shrink(self, noisy: NoisyImage, *, with_divergence: bool = False) -> Shrunk:
         """Analyse, filter each band, and synthesise."""
-        transform, found, sigmas = _analysed(self.transform, exposure)
+        transform, found, sigmas = _analysed(self.transform, noisy)
 
         def shrunk(index: int) -> tuple[Any, Any]:
             values, slope, band_filter = found.values[index], 1.0, self.filters[index]
@@ -72,16 +72,18 @@ class FittedShrinkage(FittedMethod):
         image = transform.synthesise(replace(found, values=values))
         return Shrunk(image, transform.spread(slopes, found.shape) if with_divergence else None)
 
-    def prediction(self, exposure: Exposure) -> tuple[Floats, float]:
+    def prediction(self, noisy: NoisyImage) -> tuple[Floats, float]:
         """What the prior expects of the clean image: its coarse part, and the variance around that."""
-        transform, shape = self.transform.best_basis(exposure.image), exposure.image.shape
-        found = transform.analyse(exposure.image)
-        coarse = [values * (own is None) for values, own in zip(found.values, self.filters, strict=True)]
+        transform, shape = self.transform.best_basis(noisy.image), noisy.image.shape
+        found = transform.analyse(noisy.image)
+        coarse = [
+            values * (band_filter is None) for values, band_filter in zip(found.values, self.filters, strict=True)
+        ]
         return transform.synthesise(replace(found, values=coarse)), float(transform.spread(self.powers, shape).mean())
 
-    def __call__(self, exposure: Exposure) -> tuple[Floats, None]:
+    def __call__(self, noisy: NoisyImage) -> tuple[Floats, None]:
         """The estimate; one transform has no weights."""
-        return self.shrink(exposure).image, None
+        return self.shrink(noisy).image, None
 
 
 @dataclass(frozen=True)
@@ -105,16 +107,18 @@ class Shrinkage(SparseMethod):
         if not (isinstance(self.transform, Transform) and isinstance(self.rule, Rule)):
             raise InputError("Shrinkage takes a transform and a rule, as in Shrinkage(Curvelets(), Bayes(BesselK)).")
 
-    def fit(self, exposures: Sequence[Exposure], spectrum: Floats | None, pixels: int) -> FittedShrinkage:
+    def fit(self, images: Sequence[NoisyImage], spectrum: Floats | None, pixels: int) -> FittedShrinkage:
         """Fit the rule to each band of some images of one kind."""
-        transform, around = self.transform.best_basis(exposures[0].image), self.rule.neighbourhood
-        ndim, analysed = exposures[0].image.ndim, [_analysed(transform, exposure)[:2] for exposure in exposures]
+        transform, around = self.transform.best_basis(images[0].image), self.rule.neighbourhood
+        ndim, analysed = images[0].image.ndim, [_analysed(transform, noisy)[:2] for noisy in images]
         bands, spectrum = transform.bands(ndim), None if spectrum is None else resampled_for(transform, spectrum)
 
         def fit_band(index: int) -> tuple[BandFilter | None, float]:
             if bands[index].coarse:
                 return None, 0.0
-            parts = [around.vectors(own, found, index, -(-_MOST // len(analysed))) for own, found in analysed]
+            parts = [
+                around.vectors(basis, found, index, -(-_MOST_SAMPLES // len(analysed))) for basis, found in analysed
+            ]
             vectors = parts[0] if len(parts) == 1 else np.concatenate(parts)
             members = around.members(transform, index, ndim)
             noise = transform.noise_covariance(index, ndim, spectrum, members)

@@ -18,7 +18,7 @@ _CANDIDATES = 48
 
 
 def hard(values: Any, threshold: Any) -> Floats:
-    """Keep what is above the threshold, and kill the rest."""
+    """Keep values above the threshold, and set the rest to 0."""
     return values * (np.abs(values) > threshold)
 
 
@@ -67,7 +67,7 @@ def _fits(scores: Floats, shape: Shape) -> tuple[Floats, Floats, Floats]:
     sizes, cap = np.sort(abs(scores)), universal_threshold(len(scores))
     few = len(sizes) <= _CANDIDATES
     candidates = np.append(0, sizes[sizes <= cap]) if few else np.linspace(0, cap, _CANDIDATES)
-    sums = [(np.sum((shape(sizes, own) - sizes) ** 2), _slopes(shape, sizes, own).sum()) for own in candidates]
+    sums = [(np.sum((shape(sizes, t) - sizes) ** 2), _slopes(shape, sizes, t).sum()) for t in candidates]
     return candidates, *np.transpose(sums)  # type: ignore[return-value]
 
 
@@ -89,14 +89,14 @@ def cross_validated_threshold(scores: Any, shape: Shape = soft) -> float:
 def discovery_threshold(scores: Any, rate: float = 0.05) -> float:
     """Benjamini and Hochberg's threshold, in sigmas: about the share `rate` of what passes it is noise."""
     sizes = np.sort(np.abs(scores), axis=None)[::-1]
-    bars = -special.ndtri(rate * np.arange(1, len(sizes) + 1) / (2 * len(sizes)))
-    return float(np.min(bars, where=sizes > bars, initial=bars[0]))
+    critical = -special.ndtri(rate * np.arange(1, len(sizes) + 1) / (2 * len(sizes)))
+    return float(np.min(critical, where=sizes > critical, initial=critical[0]))
 
 
 def _sure_shrink(sample: BandSample, shape: Shape) -> float:
     scores = sample.scores
     count = len(scores)
-    is_sparse = np.mean(scores**2) - 1 <= np.log2(count) ** 1.5 / count**0.5  # too little for the risk to show
+    is_sparse = np.mean(scores**2) - 1 <= np.log2(count) ** 1.5 / count**0.5  # then SURE is too noisy
     return universal_threshold(count) if is_sparse else sure_threshold(scores, shape)[0]
 
 
@@ -117,8 +117,8 @@ class _Threshold:
     threshold: float
 
     def __call__(self, band: Gathered, with_slopes: bool) -> Filtered:
-        slopes = [_slopes(self.shape, own / self.sigma, self.threshold) for own in band.centres if with_slopes]
-        return [self.shape(own, self.threshold * self.sigma) for own in band.centres], slopes
+        slopes = [_slopes(self.shape, part / self.sigma, self.threshold) for part in band.centres if with_slopes]
+        return [self.shape(part, self.threshold * self.sigma) for part in band.centres], slopes
 
 
 @dataclass(frozen=True)

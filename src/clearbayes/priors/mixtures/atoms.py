@@ -7,8 +7,8 @@ from scipy import special
 
 from clearbayes.core.types import Floats
 
-_RARE = np.log(1e-5)
-_FAR = np.array([3e2, 1e5, 1e12])
+_OUTLIER_LOG_WEIGHT = np.log(1e-5)
+OUTLIER_VARIANCES = np.array([3e2, 1e5, 1e12])
 
 
 def normalised(logs: Floats) -> tuple[Floats, Floats]:
@@ -26,9 +26,12 @@ class Atoms:
     variances: Floats
     log_weights: Floats
 
-    def guarded(self, unit: float = 1.0) -> "Atoms":
-        """With a trace of very large values, so that a star which the fit never saw is still kept."""
-        return Atoms(np.append(self.variances, _FAR * unit), np.append(self.log_weights, np.full(len(_FAR), _RARE)))
+    def with_outliers(self, unit: float = 1.0) -> "Atoms":
+        """Add rare, very wide Gaussians, so that a star which the fit never saw is still kept."""
+        return Atoms(
+            np.append(self.variances, OUTLIER_VARIANCES * unit),
+            np.append(self.log_weights, np.full(len(OUTLIER_VARIANCES), _OUTLIER_LOG_WEIGHT)),
+        )
 
     def log_joint(self, y: Floats) -> Floats:
         """``log(w_k * N(y; u_k + 1))``, with the atoms on a new last axis."""

@@ -60,11 +60,11 @@ class ScaleMixture(ABC):
     may_vanish: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
-        for own in fields(self):
-            value, limit = getattr(self, own.name), own.metadata.get("limit")
+        for parameter in fields(self):
+            value, limit = getattr(self, parameter.name), parameter.metadata.get("limit")
             if limit and not (np.isfinite(value) and 0 <= value <= limit and (value or self.may_vanish)):
                 bound = f" of at most {limit:g}" if np.isfinite(limit) else ""
-                raise InputError(f"{own.name} is {value}; pass a finite positive value{bound}.")
+                raise InputError(f"{parameter.name} is {value}; pass a finite positive value{bound}.")
 
     @classmethod
     def fit(cls, y: Any, sigma: float = 0.0, method: str = "likelihood") -> "ScaleMixture":
@@ -117,7 +117,7 @@ class ScaleMixture(ABC):
 
     def scaled(self, factor: float) -> Self:
         """The law of ``factor * X``."""
-        powers = {own.name: own.metadata.get("power", 0) for own in fields(self)}
+        powers = {parameter.name: parameter.metadata.get("power", 0) for parameter in fields(self)}
         return replace(self, **{name: getattr(self, name) * factor**power for name, power in powers.items()})
 
     @property
@@ -234,7 +234,7 @@ class ScaleMixture(ABC):
         if not local:
             near, origin = np.interp(size, np.maximum.accumulate(pulled), x, left=0), prior.log_density(0.0)
             scores = [
-                np.where(own > 0, np.interp(own, x, heights), origin) - (size - own) ** 2 / 2 for own in (far, near)
+                np.where(mode > 0, np.interp(mode, x, heights), origin) - (size - mode) ** 2 / 2 for mode in (far, near)
             ]
             far = np.where(scores[0] >= scores[1], far, near if np.isfinite(origin) else 0)
         return np.sign(y) * sigma * far

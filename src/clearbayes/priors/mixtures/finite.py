@@ -69,7 +69,7 @@ class TwoGaussians(_FiniteMixture):
 
     @classmethod
     def first_guess(cls, y: Floats, variance: float, spread: float) -> Self:
-        """The median tells `small` better than the moments, which a few large values rule."""
+        """`small` comes from the median, since a few large values dominate the moments."""
         return replace(cls.from_moments(variance, spread), small=min(np.median(y * y) / 0.455, variance / 4) + 1e-2)
 
 

@@ -20,7 +20,9 @@ _NUDGE = 1e-4
 
 def _free(prior: ScaleMixture) -> tuple[Floats, Floats, Callable[[Floats], ScaleMixture]]:
     """The logs of the parameters that are fitted, their lower and upper limits, and the way back."""
-    limits = {own.name: own.metadata["fitted"] for own in fields(prior) if "fitted" in own.metadata}
+    limits = {
+        parameter.name: parameter.metadata["fitted"] for parameter in fields(prior) if "fitted" in parameter.metadata
+    }
     bounds = np.log(np.reshape(list(limits.values()), (-1, 2))).T
 
     def rebuild(logs: Floats) -> ScaleMixture:
@@ -32,13 +34,13 @@ def _free(prior: ScaleMixture) -> tuple[Floats, Floats, Callable[[Floats], Scale
 def improve(
     prior: ScaleMixture, log_probabilities: Callable[[ScaleMixture], Floats], shares: Floats
 ) -> tuple[ScaleMixture, float]:
-    """One step of scoring that raises ``shares @ log_probabilities(prior)``, and what it gained."""
+    """One step of Fisher scoring that raises ``shares @ log_probabilities(prior)``, and what it gained."""
     start, bounds, rebuild = _free(prior)
     if not len(start):
         return prior, 0.0
     used = shares > 1e-13
     shares, base = shares[used], log_probabilities(rebuild(start))[used]
-    scores = np.array([log_probabilities(rebuild(start + own))[used] - base for own in _NUDGE * np.eye(len(start))])
+    scores = np.array([log_probabilities(rebuild(start + nudge))[used] - base for nudge in _NUDGE * np.eye(len(start))])
     scores = np.clip(scores / _NUDGE, -1e6, 1e6)
     gradient = scores @ shares
     scores[((start <= bounds[0]) & (gradient < 0)) | ((start >= bounds[1] - 1e-9) & (gradient > 0))] = 0
@@ -70,7 +72,7 @@ def _by_likelihood(prior: ScaleMixture, y: Floats) -> ScaleMixture:
     values, shares = _binned(y)
     for _ in range(100):
         grid = _grid(prior, values[-1])
-        prior, gain = improve(prior, lambda own: own.atoms(grid).log_marginal(values), shares)  # noqa: B023
+        prior, gain = improve(prior, lambda law: law.atoms(grid).log_marginal(values), shares)  # noqa: B023
         if gain * len(y) < 0.02:
             break
     return prior
@@ -82,7 +84,7 @@ def _by_em(prior: ScaleMixture, y: Floats) -> ScaleMixture:
     for _ in range(400):
         grid = _grid(prior, values[-1])
         expected = normalised(prior.atoms(grid).log_joint(values))[1] * shares[:, None]
-        prior, gain = improve(prior, lambda own: own.atoms(grid).log_joint(values).ravel(), expected.ravel())  # noqa: B023
+        prior, gain = improve(prior, lambda law: law.atoms(grid).log_joint(values).ravel(), expected.ravel())  # noqa: B023
         if gain * len(y) < 1e-4:
             break
     return prior
@@ -100,7 +102,7 @@ def _matching(prior: ScaleMixture, gaps: Callable[[ScaleMixture], Floats]) -> Sc
 def _by_characteristic(prior: ScaleMixture, y: Floats) -> ScaleMixture:
     omega, phi = empirical_characteristic(y)
     return _matching(
-        prior, lambda own: (own.characteristic_function(omega) - phi) * np.exp(-(omega**2) / 2) / omega * omega[-1]
+        prior, lambda law: (law.characteristic_function(omega) - phi) * np.exp(-(omega**2) / 2) / omega * omega[-1]
     )
 
 
@@ -108,8 +110,8 @@ def _by_quantiles(prior: ScaleMixture, y: Floats) -> ScaleMixture:
     levels = np.array([0.5, 0.9, 0.99])[: max(len(_free(prior)[0]), 2)]
     quantiles = np.quantile(abs(y), levels)
 
-    def gaps(own: ScaleMixture) -> Floats:
-        atoms = own.atoms(own.grid(1e-2, 1e8 * max(quantiles[-1], 1) ** 2, 0.5))
+    def gaps(law: ScaleMixture) -> Floats:
+        atoms = law.atoms(law.grid(1e-2, 1e8 * max(quantiles[-1], 1) ** 2, 0.5))
         inside = special.erf(np.outer(quantiles, (2 * atoms.variances + 2) ** -0.5)) @ np.exp(atoms.log_weights)
         return (inside - levels) / np.sqrt(levels * (1 - levels))
 

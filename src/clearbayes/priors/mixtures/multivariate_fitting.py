@@ -15,7 +15,7 @@ from clearbayes.priors.mixtures.stable import AlphaStable
 
 _STEPS = {"moments": 0, "em": 20, "likelihood": 300}
 _UNTHREADED = 250_000  # a larger product wakes BLAS's own threads, which then spin beside ours
-_MOST = 5000  # vectors that the iterations use
+_MOST_SAMPLES = 5000  # vectors that the iterations use
 
 
 def _by_moments(y: Floats, family: type[ScaleMixture], noise: Floats) -> Multivariate:
@@ -52,14 +52,14 @@ def _step(prior: Multivariate, y: Floats, noise: Floats, *, directly: bool) -> t
     scatters = np.tensordot(shares, v[:, :, None] * v[:, None], (0, 0)) / len(v)
     moments = np.diag(counts @ left) + np.einsum("k,ki,kj,kij->ij", atoms.variances, left, left, scatters)
 
-    def log_joint(own: ScaleMixture) -> Floats:
-        moved = own.atoms(grid, dimension)
+    def log_joint(trial: ScaleMixture) -> Floats:
+        moved = trial.atoms(grid, dimension)
         return axes.log_likelihoods(v, moved) + moved.log_weights
 
     if directly or not atoms.variances[0] == 0 < len(atoms.variances) - 2:
-        law, _ = improve(law, lambda own: normalised(log_joint(own))[0], np.full(len(v), 1 / len(v)))
+        law, _ = improve(law, lambda trial: normalised(log_joint(trial))[0], np.full(len(v), 1 / len(v)))
     else:
-        law, _ = improve(law, lambda own: own.atoms(grid, dimension).log_weights, counts)
+        law, _ = improve(law, lambda trial: trial.atoms(grid, dimension).log_weights, counts)
     return Multivariate(law, axes.colour @ moments @ axes.colour.T), float(logs.mean())
 
 
@@ -74,7 +74,7 @@ def fit(y: Any, family: type[ScaleMixture], noise: Any, method: str) -> Multivar
         return Multivariate(Normal(1.0), np.zeros_like(noise))
     if not noise.any():  # a trace of it keeps the likelihood bounded
         noise = 1e-6 * np.median(abs(y[y != 0])) ** 2 * np.eye(y.shape[1])
-    prior, y, last = _by_moments(y, family, noise), y[:: -(-len(y) // _MOST)], -np.inf
+    prior, y, last = _by_moments(y, family, noise), y[:: -(-len(y) // _MOST_SAMPLES)], -np.inf
     for _ in range(0 if isinstance(prior.multiplier, Normal) else steps):
         prior, likelihood = _step(prior, y.astype(np.float64), noise, directly=method == "likelihood")
         if abs(likelihood - last) * len(y) < 1e-2:

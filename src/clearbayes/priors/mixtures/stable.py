@@ -40,7 +40,7 @@ def empirical_characteristic(y: Floats) -> tuple[Floats, Floats]:
     """Ten frequencies and, for data in units of their noise, the characteristic function of the signal there."""
     omega = np.linspace(0.1, 1, 10) / (np.median(abs(y)) or 1)
     omega = omega * min(1, 1.5 / omega[-1])
-    return omega, np.array([np.cos(own * y).mean() for own in omega]) * np.exp(omega**2 / 2)
+    return omega, np.array([np.cos(frequency * y).mean() for frequency in omega]) * np.exp(omega**2 / 2)
 
 
 @dataclass(frozen=True)
