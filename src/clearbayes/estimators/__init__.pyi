@@ -40,6 +40,7 @@ from .sparse.thresholds import soft as soft
 from .sparse.thresholds import sure_threshold as sure_threshold
 from .sparse.thresholds import universal_threshold as universal_threshold
 from .textbook import TextbookBayes as TextbookBayes
+from .textbook import TextbookMeans as TextbookMeans
 from .textbook import group_lmmse as group_lmmse
 from .unbiased import least_squares as least_squares
 from .unbiased import pseudo_inverse as pseudo_inverse

@@ -1,17 +1,18 @@
-"""Non-local Bayes as Lebrun, Buades and Morel (2013) state it, in plain NumPy."""
+"""Non-local Bayes and non-local means as their authors state them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import NDArray
 
 from clearbayes.core.errors import InputError
 from clearbayes.core.types import Floats
+from clearbayes.estimators.patches import PatchGrid, Places
+from clearbayes.kernels.windows import weighted_differences
 from clearbayes.noise.field import NoiseField
 
-_BATCH = 256
+_LEAST_VARIANCE = 1e-8
+_LEAST_SELF_WEIGHT = 1e-8  # as in Buades, Coll and Morel's program, a patch with no match at all is kept
 
 
 def group_lmmse(noisy: Floats, pilot: Floats | None, noise: Floats) -> Floats:
@@ -32,7 +33,11 @@ def group_lmmse(noisy: Floats, pilot: Floats | None, noise: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class TextbookBayes:
-    """Two steps of grouping, `group_lmmse` and averaging. Pass it as ``method=`` to `denoise`.
+    """The two steps of non-local Bayes (Lebrun, Buades and Morel, 2013). Pass it as ``method=`` to `denoise`.
+
+    Each step groups the patches nearest to each reference, estimates them by `group_lmmse`, and takes the
+    plain mean of all estimates of a pixel. The second step finds its groups, their means and their
+    covariances in the result of the first. Colours share the groups of the strongest component.
 
     Parameters
     ----------
@@ -47,7 +52,7 @@ class TextbookBayes:
     steps : int
         1 stops after the first step.
     use_covariance : bool
-        False keeps only each group's mean, which is block non-local means.
+        False replaces each patch by the plain mean of its group.
     """
 
     patch_size: int = 5
@@ -74,35 +79,87 @@ class TextbookBayes:
         return list(noisy if estimate is None else estimate)
 
     def _step(self, noisy: Floats, pilot: Floats | None, noises: Sequence[NoiseField], plane: int) -> Floats:
-        shape = noisy.shape[1:]
-        patch = min(self.patch_size, shape[0]), min(self.patch_size, shape[1])
-        rows, columns = np.indices(patch).reshape(2, -1)
-        covariances = [noise.covariance(rows, columns) + 1e-6 * np.eye(len(rows)) for noise in noises]
-        guide = sliding_window_view((noisy if pilot is None else pilot)[0], patch)
-        lines = [np.unique([*range(0, count, self.step), count - 1]) for count in guide.shape[:2]]
-        references = np.stack(np.meshgrid(*lines, indexing="ij"), axis=-1).reshape(-1, 2)
-        sums, counts = np.zeros_like(noisy), np.zeros(shape)
-        for start in range(0, len(references), _BATCH):
-            top, left = self._nearest(guide, references[start : start + _BATCH])
-            pixels = top[..., None] + rows, left[..., None] + columns
-            np.add.at(counts, pixels, 1.0)
-            for index, noise in enumerate(noises):
-                patches = noisy[index][pixels]
-                if self.use_covariance:
-                    level = 1 if noise.variance is None else noise.variance[plane][pixels].mean((1, 2), keepdims=True)
-                    covariance = covariances[index][None] * np.maximum(level, 1e-8)
-                    patches = group_lmmse(patches, None if pilot is None else pilot[index][pixels], covariance)
-                else:
-                    patches[:] = patches.mean(axis=1, keepdims=True)
-                np.add.at(sums[index], pixels, patches)
-        return sums / counts
+        grid = PatchGrid(noisy.shape[1:], self.patch_size, self.window, self.step)
+        guide, data = grid.padded((noisy if pilot is None else pilot)[:1]), grid.padded(noisy, np.float64)
+        earlier = None if pilot is None else grid.padded(pilot, np.float64)
+        covariances = [noise.covariance(*grid.pixels) + 1e-6 * np.eye(len(grid.offsets)) for noise in noises]
+        variances = [None if noise.variance is None else grid.padded(noise.variance[plane]) for noise in noises]
 
-    def _nearest(self, guide: Floats, references: NDArray[np.intp]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-        """The corners of each reference's group. A window at the border slides inwards."""
-        sides = np.minimum(self.window, guide.shape[:2])
-        first = np.clip(references - sides // 2, 0, guide.shape[:2] - sides)
-        top, left = first.T[:, :, None] + np.indices(sides.tolist()).reshape(2, 1, -1)
-        distances = np.sum((guide[top, left] - guide[*references.T][:, None]) ** 2, axis=(2, 3))
-        distances[(top == references[:, :1]) & (left == references[:, 1:])] = -1
-        nearest = np.argsort(distances, axis=1)[:, : self.group_size]
-        return np.take_along_axis(top, nearest, 1), np.take_along_axis(left, nearest, 1)
+        def filtered(colour: int, places: Places) -> Floats:
+            patches, variance = data[colour].take(places), variances[colour]
+            if not self.use_covariance:
+                return np.broadcast_to(patches.mean(axis=1, keepdims=True), patches.shape)
+            level = 1 if variance is None else variance.take(places).mean((1, 2), keepdims=True)
+            noise = covariances[colour][None] * np.maximum(level, _LEAST_VARIANCE)
+            return group_lmmse(patches, None if earlier is None else earlier[colour].take(places), noise)
+
+        def estimate(references: Places) -> tuple[Places, Floats]:
+            places = grid.groups(guide, references, self.group_size)[..., None] + grid.offsets
+            return places, np.array([filtered(colour, places) for colour in range(len(data))])
+
+        return grid.aggregate(estimate)
+
+
+@dataclass(frozen=True)
+class TextbookMeans:
+    """Non-local means over the whole window (Buades, Coll and Morel, 2011). Pass it as ``method=`` to `denoise`.
+
+    A patch whose mean squared difference from the reference is ``d**2``, over all colours, has the weight
+    ``exp(-max(d**2 - 2 sigma**2, 0) / h**2)``. The reference takes the largest weight among the others.
+    The defaults are the authors' for 8-bit grey images with a sigma of 15 to 30. The image is mirrored
+    at its border by half a patch.
+
+    Parameters
+    ----------
+    patch_size : int
+        The side of a patch, in pixels; odd.
+    window : int
+        The side of the square that is searched, in pixels.
+    bandwidth : float
+        h, in sigmas of the noise.
+    blockwise : bool
+        Estimate whole patches, and average those that overlap. False estimates only each patch's centre.
+    """
+
+    patch_size: int = 5
+    window: int = 21
+    bandwidth: float = 0.4
+    blockwise: bool = False
+
+    def __post_init__(self) -> None:
+        if min(self.patch_size, self.window) < 1 or self.patch_size % 2 != 1 or not 0 < self.bandwidth < np.inf:
+            raise InputError(f"{self} needs an odd patch size, a window of 1 or more, and a positive bandwidth.")
+
+    def __call__(
+        self, components: Sequence[Floats], noises: Sequence[NoiseField], pilots: Sequence[Floats] | None = None
+    ) -> list[Floats]:
+        """Denoise components of shape (planes, rows, columns), in units of their noise."""
+        noisy = np.array(components)
+        maps = [np.ones(noisy.shape[1:], np.float32) if noise.variance is None else noise.variance for noise in noises]
+        planes = zip(noisy.swapaxes(0, 1), np.mean(maps, axis=0), strict=True)
+        return list(noisy + np.stack([self._change(plane, variance) for plane, variance in planes], axis=1))
+
+    def _change(self, noisy: Floats, variance: Floats) -> Floats:
+        """What is added to one plane of (colours, rows, columns)."""
+        rim = [(side > 1) * (self.patch_size // 2) for side in variance.shape]
+        mirrored = np.pad([*noisy, variance], [(0, 0), *zip(rim, rim, strict=True)], "symmetric")
+        grid = PatchGrid(mirrored.shape[1:], self.patch_size, self.window)
+        data, variances = grid.padded(mirrored[:-1]), np.maximum(grid.padded(mirrored[-1]), _LEAST_VARIANCE)
+        centre = grid.offsets[len(grid.offsets) // 2, None]
+        wanted = grid.offsets if self.blockwise else centre
+        offsets = np.add.outer(np.arange(len(data)) * data[0].size, wanted).ravel()
+
+        def estimate(references: Places) -> tuple[Places, Floats]:
+            excess = grid.distances(data, references)
+            excess /= variances.take(references + centre)[:, None, None] * (len(data) * len(grid.offsets))
+            # Weights under exp(-60) would be subnormal in the sums, which is slow, so they become 0.
+            exponents = np.maximum(excess - 2, 0) * np.float32(self.bandwidth**-2)
+            weights = np.exp(-np.minimum(exponents, 60)) * (exponents < 60)
+            totals = weights.sum(axis=(1, 2)) + weights.max(axis=(1, 2), initial=_LEAST_SELF_WEIGHT)
+            sums = np.empty((len(references), len(offsets)), np.float32)
+            weighted_differences(data, references, grid.corners(references), offsets, weights, sums)
+            changes = (sums / totals[:, None]).reshape(len(references), len(data), -1)
+            return references[:, None] + wanted, changes.swapaxes(0, 1)
+
+        inside = (slice(before, before + side) for before, side in zip(rim, variance.shape, strict=True))
+        return grid.aggregate(estimate)[:, *inside]
