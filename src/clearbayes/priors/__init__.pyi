@@ -8,10 +8,10 @@ from .mixtures.bessel import BesselK as BesselK
 from .mixtures.bessel import Laplace as Laplace
 from .mixtures.bessel import Student as Student
 from .mixtures.continuous import ContinuousMixture as ContinuousMixture
+from .mixtures.family import Normal as Normal
 from .mixtures.family import ScaleMixture as ScaleMixture
 from .mixtures.finite import BernoulliGaussian as BernoulliGaussian
 from .mixtures.finite import Jeffreys as Jeffreys
-from .mixtures.finite import Normal as Normal
 from .mixtures.finite import TwoGaussians as TwoGaussians
 from .mixtures.multivariate import Multivariate as Multivariate
 from .mixtures.stable import AlphaStable as AlphaStable

@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from numbers import Integral
 from typing import Any, Self
 
@@ -15,9 +16,11 @@ from clearbayes.core.filters import extend
 from clearbayes.core.layout import result_type
 from clearbayes.core.types import Floats
 from clearbayes.transforms.cells import CELL, on_cells
-from clearbayes.transforms.covariance import coloured_covariance, resampled_for, white_covariance
+from clearbayes.transforms.covariance import member_covariance, resampled
 
 Shape = tuple[int, ...]
+
+_GRID_POINTS = 2**18  # for covariances; past this, the widest atoms are allowed to wrap around
 
 
 def check_counts(transform: Any, **limits: tuple[int, int]) -> None:
@@ -144,8 +147,8 @@ class Transform(ABC):
         """
         members = members or tuple((part, (0,) * ndim) for part in range(1 + self.bands(ndim)[index].is_complex))
         if spectrum is None:
-            return white_covariance(self, index, ndim, members)
-        return coloured_covariance(self, index, members, resampled_for(self, spectrum))
+            return _white_covariance(self, index, ndim, members)
+        return _covariance(self, index, members, resampled(spectrum, covariance_grid(self, ndim)))
 
     def spread(self, values: Sequence[Any], shape: Shape) -> Floats:
         """``sum(atom(s)**2 * value)`` over all atoms, averaged over each `CELL` of an image of this `shape`.
@@ -162,3 +165,23 @@ class Transform(ABC):
         for (steps, width), value in groups.items():
             total += gaussian_filter(on_cells(value, steps), width / CELL, mode="wrap") if np.ndim(value) else value
         return total[*(slice(-(-side // CELL)) for side in shape)]
+
+
+def covariance_grid(transform: Transform, ndim: int) -> Shape:
+    """The grid of frequencies on which a transform's noise covariances are computed."""
+    side = max(min(transform.reach, round(_GRID_POINTS ** (1 / ndim))), transform.reach // 8)
+    return (-(-side // transform.period) * transform.period,) * ndim
+
+
+def _covariance(transform: Transform, index: int, members: Any, spectrum: Floats) -> Floats:
+    bands: Any = transform.bands(spectrum.ndim)
+    with_parent = any(plane > bands[index].is_complex for plane, _ in members)
+    indices = (index, bands[index].parent)[: 1 + with_parent]
+    return member_covariance([(bands[i], transform.response(i, spectrum.shape)) for i in indices], members, spectrum)
+
+
+@lru_cache(maxsize=4096)
+def _white_covariance(transform: Transform, index: int, ndim: int, members: Any) -> Floats:
+    covariance = _covariance(transform, index, members, np.ones(covariance_grid(transform, ndim)))
+    covariance.flags.writeable = False
+    return covariance

@@ -1,23 +1,18 @@
 """The covariance that noise has among a band's coefficients, from the spectra of their atoms."""
 
-from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from scipy import fft
 
 from clearbayes.core.types import Floats
 
-if TYPE_CHECKING:
-    from clearbayes.transforms.base import Transform
 
-_GRID_POINTS = 2**18  # past this, the widest atoms are allowed to wrap around
-
-
-def resampled_for(transform: "Transform", spectrum: Any) -> Floats:
-    """A power spectrum in FFT order on the grid where covariances are computed, through its correlations."""
+def resampled(spectrum: Any, shape: tuple[int, ...]) -> Floats:
+    """A power spectrum in FFT order on a grid of another `shape`, through its correlations."""
     spectrum = np.asarray(spectrum, np.float64)
-    if spectrum.shape == (shape := _grid(transform, spectrum.ndim)):
+    if spectrum.shape == shape:
         return np.maximum(spectrum, 1e-6 * spectrum.mean())
     lags = fft.ifftn(spectrum).real
     for axis, side in enumerate(shape):
@@ -27,28 +22,15 @@ def resampled_for(transform: "Transform", spectrum: Any) -> Floats:
     return np.maximum(fft.fftn(lags).real, 1e-6 * spectrum.mean())
 
 
-def _grid(transform: "Transform", ndim: int) -> tuple[int, ...]:
-    side = max(min(transform.reach, round(_GRID_POINTS ** (1 / ndim))), transform.reach // 8)
-    return (-(-side // transform.period) * transform.period,) * ndim
+def member_covariance(sources: Sequence[tuple[Any, Any]], members: Any, spectrum: Floats) -> Floats:
+    """For the `members` of a neighbourhood, under noise of this `spectrum`.
 
-
-@lru_cache(maxsize=4096)
-def white_covariance(transform: "Transform", index: int, ndim: int, members: Any) -> Floats:
-    """For white noise of variance 1."""
-    covariance = coloured_covariance(transform, index, members, np.ones(_grid(transform, ndim)))
-    covariance.flags.writeable = False
-    return covariance
-
-
-def coloured_covariance(transform: "Transform", index: int, members: Any, spectrum: Floats) -> Floats:
-    """For a spectrum from `resampled_for`. A complex band's noise is taken as circular."""
-    bands = transform.bands(spectrum.ndim)
-    band, planes, rows = bands[index], np.array([plane for plane, _ in members]), []
-    parts = 1 + band.is_complex
-    for source in (index, band.parent)[: 1 + (planes.max() >= parts)]:
-        assert source is not None
-        response = transform.response(source, spectrum.shape)
-        rows += [response / 2**0.5, response / 2**0.5 / 1j] if bands[source].is_complex else [response]
+    `sources` are the band and, if a member lies there, its parent, each as (`Band`, frequency response).
+    A complex band's noise is taken as circular.
+    """
+    band, planes, rows = sources[0][0], np.array([plane for plane, _ in members]), []
+    for source, response in sources:
+        rows += [response / 2**0.5, response / 2**0.5 / 1j] if source.is_complex else [response]
     used = np.nonzero(np.any(rows, axis=0))
     responses = np.array([row[used] for row in rows]) * np.sqrt(spectrum[used] / spectrum.size)
     steps = band.steps or (1,) * spectrum.ndim
@@ -57,10 +39,9 @@ def coloured_covariance(transform: "Transform", index: int, members: Any, spectr
     for axis, turn in enumerate(turns):
         atoms *= (turn ** np.array([offset[axis] for _, offset in members])[:, None])[:, used[axis]]
     covariance = (atoms @ atoms.conj().T).real
-    if (above := planes >= parts).any():  # a parent is repeated over its children, so its phase is averaged
-        parent_steps: Any = bands[band.parent or 0].steps
+    if (above := planes > band.is_complex).any():  # a parent is repeated over its children, so its phase is averaged
         for axis, turn in enumerate(turns):
-            ratio = max(parent_steps[axis] // steps[axis], 1)
+            ratio = max(sources[1][0].steps[axis] // steps[axis], 1)
             atoms[above] *= np.mean(turn ** (ratio // 2 - np.arange(ratio))[:, None], axis=0)[used[axis]]
         covariance = np.where(np.equal.outer(above, above), covariance, (atoms @ atoms.conj().T).real)
     return covariance

@@ -10,10 +10,11 @@ from clearbayes.core.errors import InputError, choose
 from clearbayes.core.types import Floats
 from clearbayes.estimators.sparse.rule import BandFilter, BandSample, Filtered, Rule
 from clearbayes.kernels.shrinking import KNEE, RUN, Mixture, look_up, mix_wiener
-from clearbayes.priors.mixtures.atoms import Atoms
+from clearbayes.priors.mixtures.atoms import Atoms, Grid
 from clearbayes.priors.mixtures.bessel import BesselK
-from clearbayes.priors.mixtures.family import Grid, ScaleMixture
-from clearbayes.priors.mixtures.multivariate import JointAxes, Multivariate
+from clearbayes.priors.mixtures.family import ScaleMixture
+from clearbayes.priors.mixtures.joint_axes import JointAxes
+from clearbayes.priors.mixtures.multivariate import Multivariate
 from clearbayes.transforms import Neighbourhood
 from clearbayes.transforms.neighbourhood import Gathered
 

@@ -13,8 +13,9 @@ from clearbayes.estimators.sparse.bayes import Bayes
 from clearbayes.estimators.sparse.planes import FittedMethod, NoisyImage, SparseMethod
 from clearbayes.estimators.sparse.rule import BandFilter, BandSample, Rule
 from clearbayes.transforms import Coefficients, Transform
+from clearbayes.transforms.base import covariance_grid
 from clearbayes.transforms.cells import on_grid_of
-from clearbayes.transforms.covariance import resampled_for
+from clearbayes.transforms.covariance import resampled
 
 _MOST_SAMPLES = 8_000  # neighbourhoods of one band that a fit sees
 
@@ -111,7 +112,8 @@ class Shrinkage(SparseMethod):
         """Fit the rule to each band of some images of one kind."""
         transform, around = self.transform.best_basis(images[0].image), self.rule.neighbourhood
         ndim, analysed = images[0].image.ndim, [_analysed(transform, noisy)[:2] for noisy in images]
-        bands, spectrum = transform.bands(ndim), None if spectrum is None else resampled_for(transform, spectrum)
+        bands = transform.bands(ndim)
+        spectrum = None if spectrum is None else resampled(spectrum, covariance_grid(transform, ndim))
 
         def fit_band(index: int) -> tuple[BandFilter | None, float]:
             if bands[index].coarse:

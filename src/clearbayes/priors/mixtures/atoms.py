@@ -19,6 +19,15 @@ def normalised(logs: Floats) -> tuple[Floats, Floats]:
     return (top + np.log(total))[..., 0], terms / total
 
 
+@dataclass(frozen=True)
+class Grid:
+    """Nodes of log U, `step` apart, from `low` to `high`."""
+
+    low: float
+    high: float
+    step: float
+
+
 @dataclass(frozen=True, eq=False)
 class Atoms:
     """U takes each of `variances` with probability ``exp(log_weights)``. Methods observe ``y = X + N(0, 1)``."""

@@ -9,7 +9,7 @@ from scipy import special
 from clearbayes.core.types import Floats
 from clearbayes.noise.law import Seed
 from clearbayes.priors.mixtures.continuous import ContinuousMixture
-from clearbayes.priors.mixtures.family import scale_parameter, shape_parameter
+from clearbayes.priors.mixtures.fitting import scale_parameter, shape_parameter
 
 _SHAPES = 0.01, 50.0
 _FREEDOM = 0.3, 100.0

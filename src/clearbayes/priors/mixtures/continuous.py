@@ -8,8 +8,8 @@ import numpy as np
 
 from clearbayes.core.types import Floats
 from clearbayes.noise.law import Seed
-from clearbayes.priors.mixtures.atoms import Atoms, normalised
-from clearbayes.priors.mixtures.family import Grid, ScaleMixture
+from clearbayes.priors.mixtures.atoms import Atoms, Grid, normalised
+from clearbayes.priors.mixtures.family import ScaleMixture
 
 
 @dataclass(frozen=True)

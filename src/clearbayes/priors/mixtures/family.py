@@ -1,37 +1,19 @@
-"""What all scale mixtures share: their moments, and the estimators that follow from their atoms."""
+"""What all scale mixtures share, and the single Gaussian that their fits fall back on."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from clearbayes.core.errors import InputError
+from clearbayes.core.errors import InputError, choose
 from clearbayes.core.types import Floats
 from clearbayes.noise.law import Seed
-from clearbayes.priors.mixtures.atoms import Atoms, normalised
+from clearbayes.priors.mixtures.atoms import Atoms, Grid, normalised
+from clearbayes.priors.mixtures.fitting import FITS, scale_parameter
 
 _TABLE = 2048
-
-
-def shape_parameter(low: float, high: float, *, limit: float = np.inf) -> Any:
-    """A field without units, up to `limit`. Fits keep it between `low` and `high`."""
-    return field(metadata={"power": 0, "fitted": (low, high), "limit": limit})
-
-
-def scale_parameter(power: int) -> Any:
-    """A field in this power of the coefficients' units."""
-    return field(metadata={"power": power, "fitted": (1e-9**power, 1e20**power), "limit": np.inf})
-
-
-@dataclass(frozen=True)
-class Grid:
-    """Nodes of log U, `step` apart, from `low` to `high`."""
-
-    low: float
-    high: float
-    step: float
 
 
 def _tabulated(function: Callable[[Floats], Floats], y: Floats) -> Floats:
@@ -81,9 +63,26 @@ class ScaleMixture(ABC):
             Of this family, unless the data cannot be told from noise, which gives ``Normal(0)``, or
             have no heavy tails, which gives ``Normal(variance)``.
         """
-        from clearbayes.priors.mixtures.fitting import fit
-
-        return fit(cls, y, sigma, method)
+        refine = choose(FITS, method, "method")
+        if not 0 <= sigma < np.inf:
+            raise InputError(f"sigma is {sigma}; pass a finite value of 0 or more.")
+        y = np.asarray(y, np.float64).ravel()
+        y = y[np.isfinite(y)]
+        if not y.any():
+            return Normal(0.0)
+        # A trace of noise keeps the likelihood bounded where clean coefficients are exactly 0.
+        unit = sigma or 1e-3 * float(np.median(abs(y[y != 0])))
+        y = y / unit
+        squares = y * y
+        power = float(squares.mean())
+        variance, fourth = power - bool(sigma), float(np.mean(squares * squares)) - 3 * power**2
+        if variance <= (2 / len(y)) ** 0.5:
+            return Normal(0.0)
+        if fourth <= 0:
+            return Normal(variance**0.5 * unit)
+        spread = fourth / (3 * variance**2)
+        found = refine(cls.first_guess(y, variance, spread), y) if refine else cls.from_moments(variance, spread)
+        return found.scaled(unit)
 
     @classmethod
     @abstractmethod
@@ -238,3 +237,28 @@ class ScaleMixture(ABC):
             ]
             far = np.where(scores[0] >= scores[1], far, near if np.isfinite(origin) else 0)
         return np.sign(y) * sigma * far
+
+
+@dataclass(frozen=True)
+class Normal(ScaleMixture):
+    """One Gaussian, whose posterior mean is Wiener's. `scale` is its standard deviation, and 0 means no signal."""
+
+    scale: float = scale_parameter(1)
+    may_vanish: ClassVar[bool] = True
+
+    @classmethod
+    def from_moments(cls, mean: float, spread: float, dimension: int = 1) -> Self:
+        """The variance is `mean`."""
+        return cls(mean**0.5)
+
+    def multiplier_moment(self, order: int, dimension: int = 1) -> float:
+        """``scale**(2 * order)``."""
+        return float(self.scale ** (2 * order))
+
+    def atoms(self, grid: Grid, dimension: int = 1) -> Atoms:
+        """One atom, whatever the grid."""
+        return Atoms(np.array([self.scale**2], np.float64), np.zeros(1))
+
+    def sample_multiplier(self, size: Any, *, rng: Seed = None, dimension: int = 1) -> Floats:
+        """The variance, repeated."""
+        return np.full(size, self.scale**2, np.float64)

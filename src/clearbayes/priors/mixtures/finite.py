@@ -9,8 +9,9 @@ import numpy as np
 from clearbayes.core.errors import InputError
 from clearbayes.core.types import Floats
 from clearbayes.noise.law import Seed
-from clearbayes.priors.mixtures.atoms import Atoms
-from clearbayes.priors.mixtures.family import Grid, ScaleMixture, scale_parameter, shape_parameter
+from clearbayes.priors.mixtures.atoms import Atoms, Grid
+from clearbayes.priors.mixtures.family import ScaleMixture
+from clearbayes.priors.mixtures.fitting import scale_parameter, shape_parameter
 
 _SHARES = 1e-5, 0.999
 
@@ -33,21 +34,6 @@ class _FiniteMixture(ScaleMixture):
     def sample_multiplier(self, size: Any, *, rng: Seed = None, dimension: int = 1) -> Floats:
         variances, weights = self._components()
         return np.random.default_rng(rng).choice(np.array(variances, np.float64), size, p=weights)
-
-
-@dataclass(frozen=True)
-class Normal(_FiniteMixture):
-    """One Gaussian, whose posterior mean is Wiener's. `scale` is its standard deviation, and 0 means no signal."""
-
-    scale: float = scale_parameter(1)
-
-    def _components(self) -> tuple[Any, Any]:
-        return [self.scale**2], [1.0]
-
-    @classmethod
-    def from_moments(cls, mean: float, spread: float, dimension: int = 1) -> Self:
-        """The variance is `mean`."""
-        return cls(mean**0.5)
 
 
 @dataclass(frozen=True)

@@ -1,39 +1,65 @@
-"""Fitting a scale mixture to noisy coefficients. All work is in units of the noise."""
+"""Fitting the parameters of a frozen dataclass to noisy coefficients. All work is in units of the noise."""
 
 from collections.abc import Callable
-from dataclasses import fields, replace
-from typing import Any
+from dataclasses import field, fields, replace
+from typing import Any, ClassVar, Protocol, TypeVar
 
 import numpy as np
 from scipy import special
 
-from clearbayes.core.errors import InputError, choose
 from clearbayes.core.types import Floats
-from clearbayes.priors.mixtures.atoms import normalised
-from clearbayes.priors.mixtures.family import Grid, ScaleMixture
-from clearbayes.priors.mixtures.finite import Normal
-from clearbayes.priors.mixtures.stable import empirical_characteristic
+from clearbayes.priors.mixtures.atoms import Atoms, Grid, normalised
 
 _BINS = 96
 _NUDGE = 1e-4
 
 
-def _free(prior: ScaleMixture) -> tuple[Floats, Floats, Callable[[Floats], ScaleMixture]]:
+class _Parametric(Protocol):
+    """What the fits need of a prior."""
+
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+    def grid(self, low: float, high: float, step: float) -> Grid: ...
+
+    def atoms(self, grid: Grid) -> Atoms: ...
+
+    def characteristic_function(self, omega: Any) -> Floats: ...
+
+
+Prior = TypeVar("Prior", bound=_Parametric)
+
+
+def shape_parameter(low: float, high: float, *, limit: float = np.inf) -> Any:
+    """A field without units, up to `limit`. Fits keep it between `low` and `high`."""
+    return field(metadata={"power": 0, "fitted": (low, high), "limit": limit})
+
+
+def scale_parameter(power: int) -> Any:
+    """A field in this power of the coefficients' units."""
+    return field(metadata={"power": power, "fitted": (1e-9**power, 1e20**power), "limit": np.inf})
+
+
+def empirical_characteristic(y: Floats) -> tuple[Floats, Floats]:
+    """Ten frequencies and, for data in units of their noise, the characteristic function of the signal there."""
+    omega = np.linspace(0.1, 1, 10) / (np.median(abs(y)) or 1)
+    omega = omega * min(1, 1.5 / omega[-1])
+    return omega, np.array([np.cos(frequency * y).mean() for frequency in omega]) * np.exp(omega**2 / 2)
+
+
+def _free(prior: Prior) -> tuple[Floats, Floats, Callable[[Floats], Prior]]:
     """The logs of the parameters that are fitted, their lower and upper limits, and the way back."""
     limits = {
         parameter.name: parameter.metadata["fitted"] for parameter in fields(prior) if "fitted" in parameter.metadata
     }
     bounds = np.log(np.reshape(list(limits.values()), (-1, 2))).T
 
-    def rebuild(logs: Floats) -> ScaleMixture:
+    def rebuild(logs: Floats) -> Prior:
         return replace(prior, **dict(zip(limits, np.exp(logs).tolist(), strict=True)))
 
     return np.log([getattr(prior, name) for name in limits]).clip(*bounds), bounds, rebuild
 
 
-def improve(
-    prior: ScaleMixture, log_probabilities: Callable[[ScaleMixture], Floats], shares: Floats
-) -> tuple[ScaleMixture, float]:
+def improve(prior: Prior, log_probabilities: Callable[[Prior], Floats], shares: Floats) -> tuple[Prior, float]:
     """One step of Fisher scoring that raises ``shares @ log_probabilities(prior)``, and what it gained."""
     start, bounds, rebuild = _free(prior)
     if not len(start):
@@ -64,11 +90,11 @@ def _binned(y: Floats) -> tuple[Floats, Floats]:
     return np.sqrt(sums[counts > 0] / counts[counts > 0]), counts[counts > 0] / len(y)
 
 
-def _grid(prior: ScaleMixture, reach: float) -> Grid:
+def _grid(prior: Prior, reach: float) -> Grid:
     return prior.grid(1e-2, 100 * max(reach, 1) ** 2, 0.5)
 
 
-def _by_likelihood(prior: ScaleMixture, y: Floats) -> ScaleMixture:
+def _by_likelihood(prior: Prior, y: Floats) -> Prior:
     values, shares = _binned(y)
     for _ in range(100):
         grid = _grid(prior, values[-1])
@@ -78,7 +104,7 @@ def _by_likelihood(prior: ScaleMixture, y: Floats) -> ScaleMixture:
     return prior
 
 
-def _by_em(prior: ScaleMixture, y: Floats) -> ScaleMixture:
+def _by_em(prior: Prior, y: Floats) -> Prior:
     """The hidden variable is each coefficient's multiplier; the maximisation is one step of scoring."""
     values, shares = _binned(y)
     for _ in range(400):
@@ -90,7 +116,7 @@ def _by_em(prior: ScaleMixture, y: Floats) -> ScaleMixture:
     return prior
 
 
-def _matching(prior: ScaleMixture, gaps: Callable[[ScaleMixture], Floats]) -> ScaleMixture:
+def _matching(prior: Prior, gaps: Callable[[Prior], Floats]) -> Prior:
     from scipy.optimize import least_squares
 
     start, bounds, rebuild = _free(prior)
@@ -99,18 +125,18 @@ def _matching(prior: ScaleMixture, gaps: Callable[[ScaleMixture], Floats]) -> Sc
     return rebuild(least_squares(lambda logs: gaps(rebuild(logs)), start, bounds=bounds, max_nfev=60).x)
 
 
-def _by_characteristic(prior: ScaleMixture, y: Floats) -> ScaleMixture:
+def _by_characteristic(prior: Prior, y: Floats) -> Prior:
     omega, phi = empirical_characteristic(y)
     return _matching(
         prior, lambda law: (law.characteristic_function(omega) - phi) * np.exp(-(omega**2) / 2) / omega * omega[-1]
     )
 
 
-def _by_quantiles(prior: ScaleMixture, y: Floats) -> ScaleMixture:
+def _by_quantiles(prior: Prior, y: Floats) -> Prior:
     levels = np.array([0.5, 0.9, 0.99])[: max(len(_free(prior)[0]), 2)]
     quantiles = np.quantile(abs(y), levels)
 
-    def gaps(law: ScaleMixture) -> Floats:
+    def gaps(law: Prior) -> Floats:
         atoms = law.atoms(law.grid(1e-2, 1e8 * max(quantiles[-1], 1) ** 2, 0.5))
         inside = special.erf(np.outer(quantiles, (2 * atoms.variances + 2) ** -0.5)) @ np.exp(atoms.log_weights)
         return (inside - levels) / np.sqrt(levels * (1 - levels))
@@ -118,34 +144,10 @@ def _by_quantiles(prior: ScaleMixture, y: Floats) -> ScaleMixture:
     return _matching(prior, gaps)
 
 
-_METHODS = {
+FITS: dict[str, Any] = {
     "likelihood": _by_likelihood,
     "cumulants": None,
     "em": _by_em,
     "characteristic": _by_characteristic,
     "quantiles": _by_quantiles,
 }
-
-
-def fit(family: type[ScaleMixture], y: Any, sigma: float, method: str) -> ScaleMixture:
-    """See `ScaleMixture.fit`."""
-    refine = choose(_METHODS, method, "method")
-    if not 0 <= sigma < np.inf:
-        raise InputError(f"sigma is {sigma}; pass a finite value of 0 or more.")
-    y = np.asarray(y, np.float64).ravel()
-    y = y[np.isfinite(y)]
-    if not y.any():
-        return Normal(0.0)
-    # A trace of noise keeps the likelihood bounded where clean coefficients are exactly 0.
-    unit = sigma or 1e-3 * float(np.median(abs(y[y != 0])))
-    y = y / unit
-    squares = y * y
-    power = float(squares.mean())
-    variance, fourth = power - bool(sigma), float(np.mean(squares * squares)) - 3 * power**2
-    if variance <= (2 / len(y)) ** 0.5:
-        return Normal(0.0)
-    if fourth <= 0:
-        return Normal(variance**0.5 * unit)
-    spread = fourth / (3 * variance**2)
-    found = refine(family.first_guess(y, variance, spread), y) if refine else family.from_moments(variance, spread)
-    return found.scaled(unit)

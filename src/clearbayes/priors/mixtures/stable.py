@@ -11,7 +11,7 @@ from clearbayes.core.types import Floats
 from clearbayes.noise.law import Seed
 from clearbayes.priors.mixtures.atoms import normalised
 from clearbayes.priors.mixtures.continuous import ContinuousMixture
-from clearbayes.priors.mixtures.family import scale_parameter, shape_parameter
+from clearbayes.priors.mixtures.fitting import empirical_characteristic, scale_parameter, shape_parameter
 
 _EXPONENTS = 0.3, 1.95
 
@@ -34,13 +34,6 @@ def log_stable_density(a: float, z: Floats) -> Floats:
     terms = (-1.0) ** (k + 1) * np.exp(special.gammaln(a * k + 1) - special.gammaln(k + 1)) * np.sin(np.pi * a * k)
     result[far] = np.log(np.polynomial.polynomial.polyval(np.exp(-a * z[far]), terms) / np.pi) - a * z[far]
     return result
-
-
-def empirical_characteristic(y: Floats) -> tuple[Floats, Floats]:
-    """Ten frequencies and, for data in units of their noise, the characteristic function of the signal there."""
-    omega = np.linspace(0.1, 1, 10) / (np.median(abs(y)) or 1)
-    omega = omega * min(1, 1.5 / omega[-1])
-    return omega, np.array([np.cos(frequency * y).mean() for frequency in omega]) * np.exp(omega**2 / 2)
 
 
 @dataclass(frozen=True)
