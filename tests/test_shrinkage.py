@@ -129,7 +129,17 @@ def test_kernels_match_the_posterior_means(transform, photo, rng, monkeypatch):
         rows, columns = -(-np.array([99, 77]) // transform.bands(2)[4].steps)
         parts = np.stack(rule.fit(sample)(band, False)[0], axis=-1)[:rows, :columns]
         gaps = parts - known.reshape(rows, columns, -1)[..., : band.parts]
-        assert rms(gaps[:, 1:]) < 0.01 * sample.sigma  # the kernel takes a row's first neighbour from the row before
+        assert max(rms(gaps), rms(gaps[:, 0]), rms(gaps[0])) < 0.01 * sample.sigma
+
+
+@pytest.mark.parametrize("shape", [(40,), (12, 20), (4, 8, 12)])
+def test_gathered_neighbours_wrap_around_their_own_axis(shape, rng):
+    transform, around = UndecimatedWavelets("haar", 2, margin=0), Neighbourhood(3)
+    found = transform.analyse(rng.normal(size=shape))
+    band = around.gather(transform, found, 1)
+    for offset, (_, move) in zip(band.offsets, around.members(transform, 1, len(shape)), strict=True):
+        known = np.roll(found.values[1], np.negative(move), range(len(shape)))
+        np.testing.assert_array_equal(band.on_grid(band.values[offset:]), known)
 
 
 @pytest.mark.parametrize("transform", TRANSFORMS, ids=name)

@@ -44,18 +44,24 @@ def _parents(transform: Transform, coefficients: Coefficients, index: int, place
 class Gathered:
     """A band in one run of memory, where member j of position i is ``values[i + offsets[j]]``.
 
-    The first `parts` members are the coefficient itself.
+    The first `parts` members are the coefficient itself. Positions fill the shape `layout`, which is the
+    band's `grid` with longer rows: their ends hold the neighbours from across the periodic border.
     """
 
     values: Floats
     offsets: Any
     parts: int
     grid: Shape
+    layout: Shape
+
+    def on_grid(self, run: Floats) -> Floats:
+        """A view of the band's own positions in a run that has one value for each position."""
+        return run[: math.prod(self.layout)].reshape(self.layout)[*map(slice, self.grid)]
 
     @property
     def centres(self) -> list[Floats]:
         """The band's real parts."""
-        return [self.values[at : at + math.prod(self.grid)].reshape(self.grid) for at in self.offsets[: self.parts]]
+        return [self.on_grid(self.values[start:]) for start in self.offsets[: self.parts]]
 
 
 @dataclass(frozen=True)
@@ -92,20 +98,18 @@ class Neighbourhood:
         bands: Any = transform.bands(ndim)
         band, members, planes, grid = bands[index], self.members(transform, index, ndim), real_parts(array), array.shape
         if len(members) == 1 and not padded:
-            return Gathered(array.ravel(), np.zeros(1, np.intp), 1, grid)
+            return Gathered(array.ravel(), np.zeros(1, np.intp), 1, grid, grid)
         if self.parent and band.parent is not None:
             planes += real_parts(_parents(transform, coefficients, index, [np.arange(side) for side in grid]))
-        # The extension follows each row, so a row's first neighbour may as well be the end of the row before.
-        strides = [math.prod(grid[axis + 1 :]) for axis in range(len(grid))]
-        moves = np.array([move[: len(grid)] for _, move in members]) @ strides
-        edge, size = int(abs(moves).max()), array.size
-        values = np.empty((len(planes), size + 2 * edge + _SPARE), planes[0].dtype)
+        moves = np.array([move[: len(grid)] for _, move in members])
+        rim = abs(moves).max(axis=0)
+        shape = tuple((grid + 2 * rim).tolist())
+        strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+        values = np.zeros((len(planes), math.prod(shape) + 2 * rim @ strides + _SPARE), planes[0].dtype)
         for row, plane in zip(values, planes, strict=True):
-            row[edge : edge + size].reshape(grid)[...] = plane
-        ends = np.append(np.arange(-edge, 0), np.arange(size, size + edge + _SPARE))
-        values[:, ends + edge] = values[:, ends % size + edge] if size else 0
-        offsets = edge + moves + [plane * values.shape[1] for plane, _ in members]
-        return Gathered(values.ravel(), offsets, 1 + band.is_complex, grid)
+            row[: math.prod(shape)] = np.pad(plane, np.transpose([rim, rim]), "wrap").ravel()
+        offsets = (rim + moves) @ strides + [plane * values.shape[1] for plane, _ in members]
+        return Gathered(values.ravel(), offsets, 1 + band.is_complex, grid, (grid[0], *shape[1:]))
 
     def vectors(self, transform: Transform, coefficients: Coefficients, index: int, most: int = 2**62) -> Floats:
         """About `most` neighbourhoods at most, from all over the image, as (samples, members)."""

@@ -105,17 +105,15 @@ class _WienerMixture:
     variance: float
 
     def __call__(self, band: Gathered, with_slopes: bool) -> Filtered:
-        size = math.prod(band.grid)
+        size = math.prod(band.layout)
         noise, left = (
             np.empty((band.parts, -(-size // RUN) * RUN * wanted), np.float32) for wanted in (1, with_slopes)
         )
         scratch = np.empty((2 * (len(band.offsets) + len(self.mixture.costs)) + 1, RUN), np.float32)
         mix_wiener(band.values.astype(np.float32, copy=False), band.offsets, self.mixture, scratch, noise, left)
         # The derivative of a posterior mean is the posterior variance over the noise's.
-        slopes = [part[:size].reshape(band.grid) / self.variance for part in left if with_slopes]
-        return [
-            centre - part[:size].reshape(band.grid) for centre, part in zip(band.centres, noise, strict=True)
-        ], slopes
+        slopes = [band.on_grid(part) / self.variance for part in left if with_slopes]
+        return [centre - band.on_grid(part) for centre, part in zip(band.centres, noise, strict=True)], slopes
 
 
 @dataclass(frozen=True)
