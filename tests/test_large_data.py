@@ -64,14 +64,15 @@ def test_streaming_interleaved_channels(tmp_path, large):
 @pytest.mark.parametrize("workers", [1, 2])
 def test_memory_does_not_grow_with_the_image(tmp_path, large, workers):
     peaks = []
-    for repeats in (3, 8):
-        np.save(tmp_path / "in.npy", np.tile(large, (repeats, repeats)))
+    # Tiles start on multiples of 96 pixels. These sides give them one size; the first run only loads the kernels.
+    for side in (448, 1600, 3904):
+        np.save(tmp_path / "in.npy", np.tile(large, (8, 8))[:side, :side])
         estimate = cb.denoise(cb.read(tmp_path / "in.npy", in_memory=0), 50, preset="fast", workers=workers)
         tracemalloc.start()
         cb.write(tmp_path / "out.npy", estimate)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert peaks[1] < 2 * peaks[0]  # tiles vary a little in size; the image has grown sevenfold
+    assert peaks[2] < 1.3 * peaks[1]
 
 
 def test_dask_in_gives_dask_out(large):
