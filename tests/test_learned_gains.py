@@ -7,7 +7,7 @@ import pytest
 import tifffile
 from astropy.io import fits
 from conftest import psnr, stars
-from scipy import ndimage, special
+from scipy import ndimage, special, stats
 
 import clearbayes as cb
 from clearbayes.cli import main
@@ -87,21 +87,32 @@ def test_faint_stars_keep_as_much_flux_as_without_the_gains(rng, preset):
     assert abs(auto[near].sum() / clean[near].sum() - 1) <= abs(plain[near].sum() / clean[near].sum() - 1)
 
 
+def coverage(clean, law, **options):
+    """Of 90% intervals, from the calmest fifth of the pixels to the busiest."""
+    found = cb.denoise(law.sample(clean, rng=0), law, uncertainty=True, **options)
+    covered = (abs(found.image - clean) < 1.645 * found.std).ravel()[np.argsort(found.std, axis=None)]
+    return [part.mean() for part in np.array_split(covered, 5)]
+
+
 @pytest.mark.parametrize(
     ("law", "options", "margin"),
     [
-        (cb.noise.Gaussian(25), {}, 0.09),
-        (cb.noise.PoissonGaussian(6), {}, 0.07),
+        (cb.noise.Gaussian(25), {}, 0.05),
+        (cb.noise.PoissonGaussian(6), {}, 0.05),
         (cb.noise.PoissonGaussian(64), {}, 0.07),
-        (cb.noise.Gaussian(25), {"method": "nlbayes"}, 0.12),
+        (cb.noise.Gaussian(25), {"method": "nlbayes"}, 0.05),
     ],
 )
-def test_intervals_cover_calm_and_busy_pixels_alike(photo, law, options, margin):
-    found = cb.denoise(law.sample(photo, rng=0), law, uncertainty=True, **options)
-    covered = (abs(found.image - photo) < 1.645 * found.std).ravel()[np.argsort(found.std, axis=None)]
-    fifths = [part.mean() for part in np.array_split(covered, 5)]
-    np.testing.assert_allclose(fifths, 0.9, atol=margin)  # this sky has no grain, so the map is cautious there
-    assert min(fifths) > 0.85 or options
+def test_intervals_cover_calm_and_busy_pixels_alike(photo, law, options, margin, monkeypatch):
+    assert min(coverage(photo, law, **options)) > 0.85
+    # The map assumes that true images have a fine grain. This one has none, so the map is told that.
+    monkeypatch.setattr("clearbayes.estimators.law_plan._GRAIN", 0)
+    np.testing.assert_allclose(coverage(photo, law, **options), 0.9, atol=margin)
+
+
+def test_intervals_cover_an_image_that_has_the_assumed_grain(photo):
+    grainy = np.random.default_rng(1).normal(photo, 0.02 * stats.median_abs_deviation(photo, None, scale="normal"))
+    np.testing.assert_allclose(coverage(grainy, cb.noise.Gaussian(25)), 0.9, atol=0.05)
 
 
 @pytest.mark.parametrize("task", ["deconvolve", "inpaint", "enlarge", "restore"])
