@@ -17,9 +17,9 @@ from PIL import Image
 from scipy.linalg import block_diag
 
 import clearbayes.noise as laws
-from clearbayes.noise import estimation, fit_colour, fit_level, fit_spectrum
-from clearbayes.noise.blocks import RADIUS, RING_SIZES, RINGS, Blocks
 from clearbayes.noise.colour import mix
+from clearbayes.noise_estimation import fit_colour, fit_law, fit_level, fit_spectrum
+from clearbayes.noise_estimation.blocks import RADIUS, RING_SIZES, RINGS, Blocks
 
 PICTURES = []
 LOG_SHARES = -4, 1.4
@@ -93,7 +93,7 @@ def spectrum_examples(exposures):
     found, channels = zip(*map(fit_colour.fit_colour, exposures[0]), strict=True)
     if any(planes is None for planes in channels):
         return []
-    basis, components, scale = estimation.components_of(found, channels, exposures[0])
+    basis, components, scale = fit_law.components_of(found, channels, exposures[0])
     noises = np.array([law.stabilise(y) - law.stabilise(x) for law, y, x in zip(found, *exposures[1:], strict=True)])
     noises = noises if scale is None else (exposures[1] - exposures[2]) / scale
     measured, examples = [fit_spectrum.measure_scales(planes) for planes in components], []
@@ -164,7 +164,7 @@ def train(examples, epochs, name):
     middle = np.vstack([block_diag(*(own[:-1] for own in middles)), np.hstack([own[-1] for own in middles])])
     last = np.vstack([*(own[:-1] for own in lasts), np.sum([own[-1] for own in lasts], axis=0)]) / len(fits)
     layers = (part.astype(np.float32) for part in (fits[0][0], np.hstack(firsts), middle, last))
-    np.savez_compressed(Path(laws.__file__).with_name(f"texture_{name}.npz"), *layers)
+    np.savez_compressed(Path(fit_law.__file__).with_name(f"texture_{name}.npz"), *layers)
 
 
 def examples_for(job):

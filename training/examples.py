@@ -1,6 +1,6 @@
 """Training examples for the learned gains: what the real pipeline shows the network, and the truth."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from unittest.mock import patch
 
 import numpy as np
@@ -12,14 +12,14 @@ import clearbayes.noise as laws
 from clearbayes.core.source import Source
 from clearbayes.core.survey import survey_of
 from clearbayes.estimators import under_law
-from clearbayes.estimators.colour import ColourAxes
 from clearbayes.estimators.law_plan import LawPlan
 from clearbayes.estimators.learned.gains import gather_evidence
 from clearbayes.estimators.methods import Setting, ready_denoiser
+from clearbayes.estimators.prior import Prior
 from clearbayes.estimators.under_law import LawDenoiser
 from clearbayes.kernels.gains import FEATURES
 from clearbayes.noise.colour import mix
-from clearbayes.noise.estimation import estimate_law
+from clearbayes.noise_estimation.fit_law import estimate_law
 
 SIDE = 160
 KINDS = {
@@ -34,19 +34,20 @@ KINDS = {
 }
 
 
-@dataclass(frozen=True, eq=False)
-class Recording(ColourAxes):
-    """Notes what each call is given. Once `answers` are set it repeats them, whatever it is given."""
+class Replaying(Prior):
+    """Notes a prior's estimates. With `prior` set to None it gives them again, whatever it is shown."""
 
-    given: list = field(default_factory=list)
-    answers: list = field(default_factory=list)
+    def __init__(self, prior):
+        self.prior, self.answers = prior, []
 
-    def correction(self, denoiser, values, *maps, **options):
-        self.given.append((values, self.levels))
-        if denoiser is None:
-            return self.answers.pop(0) - values, None
-        self.answers.append(values + super().correction(denoiser, values, *maps, **options)[0])
-        return self.answers[-1] - values, None
+    def __call__(self, components, noises, pilots=None):
+        # Each call has its own centre, so estimates are kept in the image's units.
+        colours = np.array([noise.colour.ravel() for noise in noises]).T
+        if self.prior is None:
+            return list(mix(np.linalg.inv(colours), self.answers.pop(0) - noises[0].origin))
+        estimates = self.prior(components, noises, pilots)
+        self.answers.append(noises[0].origin + mix(colours, np.array(estimates)))
+        return estimates
 
 
 def exposure(pictures, rng):
@@ -92,28 +93,25 @@ def examples(pictures, seed, effort):
     plan = LawPlan.fit(law or estimate_law(survey), survey)
     if any(plan.outliers) or not plan.axes.levels.all():
         return []
-    recording, seen = Recording(plan.axes.basis, plan.axes.levels, plan.axes.fields), []
     learned, quick = (
         ready_denoiser(Setting(rank, survey.values.shape[1:], plan.axes.correlated, axes == "TYX"))
         for rank in (effort, 0)
     )
-
-    plane = survey.values.shape[1] // 2
-
-    def watched(components, noises, pilots=None):
-        firsts, estimates = learned.scheme.stages(components, noises, pilots)
-        seen.extend(
-            enumerate(gather_evidence(components, noises, firsts, estimates, plane, refining=pilots is not None))
-        )
-        return estimates
-
-    plan = replace(plan, axes=recording)
-    LawDenoiser(plan, watched, quick)(survey.values, survey.valid)
-    calls = len(recording.given)
-    with patch.object(under_law, "SCARCE_KEPT", 1.0):  # the whole truth, through the same transforms
-        LawDenoiser(plan, None, None)(clean.values, clean.valid)
-    (seen_last, levels), (truth_last, _) = recording.given[calls - 1], recording.given[-1]
-    noise = mix(np.linalg.inv(plan.axes.basis) / levels[:, None], seen_last - truth_last)
+    pilots = Replaying(quick), Replaying(learned)
+    denoiser = LawDenoiser(plan, pilots[1], pilots[0])
+    (shown, _), *_ = denoiser.reduce(survey.values, None)
+    for replaying in pilots:
+        replaying.prior = None
+    # The whole truth, through the same transforms and around the same first estimates.
+    with patch.object(under_law, "TUNING", replace(under_law.TUNING, scarce_step=1.0)):
+        (true, _), *_ = denoiser.reduce(clean.values, None)
+    if len(shown.values) != len(true.values):  # a grey picture that was stored as colour
+        return []
+    colours = np.array([field.colour.ravel() for field in shown.noises]).T
+    noise = shown.values - true.values + mix(np.linalg.inv(colours), shown.noises[0].origin - true.noises[0].origin)
+    plane, components = survey.values.shape[1] // 2, list(shown.values)
+    stages = learned.scheme.stages(components, shown.noises, shown.pilots)
+    seen = enumerate(gather_evidence(components, shown.noises, *stages, plane, refining=shown.pilots is not None))
     if law is None:  # a stabiliser's bias is not the network's to mend
         noise -= noise.mean(axis=(1, 2, 3), keepdims=True)
     found = []

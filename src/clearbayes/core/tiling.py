@@ -54,8 +54,13 @@ def cut(length: int, most: int, halo: int, alignment: int) -> list[tuple[slice, 
     return [(slice(a, b), slice(max(a - halo, 0), min(b + halo, length))) for a, b in pairwise(edges)]
 
 
-def plan_tiles(layout: Layout, halo: tuple[int, int], alignment: tuple[int, int], shrink: int = 1) -> list[Tile]:
-    """Cover an array with tiles. `halo` and `alignment` are (planes, pixels); `shrink` divides their area."""
+def plan_tiles(layout: Layout, halo: tuple[int, int] | None, alignment: tuple[int, int], shrink: int = 1) -> list[Tile]:
+    """Cover an array with tiles. `halo` and `alignment` are (planes, pixels); `shrink` divides their area.
+
+    With no `halo`, each of the layout's units is one tile.
+    """
+    if halo is None:
+        return [Tile(unit, unit) for unit in layout.units()]
     planes, rows, columns = layout.extent
     # Colours share their groups and take turns with the working memory.
     area = TILE_SAMPLES * 3 // (2 + layout.colours) * math.prod(layout.mosaic) // shrink

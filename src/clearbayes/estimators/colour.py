@@ -2,40 +2,36 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from clearbayes.core.thinning import thinned
 from clearbayes.core.types import Floats
+from clearbayes.estimators.prior import Prior
 from clearbayes.noise.colour import mix
 from clearbayes.noise.field import NoiseField, correlation_of
 
 _FARTHEST = 1e9  # in units of the noise; sums of its squares still fit float32
 
 
-class Denoiser(Protocol):
-    """Removes Gaussian noise from float32 components (planes, rows, columns), strongest first."""
-
-    def __call__(
-        self, components: Sequence[Any], noises: Sequence[NoiseField], pilots: Sequence[Any] | None = None
-    ) -> Sequence[Floats]:
-        """Components are in units of their noise. `pilots` are earlier estimates, which may be ignored."""
-
-
 @dataclass(frozen=True, eq=False)
 class ColourAxes:
-    """Noise of the form ``basis @ (levels * n)``, with independent components n of unit variance."""
+    """Noise of the form ``basis @ (levels * n)``, with independent components n of unit variance.
+
+    `units` has a row (intercept, slope) for each colour, which takes its values to the image's units.
+    """
 
     basis: Floats
     levels: Floats
     fields: tuple[NoiseField, ...]
+    units: Floats
 
     @classmethod
-    def of(cls, basis: Floats, spectra: Sequence[Floats]) -> "ColourAxes":
+    def of(cls, basis: Floats, spectra: Sequence[Floats] | Floats) -> "ColourAxes":
         """From each component's colour and power spectrum."""
         fields = [NoiseField(correlation_of(psd) if np.ptp(psd) > 1e-3 * psd.max() else None) for psd in spectra]
-        return cls(basis, np.sqrt([psd.mean() for psd in spectra]), tuple(fields))
+        return cls(basis, np.sqrt([psd.mean() for psd in spectra]), tuple(fields), np.tile([0.0, 1.0], (len(basis), 1)))
 
     @property
     def correlated(self) -> bool:
@@ -51,49 +47,66 @@ class ColourAxes:
         """The same noise, `factor` times as strong."""
         return replace(self, levels=self.levels * factor)
 
-    def correction(
-        self,
-        denoiser: Denoiser,
-        values: Floats,
-        variance: Floats | None = None,
-        pilot: Floats | None = None,
-        *,
-        with_variance: bool = False,
-    ) -> tuple[Floats, Floats | None]:
-        """What `denoiser` adds to `values` (colours, planes, rows, columns), and the variance that is left.
+    def in_units(self, units: Floats) -> "ColourAxes":
+        """The same noise, for values that these (intercept, slope) take to the image's units."""
+        return replace(self, units=np.broadcast_to(units, self.units.shape))
 
-        Returning the change, not the result, keeps digits that float32 would lose. `variance` is a
-        map of the same shape that scales the noise. The variance left is None unless it is asked
-        for and the denoiser can tell it.
-        """
-        if len(values) > 1 and self.levels.all() and all(np.array_equal(colour, values[0]) for colour in values[1:]):
-            # Grey stored as colour: whatever the law says, the channels share one noise.
-            grey = ColourAxes(np.ones((1, 1)), np.linalg.norm(self.basis[:1] * self.levels, axis=1), self.fields[:1])
-            parts = (None if part is None else part[:1] for part in (variance, pilot))
-            change, left = grey.correction(denoiser, values[:1], *parts, with_variance=with_variance)
-            return change.repeat(len(values), axis=0), None if left is None else left.repeat(len(values), axis=0)
+    def split(self, values: Floats, variance: Floats | None = None, pilot: Floats | None = None) -> "Components":
+        """Take `values` (colours, planes, rows, columns) apart. `variance` is a map that scales the noise."""
         noisy = np.flatnonzero(self.levels)
         forward, backward = self.forward, self.basis[:, noisy] * self.levels[noisy]
-        plain = forward.shape == (1, 1) and forward[0, 0] == 1
+        if len(values) > 1 and self.levels.all() and all(np.array_equal(colour, values[0]) for colour in values[1:]):
+            # Grey stored as colour: whatever the law says, the channels share one noise.
+            noisy, level = noisy[:1], np.linalg.norm(backward[0])
+            forward, backward = np.eye(1, len(values)) / level, np.full((len(values), 1), level)
         centre = np.median([thinned(colour, 500) for colour in values], axis=1)[:, None, None, None]
 
         def turn(colours: Floats) -> Floats:
             centred = np.subtract(colours, centre, out=np.empty(colours.shape, np.float32), casting="same_kind")
-            np.clip(centred, -_FARTHEST, _FARTHEST, out=centred)
-            return centred if plain else mix(forward, centred)
+            return _mixed(forward, np.clip(centred, -_FARTHEST, _FARTHEST, out=centred))
 
-        fields = [self.fields[index] for index in noisy]
-        if variance is not None:
-            shares = forward**2 / np.sum(forward**2, axis=1, keepdims=True)
-            maps = mix(shares, variance.astype(np.float32))
-            fields = [replace(field, variance=own) for field, own in zip(fields, maps, strict=True)]
         components = turn(values)
-        arguments = list(components), fields, None if pilot is None else list(turn(pilot))
-        if with_variance and hasattr(denoiser, "with_variances"):
-            estimates, variances = denoiser.with_variances(*arguments)
-            left = mix(backward**2, np.array(variances))
-        else:
-            estimates, left = denoiser(*arguments), None
-        for component, estimate in zip(components, estimates, strict=True):
+        maps: list[Any] = [None] * len(noisy)
+        if variance is not None:
+            maps = list(mix(forward**2 / np.sum(forward**2, axis=1, keepdims=True), variance.astype(np.float32)))
+        intercepts, slopes = self.units.T.reshape(2, -1, 1, 1, 1)
+        origin = intercepts + slopes * (centre if self.levels.all() else values - mix(backward, components))
+        noises = [
+            NoiseField(self.fields[index].correlation, local, slopes * colour.reshape(slopes.shape), origin)
+            for index, local, colour in zip(noisy, maps, backward.T, strict=True)
+        ]
+        return Components(components, noises, None if pilot is None else list(turn(pilot)), backward)
+
+
+def _mixed(matrix: Floats, colours: Floats) -> Floats:
+    return colours if matrix.shape == (1, 1) and matrix[0, 0] == 1 else mix(matrix, colours)
+
+
+@dataclass(frozen=True, eq=False)
+class Correction:
+    """What a prior adds to each colour and, if it tells them, the variance that is left and its `weights`.
+
+    The change, unlike the result, keeps the digits that float32 would lose.
+    """
+
+    change: Floats
+    variance: Floats | None = None
+    weights: Floats | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Components:
+    """An image as a `Prior` takes it. `backward` is the matrix from the components to the colours."""
+
+    values: Floats
+    noises: list[NoiseField]
+    pilots: list[Floats] | None
+    backward: Floats
+
+    def denoised(self, prior: Prior, *, with_variance: bool = False) -> Correction:
+        """Apply a prior. To save memory, `values` are overwritten."""
+        found = prior.posterior(list(self.values), self.noises, self.pilots, with_variance=with_variance)
+        for component, estimate in zip(self.values, found.means, strict=True):
             np.subtract(estimate, component, out=component, casting="same_kind")
-        return components if plain else mix(backward, components), left
+        left = mix(self.backward**2, np.array(found.variances)) if found.variances else None
+        return Correction(_mixed(self.backward, self.values), left, found.weights)

@@ -9,10 +9,11 @@ from clearbayes.core.filters import fill_missing
 from clearbayes.core.survey import Survey
 from clearbayes.core.thinning import thinned
 from clearbayes.core.types import Floats
-from clearbayes.estimators.colour import ColourAxes, Denoiser
+from clearbayes.estimators.colour import ColourAxes
 from clearbayes.estimators.methods import Setting, ready_denoiser
 from clearbayes.estimators.nonlocal_bayes.presets import interpolating
 from clearbayes.estimators.nonlocal_bayes.search import references_near
+from clearbayes.estimators.prior import Prior
 from clearbayes.noise.colour import principal_colours
 
 _CAREFUL_ROUNDS = 0, 5, 14  # by preset; early rounds only find the large shapes, and `fast` does for them
@@ -32,8 +33,8 @@ class DenoiserPrior:
     """Removes white noise from arrays of shape (colours, planes, rows, columns); the `quick` ones take turns."""
 
     axes: ColourAxes
-    quick: tuple[Denoiser, ...]
-    careful: Denoiser
+    quick: tuple[Prior, ...]
+    careful: Prior
     careful_rounds: int
 
     @classmethod
@@ -56,4 +57,4 @@ class DenoiserPrior:
         typical = float(np.mean(sigma))
         variance = np.broadcast_to((sigma / typical) ** 2, x.shape) if np.ndim(sigma) else None
         denoiser = self.careful if rounds_left <= self.careful_rounds else self.quick[rounds_left % len(self.quick)]
-        return x + np.multiply(self.axes.correction(denoiser, x / typical, variance)[0], typical, dtype=x.dtype)
+        return x + np.multiply(self.axes.split(x / typical, variance).denoised(denoiser).change, typical, dtype=x.dtype)

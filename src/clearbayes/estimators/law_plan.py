@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, TypeGuard
+from typing import Any
 
 import numpy as np
 
@@ -12,14 +12,12 @@ from clearbayes.core.types import Floats
 from clearbayes.estimators.colour import ColourAxes
 from clearbayes.noise.clipping import Limits
 from clearbayes.noise.colour import principal_colours, typical_sigmas
-from clearbayes.noise.composite import Composite
-from clearbayes.noise.correlated import Correlated
-from clearbayes.noise.estimation import estimate_law, tamed
+from clearbayes.noise.curve import stabiliser_of
 from clearbayes.noise.gaussian import Gaussian
-from clearbayes.noise.impulse import Impulse
-from clearbayes.noise.law import HeavyTailed, NoiseLaw, Stabilisable
+from clearbayes.noise.law import NoiseLaw, Stabilisable
 from clearbayes.noise.lone_pixels import lone_pixels
-from clearbayes.noise.photon import Poisson, PoissonGaussian
+from clearbayes.noise.outliers import replace_outliers
+from clearbayes.noise_estimation.fit_law import with_inlier_noise
 
 SCARCE = 0.45
 """Past this skewness, white photon noise is first denoised in 2x2 sums, and then refined."""
@@ -35,49 +33,23 @@ def per_colour(function: Callable[..., Floats], *arguments: Iterable[Any]) -> Fl
     return results[0][None] if len(results) == 1 else np.array(results)
 
 
-def _pixel_law(law: NoiseLaw) -> Stabilisable:
-    """The law of one colour's ordinary pixels, less any correlation."""
-    if isinstance(law, Composite):
-        return _pixel_law(law.base)
-    if isinstance(law, HeavyTailed):
-        return Gaussian(law.core)
-    assert isinstance(law, Stabilisable)
-    return Gaussian(law.sigma) if isinstance(law, Correlated) else law
-
-
-def _spectrum(law: NoiseLaw) -> Floats:
-    """The spectrum of one colour's stabilised noise."""
-    if isinstance(law, Composite):
-        return _spectrum(law.base) if law.spectra is None else law.spectra[0]
-    return law.psd / law.psd.mean() if isinstance(law, Correlated) and law.psd.any() else np.ones((1, 1))
-
-
-def ties_colours(law: NoiseLaw) -> TypeGuard[Composite]:
-    """Whether a law gives several colours their noise together."""
-    return isinstance(law, Composite) and law.spectra is not None and len(law.spectra) > 1
-
-
 def _colour_axes(law: NoiseLaw, laws: list[NoiseLaw], stabilised: Floats, noisy: list[bool]) -> ColourAxes:
-    if ties_colours(law):
-        return ColourAxes.of(law.basis, law.spectra)
-    spectra = [_spectrum(own) * has_noise for own, has_noise in zip(laws, noisy, strict=True)]
+    if law.colour_mixing:
+        return ColourAxes.of(*law.colour_mixing)
+    spectra = [
+        (np.ones((1, 1)) if colour.spectrum is None else colour.spectrum) * has_noise
+        for colour, has_noise in zip(laws, noisy, strict=True)
+    ]
     if len(laws) == 1 or len({psd.shape for psd in spectra}) > 1:
         return ColourAxes.of(np.eye(len(laws)), spectra)
     basis = principal_colours(stabilised, noisy)
     return ColourAxes.of(basis, list(np.einsum("ck,cyx->kyx", basis**2, spectra)))
 
 
-def _clipping(law: Stabilisable, known: Floats) -> Limits:
-    """Where a law's noise was cut off. Zero photons are no clipping, and a curve already includes it."""
-    if not isinstance(law, Gaussian | Poisson | PoissonGaussian):
-        return Limits()
-    limits = Limits.of(known)
-    if isinstance(law, Gaussian):
-        return limits
-    return Limits(
-        limits.low if law.sigma > 2 * law.gain else -np.inf,
-        limits.high if limits.high - law.offset > 20 * law.gain else np.inf,
-    )
+def _tangent(law: Stabilisable, mean: Floats) -> Floats:
+    """The line ``y = intercept + slope * z`` that touches the inverse of the stabilising function at `mean`."""
+    mean = mean.astype(np.float64)
+    return np.append(mean - law.deviation(mean) * law.stabilise(mean), law.deviation(mean))
 
 
 def _grain(stabilised: Floats) -> float:
@@ -86,16 +58,6 @@ def _grain(stabilised: Floats) -> float:
         return 0.0
     contrast = (1.48 * np.median(abs(sample - np.median(sample)))) ** 2 - 1  # a few stars do not count
     return float(np.clip(_GRAIN**2 * contrast, 0, _MOST_GRAIN**2))
-
-
-def _over_a_base(law: Impulse, survey: Survey) -> NoiseLaw:
-    """Pure impulses, over Gaussian noise that stands for the detail which neighbours cannot predict."""
-    if not law.probability:
-        return Gaussian(0)
-    impulses = Composite(Gaussian(0), impulses=law.probability, impulse_range=(0, law.levels - 1))
-    found = estimate_law(survey, impulses)
-    level = np.sqrt(found.variance(survey.values[survey.valid][::7].astype(float)).mean()) if survey.valid.any() else 0
-    return impulses.replace(base=Gaussian(max(2 * level, law.levels / 64)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,48 +103,39 @@ class LawPlan:
     @classmethod
     def fit(cls, law: NoiseLaw, survey: Survey) -> "LawPlan":
         """Decide everything that must agree between tiles."""
-        laws = [law.channel(index) for index in range(len(survey.values))]
-        whole = survey.valid.all()
-        values = survey.values if whole else np.where(survey.valid, survey.values, np.nan)
-        exact = all(isinstance(own, Impulse) for own in laws)
-        for index, own in enumerate(laws):
-            if isinstance(own, Impulse):
-                laws[index] = _over_a_base(own, Survey(survey.values[index, None], survey.valid[index, None]))
-        outliers = [
-            own if isinstance(own, HeavyTailed) or (isinstance(own, Composite) and own.impulses) else None
-            for own in laws
-        ]
-        values = per_colour(lambda own, colour: tamed(own, colour) if own else colour, outliers, values)
-        pixel_laws = [_pixel_law(own) for own in laws]
-        curves = tuple(pixel_laws) if ties_colours(law) and not any(outliers) else ()
-        pixel_laws = [Gaussian(sigma) for sigma in typical_sigmas(curves, values)] if curves else pixel_laws
-        noisy = [own != Gaussian(0) for own in pixel_laws]
-        pixel_laws = [own if has_noise else _UNIT for own, has_noise in zip(pixel_laws, noisy, strict=True)]
-        stabilised = per_colour(lambda own, colour: own.stabilise(colour), pixel_laws, values)
+        given = [law.channel(index) for index in range(len(survey.values))]
+        laws = list(map(with_inlier_noise, given, survey.values, survey.valid))
+        whole, has_outliers = survey.valid.all(), any(colour.has_outliers for colour in laws)
+        values = per_colour(
+            replace_outliers, laws, survey.values if whole else np.where(survey.valid, survey.values, np.nan)
+        )
+        stabilisers = list(map(stabiliser_of, laws, values))
+        curves = tuple(stabilisers) if law.colour_mixing and not has_outliers else ()
+        stabilisers = [Gaussian(sigma) for sigma in typical_sigmas(curves, values)] if curves else stabilisers
+        noisy = [colour != Gaussian(0) for colour in stabilisers]
+        stabilisers = [colour if has_noise else _UNIT for colour, has_noise in zip(stabilisers, noisy, strict=True)]
+        stabilised = per_colour(lambda law, colour: law.stabilise(colour), stabilisers, values)
         known = [colour.ravel() if whole else colour[valid] for colour, valid in zip(values, survey.valid, strict=True)]
-        typical = [
-            own.skewness(colour[::7].mean(keepdims=True))[0]
-            for own, colour in zip(pixel_laws, known, strict=True)
-            if colour.size
-        ]
-        lone = lone_pixels(values[noisy], stabilised[noisy])[1:] if any(noisy) and not any(outliers) else ()
+        means = [colour[::7].mean(keepdims=True) if colour.size else np.ones(1) for colour in known]
+        skewness = per_colour(lambda law, mean: law.skewness(mean), stabilisers, means).max()
+        lone = lone_pixels(values[noisy], stabilised[noisy])[1:] if any(noisy) and not has_outliers else ()
         axes = _colour_axes(law, laws, stabilised, noisy)
-        counting = all(isinstance(own, Poisson | PoissonGaussian) for own in pixel_laws)
-        scarce = counting and not axes.correlated and max(typical, default=0) > SCARCE and min(values.shape[2:]) >= 16
+        counting = all(colour.binned() for colour in stabilisers)
+        scarce = counting and not axes.correlated and skewness > SCARCE and min(values.shape[2:]) >= 16
         return cls(
             law,
-            tuple(pixel_laws),
+            tuple(stabilisers),
             curves,
-            tuple(outliers),
+            tuple(colour if colour.has_outliers else None for colour in laws),
             tuple(noisy),
-            axes,
+            axes.in_units(per_colour(_tangent, stabilisers, means)),
             tuple(
-                Limits() if wild or curves else _clipping(own, colour)
-                for own, wild, colour in zip(pixel_laws, outliers, known, strict=True)
+                Limits() if whole_law.has_outliers or curves else pixel_law.limits(colour)
+                for whole_law, pixel_law, colour in zip(laws, stabilisers, known, strict=True)
             ),
-            scarce or max(typical, default=0) > SKEWED,
-            scarce,
-            exact,
+            bool(scarce or skewness > SKEWED),
+            bool(scarce),
+            laws != given and all(colour.inliers == Gaussian(0) for colour in given),
             round(len(set(zip(*lone, strict=True))) / survey.share),
             _grain(stabilised),
         )
@@ -193,9 +146,8 @@ class LawPlan:
 
     def simulate(self, clean: Floats, rng: np.random.Generator) -> Floats:
         """A noisy copy of an estimate of shape (colours, planes, rows, columns)."""
-        clean = per_colour(lambda law, colour: np.maximum(colour, law.least_clean), self.curves or self.laws, clean)
-        if ties_colours(self.law):
+        laws = [self.law.channel(index) for index in range(len(clean))]
+        clean = per_colour(lambda law, colour: np.maximum(colour, law.least_clean), laws, clean)
+        if self.law.colour_mixing:
             return np.moveaxis(self.law.sample(np.moveaxis(clean, 0, -1), rng=rng), -1, 0).astype(clean.dtype)
-        return per_colour(
-            lambda index, colour: self.law.channel(index).sample(colour, rng=rng), range(len(clean)), clean
-        ).astype(clean.dtype)
+        return per_colour(lambda law, colour: law.sample(colour, rng=rng), laws, clean).astype(clean.dtype)

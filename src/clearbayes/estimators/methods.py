@@ -3,28 +3,16 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Protocol, runtime_checkable
 
-from clearbayes.estimators.colour import Denoiser
 from clearbayes.estimators.learned.gains import LearnedGains, SecondRound
 from clearbayes.estimators.learned.network import FIRST, SECOND
 from clearbayes.estimators.nonlocal_bayes import presets
 from clearbayes.estimators.nonlocal_bayes.scheme import Scheme
+from clearbayes.estimators.prior import Prior
 from clearbayes.estimators.textbook import TextbookBayes
 
 PRESETS = {"fast": 0, "balanced": 1, "best": 2}
 _THIN = 4
-
-
-@runtime_checkable
-class Fittable(Protocol):
-    """A method whose priors are fitted once, to a survey, so that all tiles share them."""
-
-    def prepare(self, components: Any, noises: Any, extent: tuple[int, ...]) -> Denoiser:
-        """Takes what a `Denoiser` does, and the image's (planes, rows, columns)."""
-
-
-Method = Denoiser | Fittable
 
 
 @dataclass(frozen=True)
@@ -47,7 +35,7 @@ class Setting:
         return min(self.extent[1:]) < _THIN
 
 
-def _for_signals(*, use_covariance: bool) -> Denoiser:
+def _for_signals(*, use_covariance: bool) -> Prior:
     return TextbookBayes(
         patch_size=16, group_size=48 if use_covariance else 16, window=97, step=8, use_covariance=use_covariance
     )
@@ -59,13 +47,13 @@ def _scheme(setting: Setting) -> Scheme:
     return (presets.VOLUME if setting.related_planes else presets.WHITE)[setting.effort]
 
 
-def _nlbayes(setting: Setting) -> Denoiser:
+def _nlbayes(setting: Setting) -> Prior:
     if setting.thin:
         return _for_signals(use_covariance=True)
     return _scheme(setting)
 
 
-def ready_denoiser(setting: Setting) -> Denoiser:
+def ready_denoiser(setting: Setting) -> Prior:
     """The best one for its time that needs no fit."""
     if setting.thin or not setting.effort:
         return _nlbayes(setting)
@@ -78,31 +66,31 @@ def ready_denoiser(setting: Setting) -> Denoiser:
     return LearnedGains(SecondRound(balanced, again), SECOND, share)
 
 
-def _auto(setting: Setting) -> Method:
+def _auto(setting: Setting) -> Prior:
     if setting.is_signal:  # a signal has too few like patches
         return _sparse("combined" if setting.effort else "wavelet", setting)
     return ready_denoiser(setting)
 
 
-def _nlmeans(setting: Setting) -> Denoiser:
+def _nlmeans(setting: Setting) -> Prior:
     if setting.thin:
         return _for_signals(use_covariance=False)
     return presets.across_planes(presets.MEANS) if setting.related_planes else presets.MEANS
 
 
-def _wiener(setting: Setting) -> Method:
+def _wiener(setting: Setting) -> Prior:
     from clearbayes.estimators.wiener import WienerDenoiser
 
     return WienerDenoiser()
 
 
-def _sparse(name: str, setting: Setting) -> Method:
+def _sparse(name: str, setting: Setting) -> Prior:
     from clearbayes.estimators.sparse.presets import FOR_IMAGES, FOR_SIGNALS
 
     return (FOR_SIGNALS if setting.is_signal else FOR_IMAGES)[name]
 
 
-METHODS: dict[str, Callable[[Setting], Method]] = {
+METHODS: dict[str, Callable[[Setting], Prior]] = {
     "auto": _auto,
     "nlbayes": _nlbayes,
     "nlmeans": _nlmeans,

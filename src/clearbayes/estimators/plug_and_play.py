@@ -14,10 +14,8 @@ from clearbayes.core.filters import regional_mean
 from clearbayes.core.threads import thread_map
 from clearbayes.core.types import Floats
 from clearbayes.estimators.solving import Solution, conjugate_gradients
-from clearbayes.noise import Composite, Correlated, Gaussian, NoiseLaw
+from clearbayes.noise import NoiseLaw
 from clearbayes.noise.correlated import filter_by_spectrum
-from clearbayes.noise.law import HeavyTailed
-from clearbayes.noise.outliers import inlier_weights
 from clearbayes.operators.base import Operator
 from clearbayes.operators.fourier import multiply_spectrum
 
@@ -102,9 +100,7 @@ class Exact:
 
 def typical_sigma(law: NoiseLaw, values: Floats) -> float:
     """The root mean variance of a law's ordinary pixels, near these values."""
-    return (
-        law.core if isinstance(law, HeavyTailed) else float(np.sqrt(np.mean(law.variance(values.astype(np.float64)))))
-    )
+    return float(np.sqrt(np.mean(law.deviation(values.astype(np.float64)) ** 2)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,13 +132,11 @@ class LinearData:
     def deviation(self, colour: int, clean: Floats) -> Floats | float:
         """One colour's noise at these values, and never much under its typical level."""
         law, typical = self.laws[colour], self.sigmas[colour]
-        if isinstance(law, HeavyTailed | Correlated) or (isinstance(law, Gaussian) and not np.ndim(law.sigma)):
-            return typical
-        return np.sqrt(np.maximum(law.variance(clean), (0.15 * typical) ** 2))
+        return np.maximum(law.deviation(clean), 0.15 * typical)
 
     def scale(self, x: Floats) -> Floats | float:
         """The noise at a smoothed x, over its typical level."""
-        if x.ndim < 3 or all(isinstance(law, Gaussian | Correlated | HeavyTailed) for law in self.laws):
+        if x.ndim < 3 or not any(law.signal_dependent for law in self.laws):
             return 1.0
         ratios = [self.deviation(at, regional_mean(own, 1) * self.gain) / self.sigmas[at] for at, own in enumerate(x)]
         return np.sqrt(np.mean(np.square(np.broadcast_arrays(*ratios)), axis=0)).astype(x.dtype)
@@ -154,20 +148,15 @@ class LinearData:
     def _pull(self, colour: int, x: Floats, precision: Floats | float) -> Floats:
         operator, law, observed, unit = self.operator, self.laws[colour], self.observed[colour], self.sigmas[colour]
         predicted = operator(x)
-        deviation = self.deviation(colour, predicted)
-        weights = self.counts[colour] * (unit / deviation) ** 2
-        if isinstance(law, HeavyTailed) or (isinstance(law, Composite) and law.impulses):
-            weights = weights * inlier_weights(
-                law, np.atleast_2d(observed), np.atleast_2d(predicted), deviation
-            ).reshape(observed.shape)
+        weights = self.counts[colour] * unit**2 * law.weights(observed, predicted, 0.15 * unit)
         if self.ceilings[colour] < np.inf:
             weights = weights * ((observed < self.ceilings[colour]) | (predicted < observed))
         weights, ridge = weights.astype(x.dtype, copy=False), precision * unit**2
 
         def weigh(values: Floats) -> Floats:
-            if isinstance(law, Correlated):  # the floor stands for whatever else the model leaves out
+            if law.spectrum is not None:  # the floor stands for whatever else the model leaves out
                 roots = np.sqrt(weights)
-                return roots * filter_by_spectrum(roots * values, law.psd / unit**2 + 0.02, -1).astype(x.dtype)
+                return roots * filter_by_spectrum(roots * values, law.spectrum + 0.02, -1).astype(x.dtype)
             return weights * values
 
         near, precondition = operator.normal_spectrum, None

@@ -8,6 +8,7 @@ import numpy as np
 from clearbayes.core.errors import InputError
 from clearbayes.core.types import Floats
 from clearbayes.estimators.patches import PatchGrid, Places
+from clearbayes.estimators.prior import Prior
 from clearbayes.kernels.windows import weighted_differences
 from clearbayes.noise.field import NoiseField
 
@@ -32,7 +33,7 @@ def group_lmmse(noisy: Floats, pilot: Floats | None, noise: Floats) -> Floats:
 
 
 @dataclass(frozen=True)
-class TextbookBayes:
+class TextbookBayes(Prior):
     """The two steps of non-local Bayes (Lebrun, Buades and Morel, 2013). Pass it as ``method=`` to `denoise`.
 
     Each step groups the patches nearest to each reference, estimates them by `group_lmmse`, and takes the
@@ -101,7 +102,7 @@ class TextbookBayes:
 
 
 @dataclass(frozen=True)
-class TextbookMeans:
+class TextbookMeans(Prior):
     """Non-local means over the whole window (Buades, Coll and Morel, 2011). Pass it as ``method=`` to `denoise`.
 
     A patch whose mean squared difference from the reference is ``d**2``, over all colours, has the weight

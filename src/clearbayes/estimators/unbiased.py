@@ -9,7 +9,6 @@ import numpy as np
 from clearbayes.core.errors import InputError
 from clearbayes.core.types import Floats
 from clearbayes.estimators.solving import Solution, conjugate_gradients
-from clearbayes.noise import Correlated, Gaussian, NoiseLaw
 from clearbayes.noise.averages import mean
 from clearbayes.noise.correlated import filter_by_spectrum, resample_spectrum
 from clearbayes.observation.model import ObservationModel
@@ -21,50 +20,54 @@ _MOST_ENTRIES = 5 * 10**7
 
 @dataclass(frozen=True, eq=False)
 class MeanView:
-    """The mean of m views, zero where there is none, and its noise covariance Sigma."""
+    """The mean of m views, zero where there is none, and its noise covariance Sigma.
+
+    One view's covariance is ``variances`` along the columns of `vectors` or, if there are none, at each pixel,
+    with the correlation of `correlation`, a spectrum of mean 1.
+    """
 
     values: Floats
     counts: Floats
-    noise: Any
+    variances: Floats
+    vectors: Floats | None = None
+    correlation: Floats | None = None
 
     @classmethod
     def of(cls, observed: Any, operator: Operator, noise: Any) -> "MeanView":
         """`noise` is a Gaussian or correlated law, a sigma, or the covariance matrix of one flattened view."""
-        dense = not isinstance(noise, NoiseLaw) and np.shape(noise) == (math.prod(operator.out_shape),) * 2
+        dense = np.shape(noise) == (math.prod(operator.out_shape),) * 2
         model = ObservationModel(operator, 1.0 if dense else noise)
-        if not model.is_linear_gaussian:
+        if noise is None or not model.is_linear_gaussian:
             raise InputError(
                 "linear estimators need a linear operator and Gaussian or correlated noise; use restore for others."
             )
-        if not np.all(model.noise.variance(np.zeros(operator.out_shape)) > 0):
+        variances, vectors = (
+            np.linalg.eigh(noise) if dense else (model.noise.variance(np.zeros(operator.out_shape)), None)
+        )
+        if not np.all(variances > 0):
             raise InputError("the noise is zero; pass a small sigma, such as the rounding of the data.")
         views = model.views(observed).astype(np.float64)
-        return cls(
-            np.nan_to_num(mean(views)), np.isfinite(views).sum(axis=0), np.linalg.eigh(noise) if dense else model.noise
-        )
+        return cls(np.nan_to_num(mean(views)), np.isfinite(views).sum(axis=0), variances, vectors, model.noise.spectrum)
 
     def covariance_power(self, values: Floats, power: float) -> Floats:
         """``Sigma**power @ values``, for powers of 1, -1 and 0.5; missing values stay zero."""
         roots = np.sqrt(np.maximum(self.counts, 1)) ** -np.sign(power) * (self.counts > 0)
         values = values if power == 0.5 else values * roots
-        if isinstance(self.noise, Gaussian):
-            return values * np.asarray(self.noise.sigma) ** (2 * power) * roots
-        if isinstance(self.noise, Correlated):
-            return filter_by_spectrum(values, self.noise.psd, power) * roots
-        variances, vectors = self.noise
-        return (vectors @ (variances**power * (vectors.T @ values.ravel()))).reshape(values.shape) * roots
+        if self.vectors is not None:
+            return (self.vectors @ (self.variances**power * (self.vectors.T @ values.ravel()))).reshape(
+                roots.shape
+            ) * roots
+        values = values if self.correlation is None else filter_by_spectrum(values, self.correlation, power)
+        return values * self.variances**power * roots
 
     def spectrum(self) -> Floats | None:
         """Sigma at each frequency of ``rfftn``, if it is stationary."""
-        if np.ptp(self.counts):
+        if self.vectors is not None or np.ptp(self.counts) or np.ptp(self.variances):
             return None
-        if isinstance(self.noise, Correlated):
-            psd = resample_spectrum(self.noise.psd, np.atleast_2d(self.values).shape[-2:])[
-                :, : self.values.shape[-1] // 2 + 1
-            ]
-            return (psd[0] if self.values.ndim == 1 else psd) / self.counts.flat[0]
-        stationary = isinstance(self.noise, Gaussian) and not np.ndim(self.noise.sigma)
-        return np.array([self.noise.sigma**2 / self.counts.flat[0]]) if stationary else None
+        power, plane = np.ones((1, 1)), np.atleast_2d(self.values).shape[-2:]
+        if self.correlation is not None:
+            power = resample_spectrum(self.correlation, plane)[:, : plane[1] // 2 + 1]
+        return (power[0] if self.values.ndim == 1 else power) * self.variances.flat[0] / self.counts.flat[0]
 
 
 def least_squares(observed: Any, operator: Operator, noise: Any = 1.0, *, most: int = 2000) -> Solution:

@@ -1,5 +1,9 @@
-"""One wrapper that lets any Gaussian denoiser serve every noise law."""
+"""One wrapper that lets any prior, as a denoiser of Gaussian noise, serve every noise law.
 
+Each law is reduced to one problem under Gaussian noise. The prior solves that, and the reduction is undone.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,28 +13,42 @@ from numpy.typing import NDArray
 from clearbayes.core.filters import double, fill_missing, halve, regional_mean, smooth
 from clearbayes.core.survey import Survey
 from clearbayes.core.types import Floats
-from clearbayes.estimators.colour import ColourAxes, Denoiser
+from clearbayes.estimators.colour import Components
 from clearbayes.estimators.error_maps import simulated_error
 from clearbayes.estimators.law_plan import LawPlan, per_colour
+from clearbayes.estimators.methods import METHODS, Setting
+from clearbayes.estimators.prior import Prior
 from clearbayes.noise.clipping import Limits
 from clearbayes.noise.colour import shared_sigma, typical_sigmas
-from clearbayes.noise.field import NoiseField
-from clearbayes.noise.gaussian import Gaussian
 from clearbayes.noise.law import NoiseLaw, Stabilisable
-from clearbayes.noise.lone_pixels import lone_pixels, surroundings
-from clearbayes.noise.outliers import first_guess, inlier_weights
-from clearbayes.noise.photon import PoissonGaussian
+from clearbayes.noise.lone_pixels import Places, lone_pixels, surroundings
 
-SKEWED_CAUTION = 1.15
-"""The noise that a refining step assumes, as a multiple of its sigma: its tail is longer than a Gaussian's."""
-SCARCE_KEPT = 0.5
+
+@dataclass(frozen=True)
+class Tuning:
+    """The constants of the reductions, fitted by ``training/tune_constants.py``.
+
+    Parameters
+    ----------
+    skewed_inflation : float
+        A refining step assumes this many times the noise's sigma, since its tail is longer than a Gaussian's.
+    scarce_step : float
+        Where photons are fewest, the share of the residual that a refining step takes.
+    outlier_inflations : tuple of float
+        The same as `skewed_inflation`, for each round of weighing outliers; early rounds miss some.
+    """
+
+    skewed_inflation: float
+    scarce_step: float
+    outlier_inflations: tuple[float, ...]
+
+
+TUNING = Tuning(skewed_inflation=1.15, scarce_step=0.5, outlier_inflations=(2.2, 1.6, 1.3, 1.05))
 _CALIBRATION = 0.95  # errors have heavy tails, so their true sigma gives 90% intervals that are too wide
 _DARK = 0.7  # the skewness at two photons; sums count less and less from there to eight
-OUTLIER_CAUTION = (2.2, 1.6, 1.3, 1.05)
-"""The same for the rounds that sort out outliers; early ones miss some."""
 
-Restored = tuple[Floats, Floats | None]
-"""An estimate, and the standard deviation of its error if the denoiser was asked for it."""
+Reduction = tuple[Components, Callable[[Floats], Floats]]
+"""A problem under Gaussian noise, and the function from the prior's change to the estimate of the image."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +59,7 @@ class LawDenoiser:
     ----------
     plan : LawPlan
         The noise.
-    denoiser, quick : Denoiser
+    prior, quick : Prior
         For the result, and for first estimates.
     hot_pixels : bool
         Replace lone bright pixels.
@@ -50,16 +68,33 @@ class LawDenoiser:
     strict : bool
         Refuse values that the law forbids. A law that was estimated from a sample must not.
     weighed : int
-        How many estimates the denoiser combines; their weights are returned too.
+        How many estimates the prior combines; their weights are returned too.
     """
 
     plan: LawPlan
-    denoiser: Denoiser
-    quick: Denoiser
+    prior: Prior
+    quick: Prior
     hot_pixels: bool = False
     uncertainty: bool = False
     strict: bool = False
     weighed: int = 0
+
+    @classmethod
+    def fit(
+        cls, law: NoiseLaw, survey: Survey, extent: tuple[int, ...], build: Callable[[Setting], Prior], effort: int
+    ) -> "LawDenoiser":
+        """For a channel of (planes, rows, columns) `extent`, from a method's builder and a preset's rank."""
+        plan = LawPlan.fit(law, survey)
+        setting = Setting(effort, extent, plan.axes.correlated, survey.paired)
+        prior, hurried = build(setting), replace(setting, effort=0)
+        if not prior.adaptive:
+            return cls(plan, prior, build(hurried))
+        quick = METHODS["nlbayes"](hurried)
+        if not any(plan.noisy):
+            return cls(plan, quick, quick)
+        (sample, _), *_ = cls(plan, quick, quick).reduce(fill_missing(survey.values, survey.valid), survey.sigmas)
+        fitted = prior.prepare(list(sample.values), sample.noises, extent)
+        return cls(plan, fitted, quick, weighed=fitted.weighed)
 
     def __call__(self, values: Floats, valid: NDArray[np.bool_], sigmas: Floats | None = None) -> list[Floats]:
         """The estimate of a tile (colours, planes, rows, columns), then its error map and weights; NaN where missing.
@@ -67,20 +102,14 @@ class LawDenoiser:
         `sigmas` is a map that multiplies a Gaussian law's sigma.
         """
         whole = valid.all()
-        for law, colour, known in zip(self.plan.laws, values, valid, strict=True) if self.strict else ():
-            law.check(colour if whole else colour[known])
-        weights = [np.full(values.shape[1:], 1 / self.weighed) for _ in range(self.weighed)]
-
-        def noting(components: Any, noises: Any, pilots: Any = None) -> Any:
-            estimates, weights[:] = self.denoiser.with_weights(components, noises)  # type: ignore[attr-defined]
-            return estimates
-
-        own = replace(self, denoiser=noting) if weights else self
-        result, std = own._restore(fill_missing(values, valid), sigmas)
+        for index in range(len(values) if self.strict else 0):
+            self.plan.law.channel(index).check(values[index] if whole else values[index][valid[index]])
+        result, std, weights = self._restore(fill_missing(values, valid), sigmas)
         outputs = [result]
         if self.uncertainty:
             outputs.append(self._simulated_error(result, sigmas) if std is None else std)
-        outputs += [np.broadcast_to(weight, values.shape) for weight in weights]
+        shares = [np.float64(1 / self.weighed) for _ in range(self.weighed)] if weights is None else weights
+        outputs += [np.broadcast_to(share, values.shape) for share in shares]
         return outputs if whole else [np.where(valid, output, np.nan) for output in outputs]
 
     def _simulated_error(self, estimate: Floats, sigmas: Floats | None) -> Floats:
@@ -91,126 +120,111 @@ class LawDenoiser:
         plain = replace(self, uncertainty=False)
         return simulated_error(estimate, lambda clean, rng: plain._restore(observe(clean, rng), sigmas)[0])
 
-    def _restore(self, observed: Floats, sigmas: Floats | None) -> Restored:
+    def _restore(self, observed: Floats, sigmas: Floats | None) -> tuple[Floats, Floats | None, Floats | None]:
+        """The estimate and, where the prior tells them, the standard deviation of its error and its weights."""
+        plan, std = self.plan, None
+        if not any(plan.noisy):
+            return (
+                (self._inliers(observed)[0], None, None)
+                if any(plan.outliers)
+                else (observed.copy(), np.zeros_like(observed), None)
+            )
+        (components, finish), sigmas, lone = self.reduce(observed, sigmas)
+        found = components.denoised(self.prior, with_variance=self.uncertainty and not any(plan.outliers))
+        result = finish(found.change)
+        if not self.hot_pixels:
+            result[lone] = observed[lone]
+        if found.variance is not None:
+            variance = _CALIBRATION * found.variance + plan.grain * (1 if sigmas is None else np.minimum(sigmas**2, 1))
+            variance[lone] = 1 if sigmas is None else sigmas[lone] ** 2
+            std = np.sqrt(variance) * per_colour(lambda law, colour: law.deviation(colour), plan.laws, result)
+        for index, (law, limits) in enumerate(zip(plan.laws, plan.limits, strict=True)):
+            if not (plan.noisy[index] or plan.outliers[index]):
+                result[index] = observed[index]
+            elif limits != Limits() and sigmas is None:
+                result[index] = limits.unclip(result[index], observed[index], law.variance)
+        if sigmas is not None:
+            np.copyto(result, observed, where=sigmas == 0)
+        return result, std, found.weights
+
+    def reduce(self, observed: Floats, sigmas: Floats | None) -> tuple[Reduction, Floats | None, Places]:
+        """The Gaussian problem for a tile, its map of sigmas, and the lone bright pixels that were set aside."""
         plan = self.plan
         if plan.curves:
             shared = shared_sigma(plan.curves, typical_sigmas(plan.laws, observed), observed)
             sigmas = np.broadcast_to(shared if sigmas is None else shared * sigmas, observed.shape)
         if any(plan.outliers):
-            result, std = self._without_outliers(observed), None
-        elif any(plan.noisy):
-            result, std = self._around_lone_pixels(observed, sigmas)
-        else:
-            return observed.copy(), np.zeros_like(observed)
-        for index, (law, limits) in enumerate(zip(plan.laws, plan.limits, strict=True)):
-            if not (plan.noisy[index] or plan.outliers[index]):
-                result[index] = observed[index]
-            elif limits != Limits() and sigmas is None:
-                result[index] = limits.unclip(result[index], observed[index], law)
-        if sigmas is not None:
-            np.copyto(result, observed, where=sigmas == 0)
-        return result, std
-
-    def _around_lone_pixels(self, observed: Floats, sigmas: Floats | None) -> Restored:
-        """Lone bright pixels would leak into their neighbours, so they are set aside meanwhile."""
-        stabilised, others = self.plan.stabilise(observed), observed
+            return self._without_outliers(observed), sigmas, (np.zeros(0, np.intp),) * 4
+        stabilised = plan.stabilise(observed)
         lone = lone_pixels(observed, stabilised if sigmas is None else stabilised / np.maximum(sigmas, 1e-6))
-        if lone[0].size:
-            others = observed.copy()
-            others[lone], stabilised[lone] = surroundings(observed, lone), surroundings(stabilised, lone)
-        result, variance = self._estimate(others, stabilised, sigmas)
-        if not self.hot_pixels:
-            result[lone] = observed[lone]
-        if variance is None:
-            return result, None
-        variance = _CALIBRATION * variance + self.plan.grain * (1 if sigmas is None else np.minimum(sigmas**2, 1))
-        variance[lone] = 1 if sigmas is None else sigmas[lone] ** 2
-        return result, np.sqrt(variance) * per_colour(lambda law, colour: law.deviation(colour), self.plan.laws, result)
+        if lone[0].size:  # they would leak into their neighbours
+            observed = observed.copy()
+            observed[lone], stabilised[lone] = surroundings(observed, lone), surroundings(stabilised, lone)
+        reduction = self._stabilised(observed, stabilised, None if sigmas is None else sigmas**2)
+        return self._refining(observed, _solved(reduction, self.quick)) if plan.skewed else reduction, sigmas, lone
 
-    def _correction(
-        self, axes: ColourAxes, values: Floats, variance: Floats | None = None, pilot: Floats | None = None
-    ) -> tuple[Floats, Floats | None]:
-        return axes.correction(self.denoiser, values, variance, pilot, with_variance=self.uncertainty)
-
-    def _estimate(self, observed: Floats, stabilised: Floats, sigmas: Floats | None) -> tuple[Floats, Floats | None]:
-        """Stabilise, denoise and invert; then refine if the noise is skewed. Variances stay in units of the noise."""
-        plan, variance = self.plan, None if sigmas is None else sigmas**2
-        change, left = (
-            plan.axes.correction(self.quick, stabilised, variance)
-            if plan.skewed
-            else self._correction(plan.axes, stabilised, variance)
+    def _stabilised(
+        self, observed: Floats, stabilised: Floats, variance: Floats | None = None, inflation: float = 1.0
+    ) -> Reduction:
+        """The plain reduction: a variance-stabilising transform, and its unbiased inverse."""
+        laws = self.plan.laws
+        return (
+            self.plan.axes.scaled(inflation).split(stabilised, variance),
+            lambda change: per_colour(lambda law, *parts: law.corrected(*parts), laws, observed, stabilised, change),
         )
-
-        def invert(law: Stabilisable, y: Floats, z: Floats, step: Floats) -> Floats:
-            if isinstance(law, Gaussian):  # added to y itself, it keeps all of y's digits
-                return y + np.multiply(step, law.sigma, dtype=y.dtype)
-            return law.unstabilise(z + step)
-
-        estimate = per_colour(invert, plan.laws, observed, stabilised, change)
-        if plan.scarce:  # the sums serve only where photons are few; elsewhere they would blur
-            skewness = per_colour(lambda law, colour: law.skewness(colour), plan.laws, smooth(estimate))
-            dark = np.clip(2 - _DARK / skewness.min(axis=0, keepdims=True), 0, 1)
-            return self._refine(
-                observed, estimate + dark * (self._from_sums(observed) - estimate), 1 - dark * (1 - SCARCE_KEPT)
-            )
-        return self._refine(observed, estimate) if plan.skewed else (estimate, left)
 
     def _from_sums(self, observed: Floats) -> Floats:
         """A smooth first estimate from 2x2 averages, which hold enough photons to be stabilised."""
-        sensors: Any = self.plan.laws
-        laws = [PoissonGaussian(law.gain / 4, law.sigma / 2, law.offset) for law in sensors]
+        laws: Any = [law.binned() for law in self.plan.laws]
         stabilised = per_colour(lambda law, colour: law.stabilise(colour), laws, halve(observed))
-        change, _ = self.plan.axes.correction(self.denoiser, stabilised)
-        return double(
-            per_colour(lambda law, colour: law.unstabilise(colour), laws, stabilised + change), observed.shape
-        )
+        stabilised += self.plan.axes.split(stabilised).denoised(self.prior).change
+        return double(per_colour(lambda law, colour: law.unstabilise(colour), laws, stabilised), observed.shape)
 
-    def _refine(self, observed: Floats, pilot: Floats, kept: Floats | None = None) -> tuple[Floats, Floats | None]:
-        """One step of Fisher scoring: denoise data that are linear in y and have unit variance.
-
-        Only the share `kept` of the data's difference from the pilot enters.
-        """
-        laws = self.plan.laws
-        powers = np.array([getattr(law, "power", 1) for law in laws], pilot.dtype).reshape(-1, 1, 1, 1)
+    def _refining(self, observed: Floats, pilot: Floats) -> Reduction:
+        """One step of Fisher scoring from `pilot`: data that are linear in y and have unit variance."""
+        laws, step = self.plan.laws, None
+        if self.plan.scarce:  # the sums serve only where photons are few; elsewhere they would blur
+            skewness = per_colour(lambda law, colour: law.skewness(colour), laws, smooth(pilot))
+            dark = np.clip(2 - _DARK / skewness.min(axis=0, keepdims=True), 0, 1)
+            pilot, step = pilot + dark * (self._from_sums(observed) - pilot), 1 - dark * (1 - TUNING.scarce_step)
+        powers = np.array([law.power for law in laws], pilot.dtype).reshape(-1, 1, 1, 1)
         observed, pilot = observed**powers, pilot**powers  # amplitudes are refined as intensities
-        centres, deviations = np.array(
-            [law.linearise(colour) for law, colour in zip(laws, pilot, strict=True)]
-        ).swapaxes(0, 1)
-        scores = np.clip((observed - pilot) / deviations, -1e3, 1e3) * (1 if kept is None else kept)
-        variance = None if kept is None else np.broadcast_to(kept**2, scores.shape)
+        centres, deviations = per_colour(lambda law, x: np.array(law.linearise(x)), laws, pilot).swapaxes(0, 1)
+        scores = np.clip((observed - pilot) / deviations, -1e3, 1e3) * (1 if step is None else step)
+
+        def finish(change: Floats) -> Floats:
+            refined = pilot + deviations * (scores + change)
+            refined += deviations * regional_mean(observed - refined, 4) / regional_mean(deviations, 4)
+            return np.maximum(refined, per_colour(lambda law, colour: law.floor(colour), laws, pilot)) ** (1 / powers)
+
+        variance = None if step is None else np.broadcast_to(step**2, scores.shape)
         # Later passes lean on the pilot, so whatever bias it has over large regions goes first.
         unbiased = centres + regional_mean(scores, 4)
-        change, left = self._correction(self.plan.axes.scaled(SKEWED_CAUTION), centres + scores, variance, unbiased)
-        refined = pilot + deviations * (scores + change)
-        refined += deviations * regional_mean(observed - refined, 4) / regional_mean(deviations, 4)
-        return np.maximum(refined, per_colour(lambda law, colour: law.floor(colour), laws, pilot)) ** (1 / powers), left
+        return self.plan.axes.scaled(TUNING.skewed_inflation).split(centres + scores, variance, unbiased), finish
 
-    def _without_outliers(self, observed: Floats) -> Floats:
-        """Take turns at weighing each pixel against an estimate, and at denoising what is believed."""
+    def _inliers(self, observed: Floats) -> tuple[Floats, Floats]:
+        """The data with outliers moved towards an estimate, and their weights. Weighing and denoising take turns."""
         plan = self.plan
 
-        def weigh(wild: NoiseLaw | None, law: Stabilisable, noisy: bool, y: Floats, x: Floats) -> Floats:
-            return inlier_weights(wild, y, x, law.deviation(x) * noisy) if wild else np.ones_like(y)
+        def weigh(law: NoiseLaw | None, inliers: Stabilisable, noisy: bool, y: Floats, x: Floats) -> Floats:
+            return law.inlier_weights(y, x, inliers.deviation(x) * noisy) if law else np.ones_like(y)
 
-        estimate = per_colour(lambda wild, y: first_guess(wild, y) if wild else y, plan.outliers, observed)
-        for method, caution in zip((*[self.quick] * 3, self.denoiser), OUTLIER_CAUTION, strict=True):
+        estimate = per_colour(lambda law, y: law.robust_guess(y) if law else y, plan.outliers, observed)
+        for done, inflation in enumerate(TUNING.outlier_inflations, 1):
             weights = per_colour(weigh, plan.outliers, plan.laws, plan.noisy, observed, estimate)
             estimate = estimate + weights * (observed - estimate)
-            if any(plan.noisy):
-                stabilised = plan.stabilise(estimate)
-                change, _ = plan.axes.scaled(caution).correction(method, stabilised)
-                estimate = per_colour(lambda law, z: law.unstabilise(z), plan.laws, stabilised + change)
-        return np.where(weights > 0.5, observed, estimate) if plan.exact_inliers else estimate
+            if any(plan.noisy) and done < len(TUNING.outlier_inflations):
+                estimate = _solved(self._stabilised(estimate, plan.stabilise(estimate), None, inflation), self.quick)
+        return estimate, weights
+
+    def _without_outliers(self, observed: Floats) -> Reduction:
+        inliers, weights = self._inliers(observed)
+        components, finish = self._stabilised(
+            inliers, self.plan.stabilise(inliers), None, TUNING.outlier_inflations[-1]
+        )
+        return components, lambda change: np.where((weights > 0.5) & self.plan.exact_inliers, observed, finish(change))
 
 
-def final_input(plan: LawPlan, quick: Denoiser, survey: Survey) -> tuple[list[Floats], list[NoiseField]]:
-    """A survey's components and their noises, as the last denoiser on its way would be given them."""
-    given: Any = [], []
-
-    def note(components: Any, noises: Any, pilots: Any = None) -> Any:
-        nonlocal given
-        given = [component.copy() for component in components], list(noises)
-        return quick(components, noises) if plan.scarce else components
-
-    LawDenoiser(plan, note, quick)(survey.values, survey.valid, survey.sigmas)
-    return given
+def _solved(reduction: Reduction, prior: Prior) -> Floats:
+    components, finish = reduction
+    return finish(components.denoised(prior).change)

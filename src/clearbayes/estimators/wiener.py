@@ -11,6 +11,7 @@ from scipy import fft
 from clearbayes.core.filters import extend
 from clearbayes.core.layout import centred
 from clearbayes.core.types import Floats
+from clearbayes.estimators.prior import Prior
 from clearbayes.noise.field import NoiseField
 from clearbayes.operators.fourier import multiply_spectrum, transfer_of
 from clearbayes.priors.power_law import PowerLaw
@@ -45,10 +46,15 @@ def _noise_power(field: NoiseField, shape: tuple[int, ...]) -> Any:
 
 
 @dataclass(frozen=True)
-class WienerDenoiser:
+class WienerDenoiser(Prior):
     """The Wiener filter of each component, under priors that were fitted to the noisy image."""
 
     priors: tuple[PowerLaw, ...] = ()
+
+    @property
+    def adaptive(self) -> bool:
+        """Whether the priors are still to be fitted."""
+        return not self.priors
 
     def prepare(self, components: Sequence[Floats], noises: Sequence[NoiseField], extent: Any) -> "WienerDenoiser":
         """Fit to a survey's components, in units of their noise."""

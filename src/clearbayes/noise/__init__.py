@@ -4,9 +4,9 @@ from clearbayes.noise.composite import Composite, PerChannel
 from clearbayes.noise.correlated import Correlated
 from clearbayes.noise.curve import VarianceCurve
 from clearbayes.noise.gaussian import Gaussian
-from clearbayes.noise.heavy_tails import Cauchy, Laplace
+from clearbayes.noise.heavy_tails import Cauchy, HeavyTailed, Laplace
 from clearbayes.noise.impulse import Impulse
-from clearbayes.noise.law import NoiseLaw
+from clearbayes.noise.law import NoiseLaw, Stabilisable
 from clearbayes.noise.photon import Poisson, PoissonGaussian
 from clearbayes.noise.speckle import Gamma
 from clearbayes.noise.storage import load, save
@@ -17,12 +17,14 @@ __all__ = [
     "Correlated",
     "Gamma",
     "Gaussian",
+    "HeavyTailed",
     "Impulse",
     "Laplace",
     "NoiseLaw",
     "PerChannel",
     "Poisson",
     "PoissonGaussian",
+    "Stabilisable",
     "VarianceCurve",
     "load",
     "save",

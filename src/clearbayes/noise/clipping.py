@@ -1,6 +1,7 @@
 """Values that were cut off at the ends of a sensor's or a file's range."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 
@@ -9,7 +10,6 @@ from numpy.typing import NDArray
 
 from clearbayes.core.filters import regional_mean
 from clearbayes.core.types import Floats
-from clearbayes.noise.law import NoiseLaw
 
 _LEAST_SHARE = 1e-3
 
@@ -57,12 +57,12 @@ class Limits:
         shrinking = [np.interp(room, mean / deviation, deviation) for room in rooms]
         return sigmas / (shrinking[0] * shrinking[1]), np.minimum(*rooms) > 0.9
 
-    def unclip(self, means: Floats, observed: Floats, law: NoiseLaw) -> Floats:
+    def unclip(self, means: Floats, observed: Floats, variance: Callable[[Floats], Floats]) -> Floats:
         """The clean values whose clipped noisy copies have these means, kept within the limits."""
         t, mean, _ = _clipped_moments()
         result = means.copy()
         for limit, sign in ((self.low, 1), (self.high, -1)):
-            if math.isfinite(limit) and (sigma := float(law.variance(np.array(limit))) ** 0.5) > 0:
+            if math.isfinite(limit) and (sigma := float(variance(np.array(limit))) ** 0.5) > 0:
                 # Limits come from a sample; a value beyond one shows that it does not hold there.
                 near = (sign * (means - limit) < 4 * sigma) & (sign * (observed - limit) >= 0)
                 room = sign * (means[near] - limit) / sigma

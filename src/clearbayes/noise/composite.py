@@ -1,16 +1,19 @@
 """Laws made of other laws: one per channel, and real noise as a whole."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from clearbayes.core import filters
 from clearbayes.core.errors import InputError
 from clearbayes.core.types import Floats
 from clearbayes.noise.averages import as_views, median, weights_of
 from clearbayes.noise.correlated import describe_correlation, filter_by_spectrum, spectral_log_density
-from clearbayes.noise.law import NoiseLaw, Stabilisable, describe
+from clearbayes.noise.gaussian import Gaussian
+from clearbayes.noise.law import NoiseLaw, describe
+from clearbayes.noise.outliers import TINY, local_spread
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +58,14 @@ class PerChannel(NoiseLaw):
         """Each channel's variance; channels are on the last axis."""
         return self._each(lambda law, x: law.variance(x), clean)
 
+    def deviation(self, clean: Floats) -> Floats:
+        """Each channel's."""
+        return self._each(lambda law, x: law.deviation(x), clean)
+
+    def weights(self, observed: Floats, predicted: Floats, least: float = 0.0) -> Floats:
+        """Each channel's."""
+        return self._each(lambda law, y, x: law.weights(y, x, least), observed, predicted)
+
     def expectation(self, clean: Floats) -> Floats:
         """Each channel's mean."""
         return self._each(lambda law, x: law.expectation(x), clean)
@@ -79,6 +90,14 @@ class PerChannel(NoiseLaw):
     def channel(self, index: int) -> NoiseLaw:
         """The law of one channel."""
         return self.laws[index]
+
+
+def join_channels(laws: Sequence[NoiseLaw]) -> NoiseLaw:
+    """One law for independent channels, in its simplest form."""
+    if all(law == laws[0] for law in laws) and (len(laws) == 1 or laws[0].channels is None):
+        return laws[0]
+    sigmas = [law.sigma for law in laws if isinstance(law, Gaussian) and law.channels is None]
+    return Gaussian(sigmas) if len(sigmas) == len(laws) else PerChannel(tuple(laws))
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,7 +133,9 @@ class Composite(NoiseLaw):
 
     def __post_init__(self) -> None:
         parts = self.base.laws if isinstance(self.base, PerChannel) else (self.base,)
-        if not all(isinstance(part, Stabilisable) for part in parts):
+        if not all(isinstance(part, NoiseLaw) and not part.heavy_tailed for part in parts) or isinstance(
+            self.base, Composite
+        ):
             raise InputError(f"base is {self.base}; pass Gaussian, photon or speckle noise, or a VarianceCurve.")
         self._require("impulses", lambda share: 0 <= share < 1, "a share from 0 up to, but not including, 1")
         self._require(
@@ -165,6 +186,55 @@ class Composite(NoiseLaw):
         spectrum = np.einsum("c,cyx->yx", self.basis[index] ** 2, self.spectra)
         return self.replace(base=self.base.channel(index), spectra=spectrum[None], basis=None)
 
+    @property
+    def signal_dependent(self) -> bool:
+        """The base law's."""
+        return self.base.signal_dependent
+
+    @property
+    def spectrum(self) -> Floats | None:
+        """The one of `spectra`; with several, see `colour_mixing`."""
+        return self.base.spectrum if self.spectra is None else self.spectra[0] if len(self.spectra) == 1 else None
+
+    @property
+    def colour_mixing(self) -> tuple[Floats, Floats] | None:
+        """`basis` and `spectra`, if there are several colours."""
+        return None if self.spectra is None or len(self.spectra) == 1 else (self.basis, self.spectra)
+
+    def split_map(self, ndim: int) -> tuple[NoiseLaw, Floats | None]:
+        """Takes the map out of the base law."""
+        base, multiples = self.base.split_map(ndim)
+        return self if multiples is None else self.replace(base=base), multiples
+
+    @property
+    def has_outliers(self) -> bool:
+        """Whether there are impulses."""
+        return self.impulses > 0
+
+    @property
+    def inliers(self) -> NoiseLaw:
+        """The base law's."""
+        return self.base.inliers
+
+    def robust_guess(self, observed: Floats) -> Floats:
+        """Salt and pepper are known by their values, so only those pixels are filled in."""
+        if not (self.salt_and_pepper and self.impulses):
+            return super().robust_guess(observed)
+        suspect = self.impulse_density(observed) > 0
+        # A saturated region is at the limit too, but there nearly every pixel is.
+        crowded = filters.smooth(filters.smooth(suspect * 1.0)) > (1 + self.impulses) / 2
+        return filters.fill_missing(observed, ~suspect | (crowded & (filters.median(observed) == observed)))
+
+    def inlier_weights(self, observed: Floats, pilot: Floats, sigma: Floats | float) -> Floats:
+        """The probability that each value is not an impulse."""
+        if self.salt_and_pepper or not self.impulses:
+            return (self.impulse_density(observed) == 0).astype(observed.dtype)
+        spread = local_spread(observed - pilot, sigma)
+        # Student's density with seven degrees of freedom, since the spread itself is uncertain.
+        tail = np.square(1 + np.minimum(abs(observed - pilot) / spread, 1e4) ** 2 / 7)
+        inlier = (1 - self.impulses) * 0.38 / spread / np.square(tail)
+        return inlier / (inlier + self.impulse_density(observed) + TINY / spread)
+
     def _colours_last(self, values: Floats) -> Floats:
         return values if len(self.spectra) > 1 else values[..., None]
 
@@ -211,18 +281,18 @@ class Composite(NoiseLaw):
         """The base law's."""
         return self.base.least_clean
 
-    def _honest_chance(self, observed: Floats, clean: Floats) -> Floats:
+    def _inlier_probability(self, observed: Floats, clean: Floats) -> Floats:
         """The probability that each value is not an impulse."""
-        honest = np.exp(self.base.log_likelihood(observed, clean)) * (1 - self.impulses) + 1e-300
-        return honest / (honest + self.impulse_density(observed))
+        inlier = np.exp(self.base.log_likelihood(observed, clean)) * (1 - self.impulses) + 1e-300
+        return inlier / (inlier + self.impulse_density(observed))
 
     def score(self, observed: Floats, clean: Floats) -> Floats:
-        """The base law's, as far as each value is believed."""
+        """The base law's, times the probability that the value is not an impulse."""
         if self.spectra is not None and not self.impulses:
             raise InputError(
                 "this correlated law has no gradient here; use the denoiser as the prior, or Correlated noise."
             )
-        return self.base.score(observed, clean) * self._honest_chance(observed, clean)
+        return self.base.score(observed, clean) * self._inlier_probability(observed, clean)
 
     def _fisher_information(self, clean: Floats) -> Floats:
         return (1 - self.impulses) * self.base.fisher_information(clean)  # impulses are as good as missing
@@ -233,7 +303,7 @@ class Composite(NoiseLaw):
         weights = weights_of(views, weights)
         estimate = median(views, weights) if self.impulses else self.base.mle(views, weights)
         for _ in range(12 if self.impulses else 0):
-            chances = self._honest_chance(views, np.maximum(estimate, self.least_clean))
+            chances = self._inlier_probability(views, np.maximum(estimate, self.least_clean))
             estimate = self.base.mle(views, np.nan_to_num(weights * chances))
         return estimate
 

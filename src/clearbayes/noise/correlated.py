@@ -8,7 +8,8 @@ import numpy as np
 from clearbayes.core.errors import InputError
 from clearbayes.core.types import Floats
 from clearbayes.noise.field import correlation_of
-from clearbayes.noise.law import Stabilisable, describe, normal_log_density
+from clearbayes.noise.gaussian import Gaussian
+from clearbayes.noise.law import NoiseLaw, Stabilisable, describe, normal_log_density
 
 
 def resample_spectrum(psd: Floats, shape: tuple[int, ...]) -> Floats:
@@ -61,6 +62,9 @@ class Correlated(Stabilisable):
 
     psd: Any
 
+    is_gaussian = True
+    signal_dependent = False
+
     def __post_init__(self) -> None:
         self._require("psd", lambda psd: psd >= 0, "a 1-D or 2-D array of finite powers of 0 or more", (1, 2))
         object.__setattr__(self, "psd", np.atleast_2d(self.psd))
@@ -91,6 +95,16 @@ class Correlated(Stabilisable):
     def sigma(self) -> float:
         """The standard deviation of one pixel."""
         return float(self.psd.mean()) ** 0.5
+
+    @property
+    def spectrum(self) -> Floats | None:
+        """`psd` over its mean."""
+        return self.psd / self.psd.mean() if self.psd.any() else None
+
+    @property
+    def inliers(self) -> NoiseLaw:
+        """White noise of the same sigma."""
+        return Gaussian(self.sigma)
 
     def _sample(self, clean: Floats, rng: np.random.Generator) -> Floats:
         return clean + filter_by_spectrum(rng.standard_normal(clean.shape), self.psd, 0.5)

@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from clearbayes.core.errors import InputError
+from clearbayes.core.thinning import thinned
 from clearbayes.core.types import Floats
 from clearbayes.noise.averages import mean
-from clearbayes.noise.law import Stabilisable, describe, normal_log_density
+from clearbayes.noise.law import NoiseLaw, Stabilisable, describe
 
 _FAR = 1e12  # standard deviations to which the tables extend
 
@@ -47,12 +49,6 @@ class VarianceCurve(Stabilisable):
         """A typical standard deviation."""
         return float(np.median(self.sigmas))
 
-    def _sample(self, clean: Floats, rng: np.random.Generator) -> Floats:
-        return rng.normal(clean, np.sqrt(self.variance(clean)))
-
-    def _log_likelihood(self, observed: Floats, clean: Floats) -> Floats:
-        return normal_log_density(observed - clean, self.variance(clean))
-
     def variance(self, clean: Floats) -> Floats:
         """``sigma(x)**2``."""
         return np.interp(clean, self.levels, self.sigmas**2).astype(clean.dtype)
@@ -65,7 +61,7 @@ class VarianceCurve(Stabilisable):
 
     def score(self, observed: Floats, clean: Floats) -> Floats:
         """Both the residual and its size tell of x."""
-        pull = super().score(observed, clean)
+        pull = (observed - clean) / self.variance(clean)
         return pull + self._growth(clean) * (pull * (observed - clean) - 1) / 2
 
     def _fisher_information(self, clean: Floats) -> Floats:
@@ -106,3 +102,35 @@ class VarianceCurve(Stabilisable):
         """The inverse of ``E[f(y)]``, which is tabulated by quadrature."""
         grid, _, means = self._tables
         return self._look_up(expected, means, grid)
+
+
+@dataclass(frozen=True, eq=False)
+class _Tabulated(VarianceCurve):
+    """Another law's standard deviation against its mean. `biases` is that mean less the clean value, at each level."""
+
+    biases: Any
+
+    def unstabilise(self, expected: Floats) -> Floats:
+        mean = super().unstabilise(expected)
+        return mean - np.interp(mean, self.levels, self.biases).astype(mean.dtype)
+
+
+def stabiliser_of(law: NoiseLaw, observed: Floats) -> Stabilisable:
+    """The law of the inliers if it can stabilise itself, or else a table of its moments over the observed range."""
+    if isinstance(law := law.inliers, Stabilisable):
+        return law
+    known = np.append(thinned(observed[np.isfinite(observed)], 20_000), [] if np.isfinite(observed).any() else 0)
+    low, high = known.min(), known.max() + (np.ptp(known) or abs(known[0]) or 1) / 8
+    grid = np.append(np.quantile(known, np.linspace(0, 1, 17)), np.linspace(low, high, 33))
+    clean = np.unique(np.maximum(np.append(grid, 2 * low - high), law.least_clean))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        means, sigmas = law.expectation(clean), np.broadcast_to(law.deviation(clean), clean.shape)
+    usable = np.isfinite(means + sigmas)
+    levels, kept = np.unique(means[usable], return_index=True)
+    if len(levels) < 2 or not sigmas[usable].any():
+        raise InputError(
+            f"{type(law).__name__} has no finite variance above 0 for values from {low:.3g} to {high:.3g}; "
+            "check its variance, or derive a law with wild outliers from clearbayes.noise.HeavyTailed."
+        )
+    sigmas = sigmas[usable][kept]
+    return _Tabulated(levels, np.maximum(sigmas, sigmas[sigmas > 0].min()), levels - clean[usable][kept])

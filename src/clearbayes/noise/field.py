@@ -1,6 +1,7 @@
 """Noise as a Gaussian denoiser sees it: one component, in units of its standard deviation."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,10 +23,15 @@ class NoiseField:
         Correlation at each (row, column) lag, with 1 at the centre. None is white noise.
     variance : ndarray, optional
         Variance at each (plane, row, column). None is 1 everywhere.
+    colour, origin : array_like
+        The way back to the image's units: it is ``origin + sum(colour * component)`` over the components, on
+        the axes (colours, planes, rows, columns).
     """
 
     correlation: NDArray[np.float64] | None = None
     variance: NDArray[np.float32] | None = None
+    colour: Any = 1.0
+    origin: Any = 0.0
 
     def covariance(self, rows: NDArray[np.integer], columns: NDArray[np.integer]) -> NDArray[np.float64]:
         """The covariance matrix of the pixels at these coordinates, where the variance is 1."""

@@ -1,5 +1,6 @@
 """Additive white noise with heavy tails."""
 
+from abc import abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +9,38 @@ import numpy as np
 from clearbayes.core.errors import InputError
 from clearbayes.core.types import Floats
 from clearbayes.noise.averages import as_views, cauchy_location, median
-from clearbayes.noise.law import HeavyTailed, describe
+from clearbayes.noise.gaussian import Gaussian
+from clearbayes.noise.law import NoiseLaw, describe
+from clearbayes.noise.outliers import local_spread
+
+
+class HeavyTailed(NoiseLaw):
+    """Additive noise with a Gaussian `core`, and outliers that `inlier_weight` weighs down."""
+
+    has_outliers = heavy_tailed = True
+    signal_dependent = False
+
+    @property
+    @abstractmethod
+    def core(self) -> float:
+        """The standard deviation of the noise that is not an outlier, in the image's units."""
+
+    @abstractmethod
+    def inlier_weight(self, residual: Floats, spread: Floats) -> Floats:
+        """The share of each residual to keep, where good ones have the standard deviation `spread`."""
+
+    @property
+    def inliers(self) -> NoiseLaw:
+        """Gaussian noise of sigma `core`."""
+        return Gaussian(self.core)
+
+    def deviation(self, clean: Floats) -> Floats:
+        """`core`."""
+        return np.full_like(clean, self.core)
+
+    def inlier_weights(self, observed: Floats, pilot: Floats, sigma: Floats | float) -> Floats:
+        """`inlier_weight`, for the spread of the residuals nearby."""
+        return self.inlier_weight(observed - pilot, local_spread(observed - pilot, sigma))
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,6 +8,7 @@ import numpy as np
 from clearbayes.core.errors import InputError
 from clearbayes.core.types import Floats
 from clearbayes.noise.averages import mode
+from clearbayes.noise.gaussian import Gaussian
 from clearbayes.noise.law import NoiseLaw, describe
 
 
@@ -26,6 +27,8 @@ class Impulse(NoiseLaw):
     probability: float
     levels: int = 256
 
+    heavy_tailed = True
+
     def __post_init__(self) -> None:
         self._require("probability", lambda share: 0 <= share < 1, "a share from 0 up to, but not including, 1")
         self._require("levels", lambda levels: levels >= 2 and levels % 1 == 0, "a whole number of 2 or more")
@@ -33,6 +36,16 @@ class Impulse(NoiseLaw):
 
     def __str__(self) -> str:
         return f"impulse noise, {describe(100 * self.probability)}% of pixels replaced by 0..{self.levels - 1}"
+
+    @property
+    def has_outliers(self) -> bool:
+        """Whether any pixel is replaced."""
+        return self.probability > 0
+
+    @property
+    def inliers(self) -> NoiseLaw:
+        """No noise: a pixel that is not replaced is exact."""
+        return Gaussian(0)
 
     def _sample(self, clean: Floats, rng: np.random.Generator) -> Floats:
         return np.where(rng.random(clean.shape) < self.probability, rng.integers(self.levels, size=clean.shape), clean)

@@ -10,15 +10,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from clearbayes.core.errors import InputError
+from clearbayes.core.filters import median
 from clearbayes.core.types import Floats
 from clearbayes.noise.averages import as_views, mean, weights_of
+from clearbayes.noise.clipping import Limits
 
 _GOLDEN = (5**0.5 - 1) / 2
 Seed = np.random.Generator | int | None
 
 
 class NoiseLaw(ABC):
-    """The distribution of an observation y given the clean value x. Laws are frozen dataclasses."""
+    """The distribution of an observation y given the clean value x. Laws are frozen dataclasses.
+
+    A new law needs only `variance`, and is then Gaussian with that variance. It overrides whichever other
+    members are not true of it, such as `sample`, `log_likelihood` and `expectation`.
+    """
 
     def sample(self, clean: ArrayLike, *, rng: Seed = None) -> Floats:
         """Return a noisy copy of `clean`, neither clipped nor rescaled.
@@ -38,19 +44,28 @@ class NoiseLaw(ABC):
             *np.broadcast_arrays(np.asarray(observed, np.float64), np.asarray(clean, np.float64))
         )
 
-    @abstractmethod
-    def _sample(self, clean: Floats, rng: np.random.Generator) -> Floats: ...
+    def _sample(self, clean: Floats, rng: np.random.Generator) -> Floats:
+        return rng.normal(self.expectation(clean), np.sqrt(self.variance(clean)))
 
-    @abstractmethod
-    def _log_likelihood(self, observed: Floats, clean: Floats) -> Floats: ...
+    def _log_likelihood(self, observed: Floats, clean: Floats) -> Floats:
+        return normal_log_density(observed - self.expectation(clean), self.variance(clean))
 
     @abstractmethod
     def variance(self, clean: Floats) -> Floats:
         """The variance of y at each clean value, in squared units of the image."""
 
+    def deviation(self, clean: Floats) -> Floats:
+        """The standard deviation of the values that are not outliers, at an estimate of the clean value."""
+        return np.sqrt(self.variance(clean))
+
+    def skewness(self, clean: Floats) -> Floats:
+        """The skewness of y. Where it is large, stabilising leaves noise that is far from Gaussian."""
+        return np.zeros_like(clean)
+
     def score(self, observed: Floats, clean: Floats) -> Floats:
-        """The slope of the log-likelihood in x, at each pixel."""
-        return (observed - clean) / self.variance(clean)
+        """The slope of the log-likelihood in x, at each pixel; by default a central difference."""
+        step = np.minimum(1e-4 * self.deviation(clean), (clean - self.least_clean) / 2)
+        return (self.log_likelihood(observed, clean + step) - self.log_likelihood(observed, clean - step)) / (2 * step)
 
     def expectation(self, clean: Floats) -> Floats:
         """The mean of y at each clean value."""
@@ -104,6 +119,65 @@ class NoiseLaw(ABC):
         """The law of one channel."""
         return self
 
+    @property
+    def signal_dependent(self) -> bool:
+        """Whether the strength of the noise depends on the clean value."""
+        return True
+
+    @property
+    def is_gaussian(self) -> bool:
+        """Whether ``y - x`` is Gaussian, with a covariance that `variance` and `spectrum` give for any x."""
+        return False
+
+    @property
+    def spectrum(self) -> Floats | None:
+        """One channel's power spectrum over its variance, on (rows, columns) in FFT order. None is white."""
+        return None
+
+    @property
+    def colour_mixing(self) -> tuple[Floats, Floats] | None:
+        """If colours share their noise: each independent component's colour, as a column, and its spectrum."""
+        return None
+
+    def split_map(self, ndim: int) -> tuple["NoiseLaw", Floats | None]:
+        """A law that is the same all over an image of `ndim` axes, and any map that multiplies its deviation."""
+        return self, None
+
+    def limits(self, observed: Floats) -> Limits:
+        """The values at which these observations were clipped, if the law does not already account for that."""
+        return Limits()
+
+    @property
+    def has_outliers(self) -> bool:
+        """Whether some values lie so far out that they must be weighed down before a Gaussian denoiser sees them."""
+        return False
+
+    @property
+    def heavy_tailed(self) -> bool:
+        """Whether no standard deviation describes the noise, so that views must be combined by `mle`."""
+        return False
+
+    @property
+    def inliers(self) -> "NoiseLaw":
+        """The law of a single pixel that is not an outlier, without its correlation with others."""
+        return self
+
+    def robust_guess(self, observed: Floats) -> Floats:
+        """A rough estimate of the clean image that outliers do not reach."""
+        return median(median(observed)) if self.has_outliers else observed
+
+    def inlier_weights(self, observed: Floats, pilot: Floats, sigma: Floats | float) -> Floats:
+        """The share of each residual ``observed - pilot`` to keep, from 0 to 1, if the inliers' noise is `sigma`."""
+        return np.ones_like(observed)
+
+    def weights(self, observed: Floats, predicted: Floats, least: float = 0.0) -> Floats:
+        """``inlier_weights / deviation**2``: each value's weight in least squares, in inverse squared units.
+
+        The deviation is taken at `predicted`, and is kept at or above `least`.
+        """
+        deviation = np.maximum(self.deviation(predicted), least)
+        return self.inlier_weights(observed, predicted, deviation) / deviation**2
+
     def check(self, observed: Floats) -> None:  # noqa: B027 - most laws allow any value
         """Raise `InputError` if the law cannot have produced these values."""
 
@@ -153,13 +227,18 @@ class Stabilisable(NoiseLaw):
     def unstabilise(self, expected: Floats) -> Floats:
         """The x for which ``E[f(y)]`` is `expected`: the unbiased inverse."""
 
-    def deviation(self, clean: Floats) -> Floats:
-        """The standard deviation of y at an estimate of the clean value."""
-        return np.sqrt(self.variance(clean))
+    def corrected(self, observed: Floats, stabilised: Floats, change: Floats) -> Floats:
+        """The estimate of x, once a denoiser has added `change` to ``stabilised = f(observed)``."""
+        return self.unstabilise(stabilised + change)
 
-    def skewness(self, clean: Floats) -> Floats:
-        """The skewness of y. Where it is large, stabilising leaves noise that is far from Gaussian."""
-        return np.zeros_like(clean)
+    def binned(self) -> "Stabilisable | None":
+        """For photon counts, the law of a mean of four pixels, which is closer to Gaussian. Otherwise None."""
+        return None
+
+    @property
+    def power(self) -> int:
+        """The power of y that `linearise` applies to."""
+        return 1
 
     def linearise(self, clean: Floats) -> tuple[Floats, Floats]:
         """``g(x)`` and the standard deviation ``1 / g'(x)`` at an estimate x of the clean image.
@@ -171,19 +250,6 @@ class Stabilisable(NoiseLaw):
     def floor(self, pilot: Floats) -> Floats:
         """The least value to which a linear step from `pilot` may go."""
         return np.full_like(pilot, -np.inf)
-
-
-class HeavyTailed(NoiseLaw):
-    """A law whose outliers must be tamed before a Gaussian denoiser sees them."""
-
-    @property
-    @abstractmethod
-    def core(self) -> float:
-        """The standard deviation of the noise that is not an outlier, in the image's units."""
-
-    @abstractmethod
-    def inlier_weight(self, residual: Floats, spread: Floats) -> Floats:
-        """The share of each residual to keep, where good ones have the standard deviation `spread`."""
 
 
 def describe(value: float | Floats) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 
 from clearbayes.core.types import Floats
 from clearbayes.noise.averages import mean
+from clearbayes.noise.clipping import Limits
 from clearbayes.noise.law import Stabilisable, describe, normal_log_density, refuse_negative
 
 _DARK = 0.1  # photons: an estimate of zero must not promise zero variance
@@ -84,6 +85,18 @@ class _Counting(Stabilisable):
         """The mean for pure counts; with read noise, the peak of the exact likelihood near it."""
         average = np.maximum(mean(views, weights), self.offset)
         return self._climb(views, weights, average, self.deviation(average)) if self.sigma else average
+
+    def limits(self, observed: Floats) -> Limits:
+        """Counts pile up at zero by themselves, so an extreme is a limit only where the noise is nearly Gaussian."""
+        found = Limits.of(observed)
+        return Limits(
+            found.low if self.sigma > 2 * self.gain else -np.inf,
+            found.high if found.high - self.offset > 20 * self.gain else np.inf,
+        )
+
+    def binned(self) -> Stabilisable:
+        """A quarter of the gain, and half the read noise."""
+        return PoissonGaussian(self.gain / 4, self.sigma / 2, self.offset)
 
     def stabilise(self, observed: Floats) -> Floats:
         """The generalised Anscombe transform, ``2 * sqrt(photons + 3/8 + (sigma / gain)**2)``."""

@@ -8,8 +8,8 @@ import numpy as np
 
 from clearbayes.core.errors import InputError
 from clearbayes.core.types import Floats
-from clearbayes.noise import Correlated, Gaussian, NoiseLaw
 from clearbayes.noise.averages import as_views
+from clearbayes.noise.gaussian import as_law
 from clearbayes.noise.law import Seed
 from clearbayes.observation.response import Response
 from clearbayes.operators.base import Operator, Shape
@@ -55,8 +55,7 @@ class ObservationModel:
             raise InputError(
                 "operator must come from clearbayes.operators; wrap a matrix in Matrix, or a function in NonLinear."
             )
-        if not isinstance(self.noise, NoiseLaw):
-            object.__setattr__(self, "noise", Gaussian(self.noise))
+        object.__setattr__(self, "noise", as_law(self.noise))
         if self.missing is not None and np.shape(self.missing) != self.operator.out_shape:
             raise InputError(
                 f"missing has the shape {np.shape(self.missing)}; the operator gives {self.operator.out_shape}."
@@ -70,7 +69,7 @@ class ObservationModel:
     @property
     def is_linear_gaussian(self) -> bool:
         """Whether a Gaussian prior gives a Gaussian posterior."""
-        return self.linear is not None and isinstance(self.noise, Gaussian | Correlated)
+        return self.linear is not None and self.noise.is_gaussian
 
     def expected(self, clean: Floats) -> Floats:
         """``response(B x)``, kept within what the law allows."""
@@ -114,7 +113,8 @@ class ObservationModel:
         )
 
     def _total(self, views: Floats, expected: Floats) -> float:
-        if isinstance(self.noise, Correlated):  # its terms are not pixels; a missing value counts as a residual of 0
+        # The terms of correlated noise are not pixels, so a missing value counts as a residual of 0.
+        if self.noise.is_gaussian and self.noise.spectrum is not None:
             return float(
                 self.noise.log_likelihood(
                     np.where(np.isnan(views), expected, views).reshape(-1, *np.atleast_2d(expected).shape), expected

@@ -10,7 +10,7 @@ from clearbayes.core.source import Source
 from clearbayes.core.survey import survey_of
 from clearbayes.core.thinning import middle_value, thinned
 from clearbayes.core.types import Floats
-from clearbayes.noise.estimation import estimate_law
+from clearbayes.noise_estimation.fit_law import estimate_law
 from clearbayes.registration.defects import remove_spikes
 from clearbayes.registration.flow import FlowFinder
 from clearbayes.registration.interpolation import Interpolator

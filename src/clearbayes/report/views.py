@@ -11,10 +11,10 @@ from clearbayes.core.image import Image
 from clearbayes.core.layout import ANY_MOSAIC, Index, centred
 from clearbayes.core.source import Source
 from clearbayes.core.types import Floats
+from clearbayes.estimators.tiled import channel_laws, split_map
 from clearbayes.noise import NoiseLaw
 from clearbayes.operators import Downsampling, ValidConvolution
 from clearbayes.tasks.estimate import Estimate
-from clearbayes.tasks.path import channel_laws, split_map
 
 _BYTES = 6_400_000  # of all pictures before compression; in base64 even pure noise stays under 9 MB
 _CHANNELS = 4

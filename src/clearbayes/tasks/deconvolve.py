@@ -16,9 +16,8 @@ from clearbayes.estimators import sources
 from clearbayes.estimators.error_maps import resolution_of, unresolved_detail
 from clearbayes.estimators.plug_and_play import Schedule
 from clearbayes.estimators.wiener import middle, wiener
-from clearbayes.noise import Composite, Correlated, Gaussian, NoiseLaw
-from clearbayes.noise.estimation import join_channels
-from clearbayes.noise.law import Stabilisable
+from clearbayes.noise import Gaussian, NoiseLaw
+from clearbayes.noise.composite import join_channels
 from clearbayes.observation.psf import checked_psf, measure_psf, named_psf
 from clearbayes.operators.fourier import ValidConvolution, transfer_of
 from clearbayes.priors.power_law import PowerLaw
@@ -67,10 +66,7 @@ class _OnDarkGround(_Blurred):
 
 
 def _plan(psf: Floats, footing: Footing, survey: Survey) -> InversePlan:
-    ordinary = all(
-        isinstance(law, Stabilisable | Correlated) or (isinstance(law, Composite) and not law.impulses)
-        for law in footing.laws
-    )
+    ordinary = not any(law.has_outliers for law in footing.laws)
     dark = ordinary and sources.has_dark_ground(survey, float(np.mean(footing.sigmas)))
     return (_OnDarkGround if dark else _Blurred)(footing, psf)
 

@@ -1,6 +1,5 @@
 """Denoising one image."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,15 +7,17 @@ from clearbayes.core.errors import choose
 from clearbayes.core.source import Source
 from clearbayes.core.survey import Survey
 from clearbayes.core.tiling import plan_tiles
-from clearbayes.estimators.law_plan import LawPlan
-from clearbayes.estimators.methods import METHODS, PRESETS, Fittable, Method, Setting
-from clearbayes.estimators.under_law import LawDenoiser, final_input
+from clearbayes.estimators.any_prior import builder_of
+from clearbayes.estimators.methods import PRESETS
+from clearbayes.estimators.prior import Prior
+from clearbayes.estimators.tiled import apply_plans, fit_channels
+from clearbayes.estimators.under_law import LawDenoiser
 from clearbayes.noise import NoiseLaw
-from clearbayes.noise.estimation import estimate_law
+from clearbayes.noise.gaussian import as_law
+from clearbayes.noise_estimation.fit_law import estimate_law
 from clearbayes.tasks.estimate import Estimate, Origin, recorded
-from clearbayes.tasks.path import apply_plans, as_law, carried_metadata, fit_channels
+from clearbayes.tasks.path import carried_metadata
 
-_HALO = (2, 32)
 _ALIGNMENT = (1, 96)  # every lattice of references, on two scales, repeats in this many pixels
 
 
@@ -37,26 +38,12 @@ class DenoiseDetails:
     weights: tuple[Any, ...] = field(default=(), repr=False)
 
 
-def fit_denoiser(
-    law: NoiseLaw, survey: Survey, extent: tuple[int, ...], build: Callable[[Setting], Method], effort: int
-) -> LawDenoiser:
-    """The plan for one channel of (planes, rows, columns) `extent`, from a method's builder and a preset's rank."""
-    plan = LawPlan.fit(law, survey)
-    setting = Setting(effort, extent, plan.axes.correlated, survey.paired)
-    method, hurried = build(setting), replace(setting, effort=0)
-    if isinstance(method, Fittable):
-        quick: Any = METHODS["nlbayes"](hurried)
-        fitted = method.prepare(*final_input(plan, quick, survey), extent)
-        return LawDenoiser(plan, fitted, quick, weighed=getattr(fitted, "weighed", 0))
-    return LawDenoiser(plan, method, build(hurried))  # type: ignore[arg-type]
-
-
 @recorded
 def denoise(
     image: Any,
     noise: Any = None,
     *,
-    method: str | Method = "auto",
+    method: str | Prior = "auto",
     preset: str = "balanced",
     axes: str | None = None,
     mask: Any = None,
@@ -102,13 +89,11 @@ def denoise(
     source, given = Source.of(image, axes, mask), None if noise is None else as_law(noise)
     layout = source.layout
     level = choose(PRESETS, preset, "preset")
-    build = (
-        (lambda _: method) if callable(method) or isinstance(method, Fittable) else choose(METHODS, method, "method")
-    )
+    build = builder_of(method)
 
     def fit(survey: Survey, known: NoiseLaw | None) -> tuple[NoiseLaw, LawDenoiser]:
         law = known or estimate_law(survey)
-        fitted = fit_denoiser(law, survey, layout.extent, build, level)
+        fitted = LawDenoiser.fit(law, survey, layout.extent, build, level)
         return law, replace(fitted, hot_pixels=hot_pixels, uncertainty=uncertainty, strict=given is not None)
 
     law, plans, sigmas, notes = fit_channels(source, given, fit, workers)
@@ -121,7 +106,7 @@ def denoise(
         "hot_pixels": hot_pixels,
         "workers": workers,
     }
-    tiles, weighed = plan_tiles(layout, _HALO, _ALIGNMENT), max(fitted.weighed for fitted in plans)
+    tiles, weighed = plan_tiles(layout, plans[0].prior.halo, _ALIGNMENT), max(fitted.weighed for fitted in plans)
     plans = [replace(fitted, weighed=weighed) for fitted in plans]
     image, std, weights = apply_plans(source, plans, tiles, [sigmas], workers, with_std=uncertainty, weighed=weighed)
     return Estimate(

@@ -6,7 +6,8 @@ from clearbayes.core.source import Source
 from clearbayes.core.survey import survey_of
 from clearbayes.core.threads import thread_map, using_workers
 from clearbayes.noise import NoiseLaw
-from clearbayes.noise.estimation import estimate_law, join_channels
+from clearbayes.noise.composite import join_channels
+from clearbayes.noise_estimation.fit_law import estimate_law
 
 
 def estimate_noise(image: Any, *, axes: str | None = None, mask: Any = None, workers: int | None = None) -> NoiseLaw:

@@ -18,12 +18,14 @@ from clearbayes.estimators.denoiser_prior import DenoiserPrior, contrast_of
 from clearbayes.estimators.error_maps import simulated_error
 from clearbayes.estimators.methods import PRESETS
 from clearbayes.estimators.plug_and_play import DataTerm, LinearData, Schedule, plug_and_play, typical_sigma
+from clearbayes.estimators.tiled import apply_plans, fit_channels
 from clearbayes.noise import Gaussian, NoiseLaw
 from clearbayes.noise.clipping import Limits
-from clearbayes.noise.estimation import estimate_law
+from clearbayes.noise.gaussian import as_law
+from clearbayes.noise_estimation.fit_law import estimate_law
 from clearbayes.operators.base import Operator
 from clearbayes.tasks.estimate import Estimate, Origin
-from clearbayes.tasks.path import apply_plans, as_law, carried_metadata, fit_channels
+from clearbayes.tasks.path import carried_metadata
 
 _LEAST_NOISE = 1e-3  # of the contrast: no model of an instrument is more exact than this
 _ROUNDS = 0.6, 1.0, 1.5  # by preset

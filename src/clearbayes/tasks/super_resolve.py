@@ -17,7 +17,6 @@ from clearbayes.estimators.plug_and_play import Exact, Schedule
 from clearbayes.estimators.under_law import LawDenoiser
 from clearbayes.operators.sampling import Downsampling
 from clearbayes.registration.interpolation import enlarge
-from clearbayes.tasks.denoise import fit_denoiser
 from clearbayes.tasks.estimate import Estimate, recorded
 from clearbayes.tasks.inverse import Footing, InversePlan, Job, refuse_mosaic, run_job
 
@@ -106,7 +105,7 @@ def super_resolve(
         return _Coarse(
             footing,
             factors,
-            fit_denoiser(footing.law, survey, source.layout.extent, METHODS["auto"], footing.effort),
+            LawDenoiser.fit(footing.law, survey, source.layout.extent, METHODS["auto"], footing.effort),
             belief,
         )
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from clearbayes.core.threads import thread_map
-from clearbayes.estimators.colour import Denoiser
 from clearbayes.estimators.learned.features import Evidence, Plane, context_of, detail_of
 from clearbayes.estimators.learned.network import Network
 from clearbayes.estimators.nonlocal_bayes.scheme import Planes, Scheme
+from clearbayes.estimators.prior import Posterior, Prior
 from clearbayes.noise.field import NoiseField
 
 
@@ -42,7 +42,7 @@ def gather_evidence(
 class SecondRound:
     """Non-local Bayes with another denoiser's result as its pilot, which gives better groups and covariances."""
 
-    first: Denoiser
+    first: Prior
     scheme: Scheme
 
     def stages(
@@ -54,7 +54,7 @@ class SecondRound:
 
 
 @dataclass(frozen=True)
-class LearnedGains:
+class LearnedGains(Prior):
     """Non-local Bayes, then the gains that a network sets. Their change is multiplied by `share`."""
 
     scheme: Scheme | SecondRound
@@ -63,24 +63,19 @@ class LearnedGains:
 
     def __call__(
         self, components: Sequence[Planes], noises: Sequence[NoiseField], pilots: Sequence[Planes] | None = None
-    ) -> list[Planes]:
+    ) -> Sequence[Planes]:
         """Denoise components of shape (planes, rows, columns), in units of their noise."""
-        return self._estimate(components, noises, pilots, with_variance=False)[0]
+        return self.posterior(components, noises, pilots).means
 
-    def with_variances(
-        self, components: Sequence[Planes], noises: Sequence[NoiseField], pilots: Sequence[Planes] | None = None
-    ) -> tuple[list[Planes], list[Planes]]:
-        """The estimates, and the variance of each one's error."""
-        return self._estimate(components, noises, pilots, with_variance=True)
-
-    def _estimate(
+    def posterior(
         self,
         components: Sequence[Planes],
         noises: Sequence[NoiseField],
-        pilots: Sequence[Planes] | None,
+        pilots: Sequence[Planes] | None = None,
         *,
-        with_variance: bool,
-    ) -> tuple[list[Planes], list[Planes]]:
+        with_variance: bool = False,
+    ) -> Posterior:
+        """The estimates and, on request, the variance of each one's error."""
         firsts, estimates = self.scheme.stages(components, noises, pilots)
         variances = [np.zeros_like(estimate) for estimate in estimates if with_variance]
         planes, height, width = components[0].shape
@@ -94,4 +89,4 @@ class LearnedGains:
                     variances[index][plane] = variance[0] * sigma**2
 
         thread_map(improve, range(planes))
-        return estimates, variances
+        return Posterior(estimates, variances or None)

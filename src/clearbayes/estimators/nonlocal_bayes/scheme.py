@@ -10,6 +10,7 @@ from clearbayes.core.filters import double, halve, smooth
 from clearbayes.estimators.nonlocal_bayes.canvas import Canvas
 from clearbayes.estimators.nonlocal_bayes.passes import Channel, Pass
 from clearbayes.estimators.nonlocal_bayes.search import Groups
+from clearbayes.estimators.prior import Prior
 from clearbayes.noise.field import NoiseField
 
 Planes = NDArray[np.float32]
@@ -17,7 +18,7 @@ _LEAST_COARSE_SIDE = 16
 
 
 @dataclass(frozen=True)
-class Scheme:
+class Scheme(Prior):
     """A whole denoiser for components in units of their noise, the strongest first.
 
     Parameters

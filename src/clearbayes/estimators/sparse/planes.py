@@ -13,6 +13,7 @@ from clearbayes.core.errors import InputError
 from clearbayes.core.layout import result_type
 from clearbayes.core.threads import using_workers
 from clearbayes.core.types import Floats
+from clearbayes.estimators.prior import AdaptivePrior, Posterior, Prior
 from clearbayes.noise.field import NoiseField
 
 
@@ -53,7 +54,7 @@ def _planes(component: Floats, noise: NoiseField, axes: tuple[int, ...]) -> list
 
 
 @dataclass(frozen=True, eq=False)
-class PlaneDenoiser:
+class PlaneDenoiser(Prior):
     """A fitted method for each component, applied plane by plane. `flat` is the axis that signals lack.
 
     If the survey was all grey there is one method, which is then used for each colour of a tile.
@@ -64,10 +65,17 @@ class PlaneDenoiser:
 
     @property
     def weighed(self) -> int:
-        """How many maps `with_weights` gives."""
+        """How many maps of weights `posterior` gives."""
         return max((method.weighed for method in self.methods), default=0)
 
-    def with_weights(self, components: Sequence[Floats], noises: Sequence[NoiseField]) -> tuple[list[Floats], Any]:
+    def posterior(
+        self,
+        components: Sequence[Floats],
+        noises: Sequence[NoiseField],
+        pilots: Any = None,
+        *,
+        with_variance: bool = False,
+    ) -> Posterior:
         """The estimates, and the first component's weights as (parts, planes, rows, columns), or None."""
         results = [
             [method(noisy) for noisy in _planes(component, noise, self.flat)]
@@ -75,14 +83,14 @@ class PlaneDenoiser:
         ]
         shape, weights = components[0].shape, [maps for _, maps in results[0] if maps is not None]
         estimates = [np.reshape([image for image, _ in planes], shape) for planes in results]
-        return estimates, np.stack(weights, axis=1).reshape(-1, *shape) if weights else None
+        return Posterior(estimates, None, np.stack(weights, axis=1).reshape(-1, *shape) if weights else None)
 
     def __call__(self, components: Sequence[Floats], noises: Sequence[NoiseField], pilots: Any = None) -> list[Floats]:
         """Denoise components of shape (planes, rows, columns), in units of their noise."""
-        return self.with_weights(components, noises)[0]
+        return list(self.posterior(components, noises).means)
 
 
-class SparseMethod(ABC):
+class SparseMethod(AdaptivePrior):
     """A denoiser whose priors are fitted to the noisy image."""
 
     @abstractmethod

@@ -11,9 +11,8 @@ import numpy as np
 from clearbayes.core.threads import thread_map
 from clearbayes.core.types import Floats
 from clearbayes.estimators.multiview import mean, method_of_moments, mode, robust_mean
-from clearbayes.noise import Composite, Gaussian, NoiseLaw
+from clearbayes.noise import Gaussian, NoiseLaw
 from clearbayes.noise.averages import central_mean
-from clearbayes.noise.law import Stabilisable
 from clearbayes.tasks.stack.holding import Reader
 
 Reducer = Callable[[Floats, NoiseLaw], tuple[Floats, Floats]]
@@ -73,21 +72,15 @@ class PlaneRule:
     @cached_property
     def _simulated_errors(self) -> Floats:
         """The reducer's error at each of `levels`, over the law's standard deviation if it has one."""
-        if isinstance(self.law, Gaussian):  # the same at any level and for any sigma
+        if self.law.is_gaussian:  # the same at any level and for any sigma
             return _spreads(self.reducer, Gaussian(1), len(self.gains), (0,))
         levels = np.maximum(self.levels, self.law.least_clean)
         spreads = _spreads(self.reducer, self.law, len(self.gains), tuple(levels))
         return spreads / np.maximum(self.deviation(levels), 1e-300)
 
-    @property
-    def _ordinary(self) -> Stabilisable | None:
-        """The law of the pixels that are not impulses, if it has a standard deviation."""
-        base = self.law.base if isinstance(self.law, Composite) else self.law
-        return base if isinstance(base, Stabilisable) else None
-
     def deviation(self, clean: Floats) -> Floats:
         """The law's standard deviation, or 1 if it has none."""
-        return self._ordinary.deviation(clean) if self._ordinary else np.ones_like(clean)
+        return np.ones_like(clean) if self.law.heavy_tailed else self.law.inliers.deviation(clean)
 
     def __call__(self, views: Floats, dark: Any, flat: Any, sigmas: Any) -> tuple[Floats, Floats, Floats, Floats]:
         """The estimate, its standard error, the counts and each frame's rejections, for views (frames, pixels).
@@ -101,7 +94,7 @@ class PlaneRule:
             return self.deviation(clean * flat + dark) * (sigmas / flat)
 
         if self.reducer is None:
-            skewness = float(self._ordinary.skewness(self.levels).max()) if self._ordinary else 0.0
+            skewness = float(self.law.inliers.skewness(self.levels).max())
             return robust_mean(views, 1 / self.variances, deviation, skewness)
         estimate, counts = self.reducer(views, self.law)
         errors = self._simulated_errors

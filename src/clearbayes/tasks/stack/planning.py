@@ -9,14 +9,14 @@ from clearbayes.core.source import Source
 from clearbayes.core.survey import survey_of
 from clearbayes.core.thinning import scattered
 from clearbayes.core.types import Floats
-from clearbayes.noise import Composite, Gaussian, NoiseLaw
+from clearbayes.estimators.tiled import channel_laws, split_map
+from clearbayes.noise import NoiseLaw
 from clearbayes.noise.averages import central_mean
-from clearbayes.noise.estimation import estimate_law, join_channels
-from clearbayes.noise.fit_views import fit_tails, fit_views, relative_variances
-from clearbayes.noise.law import Stabilisable
+from clearbayes.noise.composite import join_channels
+from clearbayes.noise_estimation.fit_law import estimate_law
+from clearbayes.noise_estimation.fit_views import fit_tails, fit_views, relative_variances
 from clearbayes.registration.motion import Motion
 from clearbayes.registration.photometry import block_means, exposure_of
-from clearbayes.tasks.path import channel_laws, split_map
 from clearbayes.tasks.stack.combining import METHODS, PlaneRule
 from clearbayes.tasks.stack.frames import Frames
 
@@ -70,7 +70,7 @@ def law_of_all(frames: Frames, rules: Sequence[PlaneRule]) -> NoiseLaw:
 def _given_variances(law: NoiseLaw, level: float, gains: Floats, offsets: Floats) -> Floats:
     """Each frame's variance over the law's at this level, once the frame is scaled to the first."""
     levels = np.full(len(gains), level)
-    if isinstance(law, Stabilisable) and law.deviation(levels).all():
+    if not law.heavy_tailed and law.deviation(levels).all():
         return (law.deviation(levels * gains + offsets) / law.deviation(levels) / gains) ** 2
     return 1 / gains**2
 
@@ -103,8 +103,8 @@ def plan_planes(
             variances = relative_variances(views) * np.median(kept)  # so the law is that of a frame as it was taken
             own = fit_views(views, variances)
             own = fit_tails(views, own) if method in ("mle", "moments") else own
-        levels = [centres.mean()] if isinstance(own, Gaussian) else np.quantile(centres, [0.02, 0.5, 0.98])
-        reducer = METHODS["mle" if method == "auto" and not isinstance(own, Stabilisable | Composite) else method]
+        levels = [centres.mean()] if own.is_gaussian else np.quantile(centres, [0.02, 0.5, 0.98])
+        reducer = METHODS["mle" if method == "auto" and own.heavy_tailed else method]
         return PlaneRule(reducer, own, gains, offsets, variances, np.unique(levels))
 
     return list(map(plan, range(count))), maps

@@ -12,7 +12,7 @@ from clearbayes.core.types import Floats
 from clearbayes.noise import Composite, Gaussian
 from clearbayes.noise.averages import mean
 from clearbayes.noise.colour import TIED, mix, principal_colours, sharing
-from clearbayes.noise.fit_spectrum import SIZE, fit_spectra
+from clearbayes.noise_estimation.fit_spectrum import SIZE, fit_spectra
 from clearbayes.tasks.denoise import denoise
 from clearbayes.tasks.estimate import Estimate
 from clearbayes.tasks.stack.combining import PlaneRule

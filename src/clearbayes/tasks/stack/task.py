@@ -12,10 +12,11 @@ from clearbayes.core.source import Source
 from clearbayes.core.threads import using_workers
 from clearbayes.core.types import Floats
 from clearbayes.estimators.methods import PRESETS
+from clearbayes.noise.gaussian import as_law
 from clearbayes.registration.aligner import LEAST_SIDE
 from clearbayes.tasks.estimate import Estimate, Origin, recorded
 from clearbayes.tasks.inverse import refuse_mosaic
-from clearbayes.tasks.path import as_law, carried_metadata
+from clearbayes.tasks.path import carried_metadata
 from clearbayes.tasks.stack.aligning import Alignment, register
 from clearbayes.tasks.stack.combining import METHODS, PlaneRule, combine_planes
 from clearbayes.tasks.stack.finer import FinerGrid

@@ -1,6 +1,7 @@
 """From a survey of one image to its noise law."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -19,26 +20,19 @@ from clearbayes.noise.colour import (
     sharing,
     typical_sigmas,
 )
-from clearbayes.noise.composite import Composite, PerChannel
+from clearbayes.noise.composite import Composite, join_channels
 from clearbayes.noise.correlated import Correlated
-from clearbayes.noise.fit_colour import fit_colour, rescaled
-from clearbayes.noise.fit_outliers import fit_outliers
-from clearbayes.noise.fit_spectrum import SIZE, fit_spectra
 from clearbayes.noise.gaussian import Gaussian
+from clearbayes.noise.impulse import Impulse
 from clearbayes.noise.law import NoiseLaw, Stabilisable
-from clearbayes.noise.outliers import first_guess, inlier_weights
+from clearbayes.noise.outliers import replace_outliers
+from clearbayes.noise_estimation.fit_colour import fit_colour, rescaled
+from clearbayes.noise_estimation.fit_outliers import fit_outliers
+from clearbayes.noise_estimation.fit_spectrum import SIZE, fit_spectra
 
 _ALIKE = 1.2  # variances within this ratio are one level, measured twice
 _UNTIED = 0.1
 _TEXTURED = 8.0
-
-
-def join_channels(laws: Sequence[NoiseLaw]) -> NoiseLaw:
-    """One law for independent channels, in its simplest form."""
-    if all(law == laws[0] for law in laws) and (len(laws) == 1 or laws[0].channels is None):
-        return laws[0]
-    sigmas = [law.sigma for law in laws if isinstance(law, Gaussian) and law.channels is None]
-    return Gaussian(sigmas) if len(sigmas) == len(laws) else PerChannel(tuple(laws))
 
 
 def components_of(
@@ -105,14 +99,6 @@ def _fit_stationary(values: Floats, *, may_correlate: bool, paired: bool = False
     return Composite(base, spectra, basis / np.sqrt(factors)[:, None])
 
 
-def tamed(law: NoiseLaw, values: Floats) -> Floats:
-    """`values` with their outliers replaced by what the neighbours suggest; NaNs stay."""
-    valid = np.isfinite(values)
-    filled = fill_missing(values, valid)
-    guess = first_guess(law, filled)
-    return np.where(inlier_weights(law, filled, guess, 0.0) > 0.25, values, np.where(valid, guess, np.nan))
-
-
 def estimate_law(survey: Survey, outliers: Composite | None = None, *, may_correlate: bool = True) -> NoiseLaw:
     """The noise law of one channel's colours. If impulses are known, pass them as `outliers`."""
     values = survey.values
@@ -125,8 +111,21 @@ def estimate_law(survey: Survey, outliers: Composite | None = None, *, may_corre
     if not isinstance(found, Composite):
         return found
     # Replacing impulses by their neighbours correlates the noise, so no spectrum is fitted.
-    rest = _fit_stationary(tamed(found, values), may_correlate=False)
+    rest = _fit_stationary(replace_outliers(found, values), may_correlate=False)
     base = rest.base if isinstance(rest, Composite) else rest
     if found.salt_and_pepper and isinstance(base, Gaussian):  # the pixels that were filled in have no noise
         base = Gaussian(base.sigma / (1 - found.impulses) ** 0.7)
     return found.replace(base=base)
+
+
+def with_inlier_noise(law: NoiseLaw, values: Floats, valid: Any) -> NoiseLaw:
+    """Put pure impulses over Gaussian noise, which stands for the detail that neighbours cannot predict.
+
+    Without it, no residual could be tested. `values` and `valid` are one colour of a survey. Other laws are returned.
+    """
+    if not (isinstance(law, Impulse) and law.probability):
+        return law
+    impulses = Composite(Gaussian(0), impulses=law.probability, impulse_range=(0, law.levels - 1))
+    found = estimate_law(Survey(values[None], valid[None]), impulses)
+    level = np.sqrt(found.variance(values[valid][::7].astype(float)).mean()) if valid.any() else 0
+    return impulses.replace(base=Gaussian(max(2 * level, law.levels / 64)))

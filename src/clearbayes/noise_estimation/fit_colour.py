@@ -4,15 +4,15 @@ import numpy as np
 
 from clearbayes.core.thinning import thinned
 from clearbayes.core.types import Floats
-from clearbayes.noise.blocks import Blocks
 from clearbayes.noise.clipping import Limits
 from clearbayes.noise.curve import VarianceCurve
-from clearbayes.noise.fit_level import Points, choose_law, measure_points
-from clearbayes.noise.fit_speckle import fit_speckle
 from clearbayes.noise.gaussian import Gaussian
 from clearbayes.noise.law import Stabilisable
 from clearbayes.noise.photon import Poisson, PoissonGaussian
 from clearbayes.noise.speckle import Gamma
+from clearbayes.noise_estimation.blocks import Blocks
+from clearbayes.noise_estimation.fit_level import Points, choose_law, measure_points
+from clearbayes.noise_estimation.fit_speckle import fit_speckle
 
 _LEAST_BLOCKS = 16
 _FARTHEST = 1e12  # in units of the noise; squares of it still fit float32

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from clearbayes.core.types import Floats
-from clearbayes.noise.blocks import RING_SIZES, Blocks
 from clearbayes.noise.clipping import Limits
 from clearbayes.noise.curve import VarianceCurve
 from clearbayes.noise.gaussian import Gaussian
 from clearbayes.noise.law import Stabilisable
 from clearbayes.noise.photon import PoissonGaussian
 from clearbayes.noise.speckle import Gamma
-from clearbayes.noise.texture import noise_shares
+from clearbayes.noise_estimation.blocks import RING_SIZES, Blocks
+from clearbayes.noise_estimation.texture import noise_shares
 
 MODEL_ERROR = 0.05
 """How far real noise may stray from a law, as a share of its variance, and still follow it."""

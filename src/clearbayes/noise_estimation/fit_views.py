@@ -5,12 +5,12 @@ import numpy as np
 from clearbayes.core.types import Floats
 from clearbayes.noise.averages import mean, median, mode
 from clearbayes.noise.clipping import Limits
-from clearbayes.noise.fit_level import MODEL_ERROR, Points, choose_law, level_bins
 from clearbayes.noise.gaussian import Gaussian
 from clearbayes.noise.heavy_tails import Cauchy, Laplace
 from clearbayes.noise.impulse import Impulse
 from clearbayes.noise.law import NoiseLaw, Stabilisable
 from clearbayes.noise.speckle import Gamma
+from clearbayes.noise_estimation.fit_level import MODEL_ERROR, Points, choose_law, level_bins
 
 _MANY = 10
 _TAIL_RATIOS = {Gaussian: 2.44, Laplace: 2.95, Cauchy: 4.24}  # of the 80% and 40% quantiles of differences

@@ -10,8 +10,8 @@ from clearbayes.core.filters import halve
 from clearbayes.core.threads import thread_map
 from clearbayes.core.types import Floats
 from clearbayes.kernels.cosine_filter import BASIS
-from clearbayes.noise.blocks import ACROSS, DOWN, RADIUS, RING_SIZES, RINGS, Blocks, Profile
-from clearbayes.noise.texture import noise_shares
+from clearbayes.noise_estimation.blocks import ACROSS, DOWN, RADIUS, RING_SIZES, RINGS, Blocks, Profile
+from clearbayes.noise_estimation.texture import noise_shares
 
 SIZE = 64
 """The side of an estimated spectrum."""
