@@ -4,6 +4,9 @@ from . import observation as observation
 from . import operators as operators
 from . import priors as priors
 from . import transforms as transforms
+from .core.description import Calibration as Calibration
+from .core.description import Description as Description
+from .core.description import Spacing as Spacing
 from .core.errors import InputError as InputError
 from .core.image import Image as Image
 from .core.progress import on_progress as on_progress

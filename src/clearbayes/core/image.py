@@ -1,10 +1,12 @@
 """An array together with what its file said about it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+
+from clearbayes.core.description import Description, description_in, with_description
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,9 +21,8 @@ class Image:
         One letter per axis, such as ``"YX"``, ``"YXS"`` or ``"TZCYX"``. ``S`` is a photograph's
         colours and ``C`` is independent channels. None leaves them to be guessed from the shape.
     metadata : mapping
-        Tasks read three keys: ``"alpha"``, the number of trailing ``S`` samples to pass through;
-        ``"nodata"``, the value of missing pixels; and ``"mosaic"``, the (rows, columns) period of
-        a colour filter array. The rest belongs to the file formats.
+        The fields of `Description` by name, such as ``"nodata"``, ``"alpha"``, ``"mosaic"`` and
+        ``"spacing"``. Other entries belong to the file formats.
     companions : tuple of Image
         Further images of the same file, such as FITS extensions. Each is restored by itself.
     """
@@ -33,3 +34,13 @@ class Image:
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self.data, dtype, copy=copy)
+
+    @property
+    def description(self) -> Description:
+        """What the pixels mean: their size, calibration, channels and so on."""
+        return description_in(self.metadata)
+
+    def described(self, description: Description | None = None, **changes: Any) -> "Image":
+        """The same pixels under another description, or with some of its fields changed."""
+        changed = replace(description or self.description, **changes)
+        return replace(self, metadata=with_description(self.metadata, changed))

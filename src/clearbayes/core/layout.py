@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clearbayes.core.errors import InputError
+from clearbayes.core.masks import usable
 from clearbayes.core.types import Floats
 
 Index = tuple[slice, ...]
@@ -68,7 +69,7 @@ class Layout:
         """The user's axis behind colours, planes, rows and columns; None where there is none."""
         free = [letter for letter in self.axes if letter not in "SC"]
         columns = "X" if "X" in free else free[-1]
-        rest = [letter for letter in free if letter not in ("Y", columns) and self.size(letter) > 1]
+        rest = [letter for letter in free if letter not in ("Y", "N", columns) and self.size(letter) > 1]
         planes = min(rest, key=lambda letter: (letter != "Z", letter != "T"), default=None)
         letters = "S", planes, "Y" if columns != "Y" else None, columns
         return tuple(self.axes.index(letter) if letter and letter in self.axes else None for letter in letters)
@@ -131,7 +132,7 @@ class Layout:
         raw = self.arrange(np.ma.getdata(block))
         with np.errstate(over="ignore"):
             values = np.ascontiguousarray(raw, result_type(self.dtype))
-            valid = np.isfinite(values) if self.dtype.kind == "f" else np.ones(values.shape, bool)
+            valid = usable(values) if self.dtype.kind == "f" else np.ones(values.shape, bool)
             if self.nodata is not None:
                 valid &= raw != float(self.nodata)
         for hidden in (np.ma.getmask(block), mask):

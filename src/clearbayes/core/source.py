@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from clearbayes.core.errors import InputError
 from clearbayes.core.image import Image
 from clearbayes.core.layout import Index, Layout, guess_axes
+from clearbayes.core.masks import painted
 from clearbayes.core.types import Floats
 
 
@@ -54,13 +55,13 @@ class Source:
     def of(cls, given: Any, axes: str | None = None, mask: Any = None) -> "Source":
         """Check a task's arguments."""
         image = as_image(given)
-        data, named, metadata = as_array(image.data), axes or image.axes, image.metadata
+        data, named = as_array(image.data), axes or image.axes
         letters = guess_axes(data.shape) if named is None else str(named).upper()
-        alpha = metadata.get("alpha", 0) if "S" in letters else 0
-        layout = Layout(data.shape, data.dtype, letters, alpha, metadata.get("nodata"), metadata.get("mosaic", (1, 1)))
+        known = image.description
+        layout = Layout(data.shape, data.dtype, letters, known.alpha * ("S" in letters), known.nodata, known.mosaic)
         notes = (f"axes taken as {letters}",) if named is None and len(letters) == 3 else ()
-        source = cls(replace(image, data=data, axes=letters), layout, None, notes)
-        return source if mask is None else replace(source, mask=source.spread(mask, "the mask"))
+        source = cls(replace(image, data=data, axes=letters), layout, None, (*image.metadata.get("notes", ()), *notes))
+        return source if mask is None else replace(source, mask=source.spread(painted(mask), "the mask"))
 
     def spread(self, array: Any, name: str) -> Any:
         """Broadcast a mask or map that has the image's shape, or that without channels or planes."""

@@ -17,6 +17,7 @@ from clearbayes.core.threads import thread_map, usable_cores, using_workers
 TILE_SAMPLES = 1_500_000
 """About this many values make a tile. The grid never depends on the number of workers."""
 _TILE_PLANES = 20
+_LEAST_SIDE = 64  # kernels pad every plane, so a smaller one takes about as much memory as this
 _THREADS_PER_TILE = 4  # the work inside a tile is threaded too, so memory need not grow with every core
 
 
@@ -64,7 +65,7 @@ def plan_tiles(layout: Layout, halo: tuple[int, int] | None, alignment: tuple[in
     planes, rows, columns = layout.extent
     # Colours share their groups and take turns with the working memory.
     area = TILE_SAMPLES * 3 // (2 + layout.colours) * math.prod(layout.mosaic) // shrink
-    depth = min(planes, max(_TILE_PLANES, area // (rows * columns)))
+    depth = min(planes, max(_TILE_PLANES, area // (max(rows, _LEAST_SIDE) * max(columns, _LEAST_SIDE))))
     area = area * min(depth, 2) // depth  # a volume's tiles are larger, as they have more halo
     height = min(rows, max(math.isqrt(area), area // columns))
     cuts = [cut(planes, depth, halo[0], alignment[0])]

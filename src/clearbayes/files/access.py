@@ -69,14 +69,19 @@ def write(path: str | PathLike[str], image: Any, *, dtype: DTypeLike | None = No
     if not hasattr(kind.module, "write"):
         raise InputError(f"cannot write {path}: camera raw files are only read; write a .tif.")
     checked = _checked(image)
-    deepened = checked.metadata.get("deepen") and kind.name == "tiff" and dtype is None
+    deepened = (
+        checked.description.role == "stack"
+        and checked.description.dtype == "uint8"
+        and kind.name == "tiff"
+        and dtype is None
+    )
     if deepened:
         checked, converter = _deepened(checked), Converter("uint16")
     if checked.companions and kind.name not in ("tiff", "fits"):
         raise InputError(
             f"cannot write {path}: it holds one image, not {len(checked.companions) + 1}; write FITS or TIFF."
         )
-    with replacing(path) as temporary:
+    with replacing(path, folder=kind.name == "zarr") as temporary:
         checked = _in_one_pass(checked, temporary.with_name(f"{path.name}.std"))
         if "raw" in checked.metadata and kind.name in ("tiff", *PICTURE_FORMATS):
             picture = Format("raw", ()).module.develop(checked, 16 if kind.name in ("tiff", "png") else 8)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from clearbayes.core.errors import InputError
+from clearbayes.core.errors import InputError, unreadable
 from clearbayes.core.writing import replacing
 from clearbayes.noise.law import NoiseLaw
 
@@ -49,7 +49,7 @@ def save(path: str | PathLike[str], law: NoiseLaw) -> None:
 
 def load(path: str | PathLike[str]) -> NoiseLaw:
     """Read a law that `save` or ``clearbayes noise`` wrote."""
-    try:
+    with unreadable(f"a noise law from {path}", "it is damaged, or no JSON file"):
         document = json.loads(Path(path).read_bytes())
         if not isinstance(document, dict) or document.get("format") != _FORMAT:
             raise InputError("it was not written by 'clearbayes noise -o FILE.json'.")
@@ -58,6 +58,4 @@ def load(path: str | PathLike[str]) -> NoiseLaw:
         law = json.loads(json.dumps(document.get("law")), object_hook=_decode)
         if not isinstance(law, NoiseLaw):
             raise InputError('its "law" entry has no "type".')
-    except (OSError, ValueError, TypeError, RecursionError) as error:
-        raise InputError(f"cannot read a noise law from {path}: {getattr(error, 'strerror', None) or error}") from error
     return law

@@ -4,11 +4,10 @@ from dataclasses import fields
 from os import PathLike
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
 
 import numpy as np
 
-from clearbayes.core.errors import InputError
+from clearbayes.core.errors import InputError, unreadable
 from clearbayes.core.writing import replacing
 from clearbayes.priors.gaussian import GaussianPrior, White
 from clearbayes.priors.low_rank import LowRank
@@ -29,16 +28,9 @@ def save(path: str | PathLike[str], prior: Any) -> None:
 def load(path: str | PathLike[str]) -> GaussianPrior:
     """Read a prior that `save` wrote."""
     kinds: dict[str, Any] = {kind.__name__: kind for kind in (White, LowRank, PowerLaw)}
-    try:
+    with unreadable(f"a prior from {path}", "it is damaged, or clearbayes.priors.save did not write it"):
         with np.load(path, allow_pickle=False) as stored:
             entries = {name: stored[name][()] for name in stored.files}
         if (version := entries.pop("version")) != _VERSION:
             raise InputError(f"its format version is {version}, not {_VERSION}; upgrade clearbayes")
         return kinds[entries.pop("type")](**entries)
-    except (OSError, ValueError, TypeError, KeyError, EOFError, BadZipFile) as error:
-        cause = (
-            error
-            if isinstance(error, InputError)
-            else getattr(error, "strerror", None) or "clearbayes.priors.save did not write it"
-        )
-        raise InputError(f"cannot read a prior from {path}: {cause}.") from error

@@ -119,3 +119,9 @@ class Aligner:
             likely = np.outer([1, best.motion.turn / abs(best.motion.turn)], _ANGLES[[-1, 0, 1]])
             best = trying(np.outer(_SCALES, likely))
         return trying(np.outer(_SCALES, _ANGLES)) if self._falls_short(best, _DOUBTFUL) else best
+
+
+def show_one_scene(first: Floats, second: Floats) -> bool:
+    """Whether two planes clearly share detail."""
+    fit = Aligner(first)(second)
+    return fit is not None and fit.correlation > _DOUBTFUL

@@ -10,6 +10,7 @@ from typing import Any, ParamSpec
 
 import numpy as np
 
+from clearbayes.core.description import Description, description_in
 from clearbayes.core.image import Image
 from clearbayes.noise.law import NoiseLaw
 
@@ -83,6 +84,11 @@ class Estimate:
             return None
         style = "width: 100%; height: 900px; border: 0"
         return f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{html.escape(render(self))}"></iframe>'
+
+    @property
+    def description(self) -> Description:
+        """What the result's pixels mean: the input's description, on the result's grid."""
+        return description_in(self.metadata)
 
     def as_image(self) -> Image:
         """The result with the input's axes and metadata, and the error map as ``metadata["std"]``."""

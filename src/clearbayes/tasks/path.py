@@ -6,11 +6,7 @@ from clearbayes.core.source import Source
 
 
 def carried_metadata(source: Source, history: str, zoom: int = 1) -> dict[str, Any]:
-    """The input's metadata for its result, less an error map that no longer applies.
-
-    ``"zoom"`` says how many times finer the grid is than the one that a file's own headers describe.
-    """
-    metadata = {key: value for key, value in source.image.metadata.items() if key != "std"}
-    if zoom > 1 and "dpi" in metadata:
-        metadata["dpi"] = tuple(dots * zoom for dots in metadata["dpi"])
-    return metadata | {"history": history, "zoom": metadata.get("zoom", 1) * zoom}
+    """The input's metadata for a result on a grid `zoom` times finer, less the error map and notes of the input."""
+    description = source.image.description.fitted(source.layout.axes, source.layout.shape).enlarged(zoom)
+    metadata = source.image.described(description, role="restored").metadata
+    return {key: value for key, value in metadata.items() if key not in ("std", "notes")} | {"history": history}

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clearbayes.core.types import Floats
-from clearbayes.registration.aligner import LEAST_SIDE, Aligner
+from clearbayes.registration.aligner import LEAST_SIDE, Aligner, show_one_scene
 from clearbayes.registration.defects import fixed_spots
 from clearbayes.registration.motion import Motion, centre_of
 from clearbayes.registration.refinement import Fit
@@ -54,6 +54,9 @@ def register(frames: Frames, *, align: bool, advance: Callable[[], None]) -> Ali
         return fit
 
     fits = {index: fit for index, fit in enumerate(frames.each(find, len(frames))) if fit is not None}
+    if aligner and len(frames) > 2 and not any(fit.correlation for fit in fits.values()):
+        # The first frame has nothing to align by. If the others have, it is a dark, a flat or a cloud.
+        fits = {0: fits[0]} if show_one_scene(_grey(frames[1]), _grey(frames[2])) else fits
     # Once the scene is known to move, even a shift within its error is a better guess than none.
     moving = any(fit.moved for fit in fits.values())
     indices, motions = list(fits), [fit.motion if moving else still for fit in fits.values()]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from clearbayes.core.description import Description
 from clearbayes.core.errors import InputError
 from clearbayes.core.image import Image
 from clearbayes.core.source import Source, as_array, as_image
@@ -52,9 +53,9 @@ def split_frames(frames: Any, axes: str | None) -> tuple[Sequence[Any], str | No
     whole = axes.upper() if axes and len(axes) == data.ndim else None if axes else image.axes
     candidates = [letter for letter in "TIQZ" + (whole or "") if letter in (whole or "") and letter not in "YXSC"]
     if whole and not candidates:
-        if whole[0] != "C":
+        if whole[0] not in "CS":  # libraries save three frames as colour planes unless they are told otherwise
             return [image], axes
-        candidates = ["C"]
+        candidates = [whole[0]]
     image = replace(image, data=data, axes=whole)
     return (_Pages(image, whole.index(candidates[0])), None) if whole else (_Pages(image, 0), axes)
 
@@ -100,14 +101,37 @@ class Frames:
         """A map that the image's shape is broadcast from, as planes."""
         return self._like_first(np.asarray(self.first.spread(values, name)), name)
 
+    def _black(self, given: Any) -> Any:
+        """The black level that an image states, for each of its planes; None if it states none."""
+        levels, layout = as_image(given).description.black, self.first.layout
+        if len(levels) not in (1, layout.colours):
+            return None
+        by_colour = np.broadcast_to(np.array(levels, np.float32), layout.colours)
+        return np.tile(by_colour.repeat(layout.extent[0]), len(layout.units()))[:, None, None]
+
+    @property
+    def description(self) -> Description:
+        """The first frame's, once it is calibrated."""
+        known = self.first.image.description
+        if self.dark is None and (self.flat is None or not known.black):
+            return known
+        # A difference from the dark has neither the sensor's black level nor a calibration's offset.
+        calibration = tuple(replace(old, offset=0.0) for old in known.calibration)
+        return replace(known, black=(0.0,) if known.black else (), calibration=calibration, display=())
+
     @cached_property
     def calibration(self) -> tuple[Any, Any]:
-        """The dark's planes and the flat's, scaled to a median of 1 in each; None where not given."""
-        dark, flat = (
-            None if own is None else self._like_first(own, name)
-            for own, name in ((self.dark, "the dark"), (self.flat, "the flat"))
-        )
+        """What is subtracted from each frame, and the flat scaled to a median of 1 in each plane; None if nothing."""
+        dark = None if self.dark is None else self._like_first(self.dark, "the dark")
+        flat = None if self.flat is None else self._like_first(self.flat, "the flat")
+        black = self._black(self.first.image)
+        if black is not None and dark is not None and (in_dark := self._black(self.dark)) is not None:
+            dark = dark + (black - in_dark)
         if flat is not None:
+            if dark is None and black is not None:  # the flat scales light, not the black level
+                dark = np.broadcast_to(black, flat.shape)
+            if (in_flat := self._black(self.flat)) is not None:
+                flat = flat - in_flat
             levels = np.median(np.nan_to_num(flat), axis=(1, 2), keepdims=True)
             if not np.all(levels > 0):
                 raise InputError("the flat is mostly zero or negative; pass an image of an evenly lit field.")

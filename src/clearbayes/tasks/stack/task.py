@@ -8,7 +8,7 @@ import numpy as np
 from clearbayes.core import progress
 from clearbayes.core.errors import InputError, choose
 from clearbayes.core.filters import fill_missing
-from clearbayes.core.source import Source
+from clearbayes.core.masks import painted
 from clearbayes.core.threads import using_workers
 from clearbayes.core.types import Floats
 from clearbayes.estimators.methods import PRESETS
@@ -28,10 +28,12 @@ from clearbayes.tasks.stack.residual import denoise_stack
 from clearbayes.tasks.super_resolve import checked_factor
 
 
-def _metadata(first: Source, history: str, zoom: int = 1) -> dict[str, Any]:
-    """The first frame's. A stack of 8-bit frames has finer steps than 8 bits can hold, and says so."""
-    metadata = carried_metadata(first, history, zoom)
-    return metadata | {"deepen": True} if first.layout.dtype == np.uint8 else metadata
+def _metadata(frames: Frames, history: str, zoom: int = 1) -> dict[str, Any]:
+    """The first frame's, for calibrated values."""
+    first = frames.first
+    depth = {"dtype": first.layout.dtype} if first.layout.dtype == np.uint8 else {}  # TIFF then adds 8 bits
+    image = first.image.described(frames.description, **depth)
+    return carried_metadata(replace(first, image=image), history, zoom) | {"role": "stack"}
 
 
 def _enlarged(stacked: Estimate, frames: Frames, grid: FinerGrid, effort: int, uncertainty: bool) -> Estimate:
@@ -42,7 +44,7 @@ def _enlarged(stacked: Estimate, frames: Frames, grid: FinerGrid, effort: int, u
         image=frames.assemble(image, with_alpha=True, zoom=factor),
         std=None if std is None else frames.assemble(std, zoom=factor),
         notes=(*stacked.notes, f"enlarged {factor} times", *([] if converged else ["the solver did not converge"])),
-        metadata=_metadata(frames.first, f"{stacked.metadata['history']}, enlarged {factor} times", factor),
+        metadata=_metadata(frames, f"{stacked.metadata['history']}, enlarged {factor} times", factor),
     )
 
 
@@ -64,7 +66,7 @@ def _combined(
         (*first.notes, *found, *notes_on(reports, 0 if spots is None else int(spots.sum()))),
         StackDetails(reports, frames.assemble(counts)),
         first.layout.axes,
-        _metadata(first, f"stack of {len(alignment.motions)} frames ({method})"),
+        _metadata(frames, f"stack of {len(alignment.motions)} frames ({method})"),
         origin=Origin(replace(first.image, data=frames.assemble(frames.reference, with_alpha=True))),
     )
     return estimate, image, rules
@@ -106,7 +108,8 @@ def stack(
     align : bool
         Register the frames onto the first one's grid.
     dark, flat : array_like or Image, optional
-        Frames become ``(frame - dark) / flat``, with the flat scaled to a median of 1.
+        Frames become ``(frame - dark) / flat``, with the flat scaled to a median of 1. A black level
+        that their files state is taken off each of the three once.
     denoise : bool
         Then denoise the result, with `preset`, under the noise that is left.
     factor : int
@@ -129,7 +132,7 @@ def stack(
         In the first frame's units. ``.std`` is its standard error and ``.details`` a `StackDetails`.
     """
     reducer, given = choose(METHODS, method, "method"), None if noise is None else as_law(noise)
-    source = Frames(*split_frames(frames, axes), mask, dark, flat, given)
+    source = Frames(*split_frames(frames, axes), painted(mask), dark, flat, given)
     factor, effort = checked_factor(factor, 4), choose(PRESETS, preset, "preset")
     if factor > 1:
         refuse_mosaic(source.first, "enlarged")

@@ -1,0 +1,222 @@
+"""What an image's pixels mean, in terms that do not depend on the file's format."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+import numpy as np
+
+from clearbayes.core.errors import InputError
+from clearbayes.core.units import UNITS, symbol_of
+
+TOP_DOWN, BOTTOM_UP = 1, 4
+"""The EXIF orientations that only say which row comes first."""
+
+
+@dataclass(frozen=True)
+class Spacing:
+    """The distance between neighbouring samples along one axis.
+
+    Parameters
+    ----------
+    size : float
+        Above 0.
+    unit : str
+        Such as ``"µm"``, ``"s"`` or ``"deg"``; empty if unknown. Other spellings (``"micron"``) become these symbols.
+    """
+
+    size: float
+    unit: str = ""
+
+    def __post_init__(self) -> None:
+        if not 0 < self.size < math.inf:
+            raise InputError(f"a spacing is {self.size}; pass a finite size above 0.")
+        object.__setattr__(self, "size", float(self.size))
+        object.__setattr__(self, "unit", symbol_of(self.unit))
+
+    @property
+    def kind(self) -> str | None:
+        """``"length"``, ``"time"`` or ``"angle"``; None for an unknown unit."""
+        return UNITS[self.unit].kind if self.unit in UNITS else None
+
+    def to(self, unit: str) -> float:
+        """The size in another unit of the same kind."""
+        if (wanted := Spacing(1, unit)).unit == self.unit:
+            return self.size
+        if self.kind is None or self.kind != wanted.kind:
+            raise InputError(f"a spacing in {self.unit or 'no unit'} cannot be given in {unit}.")
+        return self.size * UNITS[self.unit].size / UNITS[wanted.unit].size
+
+
+def spacings(stated: Mapping[str, tuple[Any, Any]]) -> dict[str, Spacing]:
+    """The usable ones among a header's (size, unit) for each axis. Headers write 0, or nothing, for unknown."""
+    sizes = {letter: (abs(float(size or 0)), str(unit or "")) for letter, (size, unit) in stated.items()}
+    return {letter: Spacing(size, unit) for letter, (size, unit) in sizes.items() if 0 < size < math.inf}
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """What a value measures: ``scale * value + offset``, in `unit`."""
+
+    scale: float = 1.0
+    offset: float = 0.0
+    unit: str = ""
+
+
+@dataclass(frozen=True)
+class Description:
+    """What an image's pixels mean. Every format is read into this and written from it.
+
+    Each field is the entry of the same name in `Image.metadata`. Levels are in the units of the pixels.
+
+    Parameters
+    ----------
+    spacing : mapping of str to Spacing
+        By axis letter: the pixel size, the distance between planes, the time between frames.
+    channels : tuple of str
+        The name of each ``C`` channel, or else of each ``S`` sample.
+    calibration : tuple of Calibration
+        One for all channels, or one for each.
+    display : tuple of (float, float)
+        The range of values that a viewer shows, for all channels or for each.
+    dtype : dtype, optional
+        The sample type of the file that was read.
+    bits : int, optional
+        How many of that type's bits the instrument used.
+    white : float, optional
+        The value that is shown as white, where that is not the type's largest.
+    inverted : bool
+        0 is shown as white.
+    black : tuple of float
+        The sensor's value without light: one for all, or one for each site of the mosaic or each sample.
+    nodata : float, optional
+        The value of missing pixels. A file's mask of valid pixels makes the data a masked array instead.
+    alpha : int
+        Trailing ``S`` samples that tasks pass through.
+    premultiplied : bool
+        The colours have been multiplied by alpha.
+    mosaic : (int, int)
+        The period of a colour filter array, in rows and columns.
+    pattern : str
+        Its colours row by row, from the first pixel, as in ``"RGGB"``.
+    orientation : int, optional
+        How a viewer turns the pixels, from 1 to 8 as in EXIF. 1 has the top row first, and 4 the bottom row.
+    dpi : (float, float), optional
+        Dots per inch in print, across and down.
+    exposure : float, optional
+        In seconds.
+    role : str
+        ``"restored"``, ``"stack"`` or ``"error map"`` for results; ``"light"``, ``"dark"``, ``"flat"`` or ``"bias"``
+        where a FITS header says so.
+    zoom : int
+        How many times finer the grid is than the one that the file's own headers describe.
+    """
+
+    spacing: Mapping[str, Spacing] = field(default_factory=dict)
+    channels: tuple[str, ...] = ()
+    calibration: tuple[Calibration, ...] = ()
+    display: tuple[tuple[float, float], ...] = ()
+    dtype: np.dtype | None = None
+    bits: int | None = None
+    white: float | None = None
+    inverted: bool = False
+    black: tuple[float, ...] = ()
+    nodata: float | None = None
+    alpha: int = 0
+    premultiplied: bool = False
+    mosaic: tuple[int, int] = (1, 1)
+    pattern: str = ""
+    orientation: int | None = None
+    dpi: tuple[float, float] | None = None
+    exposure: float | None = None
+    role: str = ""
+    zoom: int = 1
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.spacing, Mapping) and all(isinstance(step, Spacing) for step in self.spacing.values())):
+            raise InputError(f"spacing is {self.spacing!r}; give one for each axis, as in {{'X': Spacing(0.1, 'um')}}.")
+        for name, kind in ("calibration", Calibration), ("channels", str):
+            values = getattr(self, name)
+            if not (isinstance(values, tuple | list) and all(isinstance(value, kind) for value in values)):
+                raise InputError(f"{name} is {values!r}; pass a tuple of {kind.__name__}.")
+        object.__setattr__(self, "mosaic", tuple(self.mosaic))
+
+    @property
+    def row_order(self) -> str | None:
+        """``"top-down"`` or ``"bottom-up"``; None if the file does not say, or if the picture is turned."""
+        return {TOP_DOWN: "top-down", BOTTOM_UP: "bottom-up"}.get(self.orientation or 0)
+
+    def fitted(self, axes: str, shape: Sequence[int]) -> "Description":
+        """Without what describes axes or channels that an array of this shape does not have."""
+        sides = dict(zip(axes, shape, strict=True))
+        count = sides.get("C", sides.get("S", 1))
+        return replace(
+            self,
+            spacing={letter: step for letter, step in self.spacing.items() if letter in axes},
+            channels=self.channels if len(self.channels) == count else (),
+            calibration=self.calibration if len(self.calibration) in (1, count) else (),
+            display=self.display if len(self.display) in (1, count) else (),
+            alpha=self.alpha if "S" in axes else 0,
+        )
+
+    def enlarged(self, zoom: int) -> "Description":
+        """For a grid that is `zoom` times finer over the same area."""
+        finer = {
+            letter: Spacing(step.size / zoom, step.unit) for letter, step in self.spacing.items() if letter in "YX"
+        }
+        dpi = self.dpi and (self.dpi[0] * zoom, self.dpi[1] * zoom)
+        return replace(self, spacing={**self.spacing, **finer}, dpi=dpi, zoom=self.zoom * zoom)
+
+    def rescaled(self, gain: float, shift: float = 0.0) -> "Description":
+        """For the values ``gain * value + shift``, which measure what the present ones do."""
+
+        def moved(level: Any) -> Any:
+            return None if level is None else gain * level + shift
+
+        return replace(
+            self,
+            calibration=tuple(
+                Calibration(old.scale / gain, old.offset - shift * old.scale / gain, old.unit)
+                for old in self.calibration or (Calibration(),)
+            ),
+            display=tuple((min(ends), max(ends)) for ends in (tuple(map(moved, ends)) for ends in self.display)),
+            white=moved(self.white),
+            black=tuple(map(moved, self.black)),
+            nodata=moved(self.nodata),
+            bits=None,
+        )
+
+    def of_errors(self) -> "Description":
+        """For a map of standard deviations: the same grid and units, but no offsets, levels or looks."""
+        return Description(
+            spacing=self.spacing,
+            channels=self.channels,
+            calibration=tuple(Calibration(abs(old.scale), 0.0, old.unit) for old in self.calibration),
+            nodata=None if self.nodata is None else math.nan,
+            mosaic=self.mosaic,
+            pattern=self.pattern,
+            orientation=self.orientation,
+            dpi=self.dpi,
+            role="error map",
+            zoom=self.zoom,
+        )
+
+
+_DEFAULTS = {entry.name: getattr(Description(), entry.name) for entry in fields(Description)}
+
+
+def description_in(metadata: Mapping[str, Any]) -> Description:
+    """The typed view of an image's metadata."""
+    return Description(**{name: value for name, value in metadata.items() if name in _DEFAULTS})
+
+
+def with_description(metadata: Mapping[str, Any], description: Description) -> dict[str, Any]:
+    """`metadata` with these fields in place of its own. A default adds no entry."""
+    entries = dict(metadata)
+    for name, default in _DEFAULTS.items():
+        if (value := getattr(description, name)) is None:
+            entries.pop(name, None)
+        elif name in entries or default is None or value != default:
+            entries[name] = value
+    return entries
