@@ -4,7 +4,7 @@ from dataclasses import astuple
 
 import numpy as np
 import pytest
-from scipy import special, stats
+from scipy import optimize, special, stats
 
 import clearbayes as cb
 from clearbayes.priors import (
@@ -149,6 +149,35 @@ def test_other_integrations_come_close(method, error, rng):
     prior = Multivariate(BesselK(0.5, 2), np.kron(np.eye(5), SIGMA))
     y = prior.sample(2000, rng=rng) + rng.normal(size=(2000, 10))
     assert 0 < np.std(prior.posterior_mean(y, 1, method=method) - prior.posterior_mean(y, 1)) < error
+
+
+@pytest.mark.parametrize("y", [[3, -1], [0.2, 0.4], [-9, 14]])
+def test_the_saddlepoint_matches_a_dense_one(y):
+    shape, scale, moves = 0.7, 1.5, 0.01 * np.eye(2)
+
+    def cumulants(t):
+        room = 1 - scale * t @ SIGMA @ t / 2
+        return t @ NOISE @ t / 2 - shape * np.log(room) if room > 0 else np.inf
+
+    def log_density(y):
+        options = {"xatol": 1e-11, "fatol": 1e-15}
+        t = optimize.minimize(lambda t: cumulants(t) - t @ y, [0, 0], method="Nelder-Mead", options=options).x
+        u = shape * scale / (1 - scale * t @ SIGMA @ t / 2)
+        curvature = NOISE + u * SIGMA + np.outer(u * SIGMA @ t, u * SIGMA @ t) / shape
+        return cumulants(t) - t @ y - np.linalg.slogdet(curvature)[1] / 2
+
+    gradient = [(log_density(y + move) - log_density(y - move)) / 0.02 for move in moves]
+    found = Multivariate(BesselK(shape, scale), SIGMA).posterior_mean(y, NOISE, method="saddlepoint")
+    np.testing.assert_allclose(found, y + NOISE @ gradient, atol=2e-4)
+
+
+def test_the_saddlepoint_nears_the_posterior_mean_as_the_shape_grows(rng):
+    for shape, error in ((1, 0.15), (3, 0.06), (10, 0.015)):
+        prior = Multivariate(BesselK(shape, 1 / shape), np.kron(np.eye(5), SIGMA))
+        y = rng.normal(prior.sample(500, rng=rng))
+        assert np.std(prior.posterior_mean(y, 1, method="saddlepoint") - prior.posterior_mean(y, 1)) < error
+    with pytest.raises(cb.InputError, match="Gamma multiplier"):
+        Multivariate(Student(3, 1), SIGMA).posterior_mean([1, 2], 1, method="saddlepoint")
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from clearbayes.core.types import Floats
 from clearbayes.noise.law import Seed
 from clearbayes.priors.mixtures.continuous import ContinuousMixture
 from clearbayes.priors.mixtures.fitting import scale_parameter, shape_parameter
+from clearbayes.priors.mixtures.saddlepoint import saddlepoint_noise
 
 _SHAPES = 0.01, 50.0
 _FREEDOM = 0.3, 100.0
@@ -23,8 +24,13 @@ def _log_gamma_density(z: Floats, shape: float) -> Floats:
 def _log_cylinder(order: float, a: Floats) -> Floats:
     """``log(exp(a**2 / 4) * D(-order, a))``, in forms that do not overflow."""
     half, left = a * a / 2, np.minimum(a, 0)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        right = np.log(special.hyperu(order / 2, 0.5, half))
+    # SciPy's D underflows for large a, and its U is slow for moderate a.
+    near, far = np.clip(a, 0, 10), np.maximum(a, 10)
+    right = np.where(
+        a < 10,
+        np.log(special.pbdv(-order, near)[0]) + near * near / 4 + order / 2 * np.log(2),
+        np.log(special.hyperu(order / 2, 0.5, far * far / 2)),
+    )
     even = special.hyp1f1((1 - order) / 2, 0.5, -left * left / 2) * special.rgamma((1 + order) / 2)
     odd = special.hyp1f1(1 - order / 2, 1.5, -left * left / 2) * special.rgamma(order / 2)
     return np.where(a > 0, right, half + np.log(np.pi**0.5 * (even - 2**0.5 * left * odd))) - order / 2 * np.log(2)
@@ -124,15 +130,8 @@ class BesselK(_GammaMixture):
 
         It errs by up to 0.28, 0.08 and 0.015 sigma at shapes 0.3, 1 and 3.
         """
-        size, rate, shape = abs(y := np.asarray(y, np.float64)) / sigma, self._rate(sigma), self.shape
-        low, high = np.zeros_like(size), np.full_like(size, rate)
-        for _ in range(50):
-            t = (low + high) / 2
-            short = t + shape * (1 / (rate - t) - 1 / (rate + t)) < size
-            low, high = np.where(short, t, low), np.where(short, high, t)
-        near, far = 1 / (rate - low), 1 / (rate + low)
-        skew = shape * (near**3 - far**3) / (1 + shape * (near**2 + far**2)) ** 2
-        return np.sign(y) * sigma * (size - low - skew)
+        z = np.asarray(y, np.float64) / sigma
+        return sigma * (z - saddlepoint_noise(z[..., None], np.array([sigma**-2]), *self._gamma)[..., 0])
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,24 @@ from clearbayes.core.errors import InputError, choose
 from clearbayes.core.types import Floats
 from clearbayes.noise.law import Seed
 from clearbayes.priors.mixtures.atoms import Atoms, normalised
+from clearbayes.priors.mixtures.bessel import BesselK, Laplace
 from clearbayes.priors.mixtures.continuous import ContinuousMixture
-from clearbayes.priors.mixtures.family import ScaleMixture
+from clearbayes.priors.mixtures.family import Normal, ScaleMixture
 from clearbayes.priors.mixtures.joint_axes import JointAxes, noise_matrix
 from clearbayes.priors.mixtures.multivariate_fitting import fit_jointly
+from clearbayes.priors.mixtures.saddlepoint import saddlepoint_noise
 
 _CHUNK = 8192
+_INTEGRATIONS = "quadrature", "monte-carlo", "laplace", "saddlepoint"
+
+
+def _gamma_of(law: ScaleMixture) -> tuple[float, float]:
+    """The shape and the scale of a Gamma multiplier."""
+    if not isinstance(law, BesselK | Laplace):
+        raise InputError(
+            f"the saddlepoint needs the cumulant function of a Gamma multiplier, not {law}; use method='quadrature'."
+        )
+    return 1 / law.multiplier_spread(), law.multiplier_spread() * law.variance
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,17 +112,20 @@ class Multivariate:
 
         Parameters
         ----------
-        method : {"quadrature", "monte-carlo", "laplace"}
-            Integrate on a grid of log U with this `step`, or over `draws` from the prior, or take the
-            one Wiener estimate at the posterior mode of log U. A saddlepoint is sound only for one
-            coefficient: see `BesselK.saddlepoint_mean`.
+        method : {"quadrature", "monte-carlo", "laplace", "saddlepoint"}
+            Integrate on a grid of log U with this `step`, or over `draws` from the prior; or take the one
+            Wiener estimate at the posterior mode of log U; or differentiate the saddlepoint approximation to
+            the density of y. That needs `BesselK` or `Laplace`, and its error falls as the shape grows.
         """
-        at_mode = choose({"quadrature": False, "monte-carlo": False, "laplace": True}, method, "method")
+        at_mode = choose({name: name == "laplace" for name in _INTEGRATIONS}, method, "method")
         vectors, noise, law = self._vectors(y), noise_matrix(noise, self.dimension), self.multiplier
         if not noise.any():
             return vectors.reshape(np.shape(y)).copy()
         axes = JointAxes.of(self.covariance, noise)
-        grid = axes.grid(law, v := vectors @ axes.whiten, step / 5 if at_mode else step)
+        v = vectors @ axes.whiten
+        if method == "saddlepoint" and not isinstance(law, Normal):  # for one Gaussian, all methods are exact
+            return (vectors - saddlepoint_noise(v, axes.powers, *_gamma_of(law)) @ axes.colour.T).reshape(np.shape(y))
+        grid = axes.grid(law, v, step / 5 if at_mode else step)
         atoms = law.atoms(grid, self.dimension)
         if method == "monte-carlo":
             atoms = Atoms(law.sample_multiplier(draws, rng=rng, dimension=self.dimension), np.zeros(draws))
