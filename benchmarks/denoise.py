@@ -15,6 +15,7 @@ import peers
 from PIL import Image
 
 import clearbayes as cb
+from clearbayes.estimators.methods import METHODS
 
 
 def ours(noisy, sigma, **options):
@@ -28,7 +29,8 @@ DENOISERS = {
     "balanced, blind": lambda noisy, sigma: ours(noisy, None),
     "nlbayes balanced": partial(ours, method="nlbayes"),
     "nlbayes best": partial(ours, method="nlbayes", preset="best"),
-    **{name: partial(ours, method=name) for name in ("wavelet", "gsm", "curvelet", "combined")},
+    **{name: partial(ours, method=name) for name in ("nlmeans", "wavelet", "gsm", "curvelet", "combined")},
+    **{name: partial(ours, method=name) for name in METHODS if name.startswith("published-")},
     "cycle spins": peers.cycle_spins,
     "bm3dcpu step 4": peers.bm3dcpu_step_4,
     "bm3dcpu step 3": peers.bm3dcpu_step_3,
@@ -74,9 +76,9 @@ def main():
             try:
                 score, cost, _ = measure(partial(DENOISERS[name], sigma=sigma), noisy, clean)
             except ModuleNotFoundError as error:
-                print(f"sigma {sigma:<4g} {name:18} needs {error.name}")
+                print(f"sigma {sigma:<4g} {name:32} needs {error.name}")
             else:
-                print(f"sigma {sigma:<4g} {name:18} {score:6.2f} dB {cost:8.3f} s/Mpx", flush=True)
+                print(f"sigma {sigma:<4g} {name:32} {score:6.2f} dB {cost:8.3f} s/Mpx", flush=True)
 
 
 if __name__ == "__main__":

@@ -43,6 +43,7 @@ RULES = [
     Bayes(priors.AlphaStable, "absolute", "characteristic"),
     Bayes(priors.Laplace(2.0)),
     JointBayes(priors.GeneralisedGaussian),
+    rules.TreeBayes(3),
     JointBayes(priors.BesselK, "em", Neighbourhood(1)),
 ]
 
@@ -143,7 +144,7 @@ def test_gathered_neighbours_wrap_around_their_own_axis(shape, rng):
 
 
 @pytest.mark.parametrize("transform", TRANSFORMS, ids=name)
-@pytest.mark.parametrize("rule", [Bayes(), JointBayes(), Thresholding(), NeighBlock()], ids=name)
+@pytest.mark.parametrize("rule", [Bayes(), JointBayes(), Thresholding(), NeighBlock(), rules.TreeBayes()], ids=name)
 def test_any_transform_takes_any_kind_of_rule(transform, rule, clean, noisy):
     method = Shrinkage(transform, rule)
     assert rms(cb.denoise(noisy, 0.05, method=method), clean) < 0.04

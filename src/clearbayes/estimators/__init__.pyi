@@ -21,6 +21,7 @@ from .sampling import metropolis_hastings as metropolis_hastings
 from .sampling import posterior_over_examples as posterior_over_examples
 from .solving import Solution as Solution
 from .sparse.bayes import Bayes as Bayes
+from .sparse.bayes import ClosedFormBesselK as ClosedFormBesselK
 from .sparse.bayes import JointBayes as JointBayes
 from .sparse.blocks import BlockJS as BlockJS
 from .sparse.blocks import NeighBlock as NeighBlock
@@ -39,6 +40,7 @@ from .sparse.thresholds import scad as scad
 from .sparse.thresholds import soft as soft
 from .sparse.thresholds import sure_threshold as sure_threshold
 from .sparse.thresholds import universal_threshold as universal_threshold
+from .sparse.tree import TreeBayes as TreeBayes
 from .textbook import TextbookBayes as TextbookBayes
 from .textbook import TextbookMeans as TextbookMeans
 from .textbook import group_lmmse as group_lmmse

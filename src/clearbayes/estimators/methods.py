@@ -1,4 +1,4 @@
-"""The denoisers that `denoise` knows by name."""
+"""The denoisers that `denoise` knows by name. Those not named ``published-...`` are our own variants."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -9,10 +9,19 @@ from clearbayes.estimators.learned.network import FIRST, SECOND
 from clearbayes.estimators.nonlocal_bayes import presets
 from clearbayes.estimators.nonlocal_bayes.scheme import Scheme
 from clearbayes.estimators.prior import Prior
-from clearbayes.estimators.textbook import TextbookBayes
+from clearbayes.estimators.textbook import TextbookBayes, TextbookMeans
 
 PRESETS = {"fast": 0, "balanced": 1, "best": 2}
 _THIN = 4
+_PUBLISHED_SPARSE = (
+    "published-bessel-k",
+    "published-bessel-k-map",
+    "published-alpha-stable",
+    "published-multivariate",
+    "published-multivariate-curvelet",
+    "published-combined",
+    "published-markov-tree",
+)
 
 
 @dataclass(frozen=True)
@@ -96,4 +105,8 @@ METHODS: dict[str, Callable[[Setting], Prior]] = {
     "nlmeans": _nlmeans,
     "wiener": _wiener,
     **{name: partial(_sparse, name) for name in ("wavelet", "gsm", "curvelet", "combined")},
+    "published-nlbayes": lambda _: TextbookBayes(),
+    "published-nlmeans": lambda _: TextbookMeans(),
+    "published-block-nlmeans": lambda _: TextbookMeans(blockwise=True),
+    **{name: partial(_sparse, name) for name in _PUBLISHED_SPARSE},
 }

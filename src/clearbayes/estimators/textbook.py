@@ -8,7 +8,7 @@ import numpy as np
 from clearbayes.core.errors import InputError
 from clearbayes.core.types import Floats
 from clearbayes.estimators.patches import PatchGrid, Places
-from clearbayes.estimators.prior import Prior
+from clearbayes.estimators.prior import Halo, Prior
 from clearbayes.kernels.windows import weighted_differences
 from clearbayes.noise.field import NoiseField
 
@@ -66,6 +66,11 @@ class TextbookBayes(Prior):
     def __post_init__(self) -> None:
         if min(self.patch_size, self.group_size, self.window, self.step, self.steps) < 1 or self.step > self.patch_size:
             raise InputError(f"{self} needs sizes of 1 or more, and a step no larger than the patch.")
+
+    @property
+    def halo(self) -> Halo:
+        """In each step, a pixel depends on the whole windows of all groups that it may join."""
+        return 0, self.steps * (self.window + self.patch_size - 2)
 
     def __call__(
         self, components: Sequence[Floats], noises: Sequence[NoiseField], pilots: Sequence[Floats] | None = None
@@ -130,6 +135,11 @@ class TextbookMeans(Prior):
     def __post_init__(self) -> None:
         if min(self.patch_size, self.window) < 1 or self.patch_size % 2 != 1 or not 0 < self.bandwidth < np.inf:
             raise InputError(f"{self} needs an odd patch size, a window of 1 or more, and a positive bandwidth.")
+
+    @property
+    def halo(self) -> Halo:
+        """Half a window, and a patch."""
+        return 0, self.window // 2 + self.patch_size
 
     def __call__(
         self, components: Sequence[Floats], noises: Sequence[NoiseField], pilots: Sequence[Floats] | None = None

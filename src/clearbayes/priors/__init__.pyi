@@ -13,6 +13,7 @@ from .mixtures.family import ScaleMixture as ScaleMixture
 from .mixtures.finite import BernoulliGaussian as BernoulliGaussian
 from .mixtures.finite import Jeffreys as Jeffreys
 from .mixtures.finite import TwoGaussians as TwoGaussians
+from .mixtures.markov_tree import HiddenMarkovTree as HiddenMarkovTree
 from .mixtures.multivariate import Multivariate as Multivariate
 from .mixtures.stable import AlphaStable as AlphaStable
 from .mixtures.stable import GeneralisedGaussian as GeneralisedGaussian

@@ -24,10 +24,8 @@ def real_parts(values: Any) -> list[Floats]:
 def _taken(values: Any, places: list[Any]) -> Any:
     """The values at these places along each axis, which wraps around."""
     for axis, line in enumerate(places):
-        is_start = np.array_equal(line, np.arange(len(line)))
-        values = (
-            values[*(slice(None),) * axis, : len(line)] if is_start else values.take(line % values.shape[axis], axis)
-        )
+        is_start = np.array_equal(line := line % values.shape[axis], np.arange(len(line)))  # then a view will do
+        values = values[*(slice(None),) * axis, : len(line)] if is_start else values.take(line, axis)
     return values
 
 

@@ -30,18 +30,22 @@ def _check_prior(prior: Any) -> None:
         raise InputError(f"prior is {prior!r}; pass a scale mixture such as clearbayes.priors.BesselK.")
 
 
-def _mode(prior: ScaleMixture, _: Atoms) -> Floats:
-    found = (
-        prior.posterior_mode(_SIZES, 1, local=bool(np.isinf(prior.log_density(0.0)))) if prior.variance else 0 * _SIZES
-    )
-    return np.where(_SIZES > _SURELY_SIGNAL, np.maximum(found, _SIZES - _SURELY_SIGNAL), found)
+def _atoms(prior: ScaleMixture, exact: bool) -> Atoms:
+    return prior.atoms_for(30) if exact else prior.atoms_for(30, 0.5).with_outliers()
+
+
+def _mode(prior: ScaleMixture, exact: bool) -> Floats:
+    local = bool(np.isinf(prior.log_density(0.0)))
+    found = prior.posterior_mode(_SIZES, 1, local=local) if prior.variance else 0 * _SIZES
+    return found if exact else np.maximum(found, _SIZES - _SURELY_SIGNAL)
 
 
 _LOSSES = {
-    "squared": lambda _, atoms: atoms.moments(_SIZES)[0],
-    "absolute": lambda _, atoms: atoms.quantile(_SIZES, 0.5),
+    "squared": lambda prior, exact: _atoms(prior, exact).moments(_SIZES)[0],
+    "absolute": lambda prior, exact: _atoms(prior, exact).quantile(_SIZES, 0.5),
     "zero-one": _mode,
 }
+_CLOSED_FORMS = {"squared": BesselK.closed_form_mean, "zero-one": BesselK.closed_form_mode}
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,12 +82,16 @@ class Bayes(Rule):
     caution : float
         The inflation of the noise: coefficients are shrunk as if its sigma were this many times larger.
         Redundant frames average many estimates, which removes variance, and do best with more than 1.
+    exact : bool
+        Fit to every coefficient, and use the prior as it is. By default the fit takes a sample, and rare, very
+        wide Gaussians are added to the prior, so that a star which the fit never saw is kept.
     """
 
     prior: Any = BesselK
     loss: str = "squared"
     method: str = "likelihood"
     caution: float = 1.0
+    exact: bool = False
 
     def __post_init__(self) -> None:
         _check_prior(self.prior)
@@ -92,9 +100,37 @@ class Bayes(Rule):
     def fit(self, sample: BandSample) -> BandFilter:
         """Fit the prior and tabulate the estimate."""
         prior = self.prior if isinstance(self.prior, ScaleMixture) else self.prior.fit(sample.scores, 1, self.method)
-        prior = prior.scaled(1 / self.caution)
-        atoms = prior.atoms_for(30, 0.5).with_outliers()
-        return _Table(sample.sigma * self.caution, _LOSSES[self.loss](prior, atoms))
+        return _Table(sample.sigma * self.caution, _LOSSES[self.loss](prior.scaled(1 / self.caution), self.exact))
+
+
+@dataclass(frozen=True)
+class ClosedFormBesselK(Rule):
+    """Fadili and Boubchir's estimators: a `BesselK` prior for each band, and its closed-form posterior mean or mode.
+
+    The closed forms take the density as ``|x|**(p - 1) exp(-r |x|)``, which has its peak at 0 only for a shape p
+    up to 1. A band with lighter tails gets the exact estimate of `Bayes`.
+
+    Parameters
+    ----------
+    loss : {"squared", "zero-one"}
+        For `BesselK.closed_form_mean` or `BesselK.closed_form_mode`.
+    method : str
+        Of the fit, which sees every coefficient; see `ScaleMixture.fit`.
+    """
+
+    loss: str = "squared"
+    method: str = "cumulants"
+    exact = True
+
+    def __post_init__(self) -> None:
+        choose(_CLOSED_FORMS, self.loss, "loss")
+
+    def fit(self, sample: BandSample) -> BandFilter:
+        """Fit the prior and tabulate the estimate."""
+        prior = BesselK.fit(sample.scores, 1, self.method)
+        if isinstance(prior, BesselK) and prior.shape <= 1:
+            return _Table(sample.sigma, _CLOSED_FORMS[self.loss](prior, _SIZES, 1))
+        return Bayes(prior, self.loss, exact=True).fit(sample)
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,7 +159,7 @@ class JointBayes(Rule):
     Parameters
     ----------
     prior : type
-        The multiplier's family. `Jeffreys` gives BLS-GSM.
+        The multiplier's family. `Jeffreys` gives the rule of BLS-GSM.
     method : str
         Of the fit; see `Multivariate.fit`.
     neighbourhood : Neighbourhood
@@ -132,6 +168,8 @@ class JointBayes(Rule):
         As in `Bayes`.
     step : float
         Of the quadrature over the log of the multiplier.
+    exact : bool
+        As in `Bayes`. It also keeps the whole quadrature, of which the default merges the smallest multipliers.
     """
 
     prior: Any = BesselK
@@ -139,13 +177,14 @@ class JointBayes(Rule):
     neighbourhood: Neighbourhood = Neighbourhood()  # noqa: RUF009 - it is frozen
     caution: float = 1.0
     step: float = 1.5
+    exact: bool = False
     padded: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         _check_prior(self.prior)
 
-    def _atoms(self, law: ScaleMixture, strongest: float, dimension: int) -> Atoms:
-        """Few enough for the kernel: the weakest become one, and those too rare to matter go."""
+    def _few_atoms(self, law: ScaleMixture, strongest: float, dimension: int) -> Atoms:
+        """A short quadrature, for speed: the smallest multipliers are merged, and very rare ones dropped."""
         grid = law.grid(low := 0.8 / strongest, 100 * low, self.step, dimension)
         atoms = law.atoms(Grid(grid.low, grid.high, max(grid.step, self.step / 6)), dimension)
         weak = atoms.variances < 0.99 * low
@@ -160,10 +199,15 @@ class JointBayes(Rule):
         family = self.prior if isinstance(self.prior, type) else type(self.prior)
         prior = Multivariate.fit(sample.vectors, family, sample.noise, self.method)
         noise = sample.noise * self.caution**2
-        axes = JointAxes.of(prior.covariance, noise, _LEAST_NOISE).floored(_LEAST_POWER)
-        atoms = self._atoms(prior.multiplier if family is self.prior else self.prior, axes.powers[-1], prior.dimension)
+        law = prior.multiplier if family is self.prior else self.prior
+        axes = JointAxes.of(prior.covariance, noise, _LEAST_NOISE)
+        if self.exact:
+            atoms = law.atoms(axes.grid(law, sample.vectors @ axes.whiten, self.step), prior.dimension)
+        else:
+            axes = axes.floored(_LEAST_POWER)
+            atoms = self._few_atoms(law, axes.powers[-1], prior.dimension)
         shares, centres = axes.noise_shares(atoms), axes.colour[: sample.parts]
-        costs = -2 * atoms.log_weights - np.log(shares).sum(axis=1)
+        costs = np.minimum(-2 * atoms.log_weights - np.log(shares).sum(axis=1), np.finfo(np.float32).max / 2)
         arrays = axes.whiten.T, shares, costs, centres[:, None] * shares, centres**2 @ (1 - shares).T
         mixture = Mixture(*(np.ascontiguousarray(array, np.float32) for array in arrays))
         return _WienerMixture(mixture, (sample.sigma * self.caution) ** 2)

@@ -1,7 +1,8 @@
 """Estimates from several transforms, weighed against each other at every pixel."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -61,24 +62,21 @@ def _by_risk(parts: Sequence[FittedShrinkage], noisy: NoisyImage, prior: Floats)
     return estimates, _on_pixels((weights / weights.sum(axis=0)).astype(y.dtype), y.shape)
 
 
-def _by_posterior(parts: Sequence[FittedShrinkage], noisy: NoisyImage, prior: Floats) -> tuple[Floats, Floats]:
-    """``P(transform | y)`` at each pixel: the prior times ``N(y - coarse part; signal variance + noise variance)``."""
-    noise, logs = 1 if noisy.variance is None else noisy.variance + 1e-8, []
-    for part, share in zip(parts, prior, strict=True):
-        coarse, variance = part.prediction(noisy)
+def _by_posterior(
+    variances: Sequence[float], parts: Sequence[FittedShrinkage], noisy: NoisyImage, prior: Floats
+) -> tuple[Floats, Floats]:
+    """``P(transform | y)`` at each pixel: the prior times ``N(y - low-pass part; detail's variance + noise's)``."""
+    y, noise, logs = noisy.image, 1 if noisy.variance is None else noisy.variance + 1e-8, []
+    for part, variance, share in zip(parts, variances, prior, strict=True):
         total = (variance + 1) * noise
-        logs.append(np.log(share) - (np.log(total) + (noisy.image - coarse) ** 2 / total) / 2)
-    weights = special.softmax(logs, axis=0).astype(noisy.image.dtype)
-    return np.array([part.shrink(noisy).image for part in parts]), weights
-
-
-_WEIGHINGS = {"sure": _by_risk, "posterior": _by_posterior}
+        logs.append(np.log(share) - (np.log(total) + (y - part.low_pass(y)) ** 2 / total) / 2)
+    return np.array([part.shrink(noisy).image for part in parts]), special.softmax(logs, axis=0).astype(y.dtype)
 
 
 @dataclass(frozen=True, eq=False)
 class _FittedCombination(FittedMethod):
     parts: tuple[FittedShrinkage, ...]
-    weighing: str
+    weigh: Callable[[Sequence[FittedShrinkage], NoisyImage, Floats], tuple[Floats, Floats]]
     prior: Floats
 
     @property
@@ -86,7 +84,7 @@ class _FittedCombination(FittedMethod):
         return len(self.parts)
 
     def __call__(self, noisy: NoisyImage) -> tuple[Floats, Floats]:
-        estimates, weights = _WEIGHINGS[self.weighing](self.parts, noisy, self.prior)
+        estimates, weights = self.weigh(self.parts, noisy, self.prior)
         return estimates[0] + np.sum(weights[1:] * (estimates[1:] - estimates[0]), axis=0), weights
 
 
@@ -99,8 +97,8 @@ class Combination(SparseMethod):
     parts : sequence of Shrinkage
         Two or more; they gain most from each other if their atoms are unlike.
     weighing : {"sure", "posterior"}
-        ``sure`` minimises Stein's estimate of the blend's error around each pixel. ``posterior`` is
-        Fadili and Boubchir's ``P(transform | y)`` from that pixel alone, which stays near the prior.
+        ``sure``, our own rule, minimises Stein's estimate of the blend's error around each pixel. ``posterior``
+        is Fadili and Boubchir's ``P(transform | y)`` from that pixel alone, which stays near the prior.
     prior : sequence of float, optional
         The parts' weights before the image is seen, by default equal. `learned` sets them.
     """
@@ -110,7 +108,7 @@ class Combination(SparseMethod):
     prior: Sequence[float] | None = None
 
     def __post_init__(self) -> None:
-        choose(_WEIGHINGS, self.weighing, "weighing")
+        choose(dict.fromkeys(["sure", "posterior"]), self.weighing, "weighing")
         if len(self.parts) < 2 or not all(isinstance(part, Shrinkage) for part in self.parts):
             raise InputError("a combination takes a list of two or more Shrinkage objects.")
         if self.prior is not None and (
@@ -124,7 +122,10 @@ class Combination(SparseMethod):
         """Fit each part."""
         prior = np.ones(len(self.parts)) if self.prior is None else np.array(self.prior, float)
         parts = tuple(part.fit(images, spectrum, pixels) for part in self.parts)
-        return _FittedCombination(parts, self.weighing, prior / prior.sum())
+        if self.weighing == "sure":
+            return _FittedCombination(parts, _by_risk, prior / prior.sum())
+        variances = [part.detail_variance(images, spectrum) for part in self.parts]
+        return _FittedCombination(parts, partial(_by_posterior, variances), prior / prior.sum())
 
     def denoise_with_weights(self, image: Any, sigma: float, spectrum: Any = None) -> tuple[Floats, Any]:
         """As `denoise`, and each part's map of weights, on a new first axis."""

@@ -7,17 +7,14 @@ from typing import Any
 import numpy as np
 
 from clearbayes.core.errors import InputError
-from clearbayes.core.threads import thread_map
 from clearbayes.core.types import Floats
 from clearbayes.estimators.sparse.bayes import Bayes
 from clearbayes.estimators.sparse.planes import FittedMethod, NoisyImage, SparseMethod
-from clearbayes.estimators.sparse.rule import BandFilter, BandSample, Rule
+from clearbayes.estimators.sparse.rule import EVERY, FrameFilter, FrameRule, FrameSample
 from clearbayes.transforms import Coefficients, Transform
 from clearbayes.transforms.base import covariance_grid
 from clearbayes.transforms.cells import on_grid_of
 from clearbayes.transforms.covariance import resampled
-
-_MOST_SAMPLES = 8_000  # neighbourhoods of one band that a fit sees
 
 
 def _analysed(transform: Transform, noisy: NoisyImage) -> tuple[Transform, Coefficients, list[Any]]:
@@ -48,39 +45,25 @@ class Shrunk:
 
 @dataclass(frozen=True, eq=False)
 class FittedShrinkage(FittedMethod):
-    """Each band's filter, None for the coarse ones, and the variance of its signal over that of white noise."""
+    """A transform, and the filter that was fitted to its bands."""
 
     transform: Transform
-    rule: Rule
-    filters: tuple[BandFilter | None, ...]
-    powers: tuple[float, ...]
+    filter: FrameFilter
 
     def shrink(self, noisy: NoisyImage, *, with_divergence: bool = False) -> Shrunk:
-        """Analyse, filter each band, and synthesise."""
+        """Analyse, filter, and synthesise."""
         transform, found, sigmas = _analysed(self.transform, noisy)
-
-        def shrunk(index: int) -> tuple[Any, Any]:
-            values, slope, band_filter = found.values[index], 1.0, self.filters[index]
-            if band_filter is not None and values.size:
-                band = self.rule.neighbourhood.gather(transform, found, index, padded=self.rule.padded)
-                parts, slopes = band_filter(band, with_divergence)
-                values, slope = parts[0] if len(parts) == 1 else np.empty_like(values), sum(slopes) / len(parts)  # type: ignore[assignment]
-                if len(parts) > 1:
-                    values.real, values.imag = parts
-            return values if sigmas[index] is None else values * sigmas[index], slope
-
-        values, slopes = zip(*thread_map(shrunk, range(len(found.values))), strict=True)
-        image = transform.synthesise(replace(found, values=values))
+        values, slopes = zip(*self.filter(transform, found, with_divergence), strict=True)
+        scaled = [band if sigma is None else band * sigma for band, sigma in zip(values, sigmas, strict=True)]
+        image = transform.synthesise(replace(found, values=scaled))
         return Shrunk(image, transform.spread(slopes, found.shape) if with_divergence else None)
 
-    def prediction(self, noisy: NoisyImage) -> tuple[Floats, float]:
-        """What the prior expects of the clean image: its coarse part, and the variance around that."""
-        transform, shape = self.transform.best_basis(noisy.image), noisy.image.shape
-        found = transform.analyse(noisy.image)
-        coarse = [
-            values * (band_filter is None) for values, band_filter in zip(found.values, self.filters, strict=True)
-        ]
-        return transform.synthesise(replace(found, values=coarse)), float(transform.spread(self.powers, shape).mean())
+    def low_pass(self, image: Floats) -> Floats:
+        """The part of an image that lies in the coarse bands."""
+        transform = self.transform.best_basis(image)
+        found = transform.analyse(image)
+        coarse = [values * band.coarse for values, band in zip(found.values, transform.bands(image.ndim), strict=True)]
+        return transform.synthesise(replace(found, values=coarse))
 
     def __call__(self, noisy: NoisyImage) -> tuple[Floats, None]:
         """The estimate; one transform has no weights."""
@@ -98,36 +81,32 @@ class Shrinkage(SparseMethod):
     transform : Transform
         From `clearbayes.transforms`.
     rule : Rule
-        `Bayes`, `JointBayes`, `Thresholding`, `BlockJS` or `NeighBlock`.
+        `Bayes`, `JointBayes`, `TreeBayes`, `ClosedFormBesselK`, `Thresholding`, `BlockJS` or `NeighBlock`.
     """
 
     transform: Transform
-    rule: Rule = Bayes()  # noqa: RUF009 - it is frozen
+    rule: FrameRule = Bayes()  # noqa: RUF009 - it is frozen
 
     def __post_init__(self) -> None:
-        if not (isinstance(self.transform, Transform) and isinstance(self.rule, Rule)):
+        if not (isinstance(self.transform, Transform) and isinstance(self.rule, FrameRule)):
             raise InputError("Shrinkage takes a transform and a rule, as in Shrinkage(Curvelets(), Bayes(BesselK)).")
 
+    def _sample(self, images: Sequence[NoisyImage], spectrum: Floats | None, pixels: int) -> FrameSample:
+        transform = self.transform.best_basis(images[0].image)
+        spectrum = None if spectrum is None else resampled(spectrum, covariance_grid(transform, spectrum.ndim))
+        return FrameSample([_analysed(transform, noisy)[:2] for noisy in images], spectrum, pixels)
+
     def fit(self, images: Sequence[NoisyImage], spectrum: Floats | None, pixels: int) -> FittedShrinkage:
-        """Fit the rule to each band of some images of one kind."""
-        transform, around = self.transform.best_basis(images[0].image), self.rule.neighbourhood
-        ndim, analysed = images[0].image.ndim, [_analysed(transform, noisy)[:2] for noisy in images]
-        bands = transform.bands(ndim)
-        spectrum = None if spectrum is None else resampled(spectrum, covariance_grid(transform, ndim))
+        """Fit the rule to the bands of some images of one kind."""
+        sample = self._sample(images, spectrum, pixels)
+        return FittedShrinkage(sample.analysed[0][0], self.rule.fit_frame(sample))
 
-        def fit_band(index: int) -> tuple[BandFilter | None, float]:
-            if bands[index].coarse:
-                return None, 0.0
-            parts = [
-                around.vectors(basis, found, index, -(-_MOST_SAMPLES // len(analysed))) for basis, found in analysed
-            ]
-            vectors = parts[0] if len(parts) == 1 else np.concatenate(parts)
-            members = around.members(transform, index, ndim)
-            noise = transform.noise_covariance(index, ndim, spectrum, members)
-            vectors = vectors if len(vectors) else np.zeros((1, len(members)))
-            sample = BandSample(vectors, noise, 1 + bands[index].is_complex, max(pixels, 2))
-            signal = max(float(np.mean(np.square(vectors[:, 0]))) - noise[0, 0], 0)
-            return self.rule.fit(sample), signal / transform.noise_covariance(index, ndim)[0, 0]
-
-        filters, powers = zip(*thread_map(fit_band, range(len(bands))), strict=True)
-        return FittedShrinkage(transform, self.rule, filters, powers)
+    def detail_variance(self, images: Sequence[NoisyImage], spectrum: Floats | None) -> float:
+        """The variance that the clean detail bands add to a pixel, from their second moments less the noise's."""
+        sample, shape = self._sample(images, spectrum, 0), images[0].image.shape
+        transform, powers = sample.analysed[0][0], []
+        for index, band in enumerate(sample.bands):
+            taken = sample.band(index, EVERY)
+            signal = max(np.mean(taken.scores**2) - 1, 0) * taken.sigma**2 * (not band.coarse)
+            powers.append(signal / transform.noise_covariance(index, len(shape))[0, 0])  # for atoms of unit norm
+        return float(transform.spread(powers, shape).mean())

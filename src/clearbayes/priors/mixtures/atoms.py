@@ -7,7 +7,7 @@ from scipy import special
 
 from clearbayes.core.types import Floats
 
-_OUTLIER_LOG_WEIGHT = np.log(1e-5)
+OUTLIER_LOG_WEIGHT = np.log(1e-5)
 OUTLIER_VARIANCES = np.array([3e2, 1e5, 1e12])
 
 
@@ -39,7 +39,7 @@ class Atoms:
         """Add rare, very wide Gaussians, so that a star which the fit never saw is still kept."""
         return Atoms(
             np.append(self.variances, OUTLIER_VARIANCES * unit),
-            np.append(self.log_weights, np.full(len(OUTLIER_VARIANCES), _OUTLIER_LOG_WEIGHT)),
+            np.append(self.log_weights, np.full(len(OUTLIER_VARIANCES), OUTLIER_LOG_WEIGHT)),
         )
 
     def log_joint(self, y: Floats) -> Floats:
