@@ -33,13 +33,18 @@ CLAIMS = {
         ((2, "white prior, dB"), (2, "Wiener, dB")),
     ],
     "faces": [((2, "noisy, dB"), (2, "LMMSE, dB")), ((2, "LMMSE, dB"), (1, "LMMSE, dB"))],
-    "non-local": [((0, "block non-local means, dB"), (0, "step 2, dB")), ((0, "step 1, dB"), (0, "step 2, dB"))],
+    "non-local": [
+        ((0, "non-local means, dB"), (0, "block non-local means, dB")),
+        ((0, "block non-local means, dB"), (0, "step 2, dB")),
+        ((0, "step 1, dB"), (0, "step 2, dB")),
+    ],
     "observation-models": [
         ((0, f"{name}, dB"), (1, f"{name}, dB")) for name in ("speckle", "1/f noise", "blur and photons")
     ],
     "shrinkage": [
         ((0, "SureShrink, dB"), (0, "Bessel K, mean, dB")),
         ((0, "Bessel K, mean, dB"), (1, "Bessel K, mean, dB")),
+        ((0, "Bessel K, mean, dB"), (0, "hidden Markov tree, dB")),
     ],
     "marginal-fits": [
         ((0, "Laplace: times best"), (0, "BesselK: times best")),
@@ -48,7 +53,8 @@ CLAIMS = {
     "joint-fits": [((table, "Normal"), (table, "BesselK")) for table in (0, 1)],
     "integration": [
         ((0, "quadrature, step 1"), (0, "Monte Carlo, 100 draws")),
-        ((0, "Laplace"), (0, "one Wiener filter")),
+        ((0, "Laplace"), (0, "saddlepoint")),
+        ((0, "saddlepoint"), (0, "one Wiener filter")),
     ],
     "combining": [((0, "average, dB"), (0, "pooled SURE, dB")), ((5, "cosines, dB"), (5, "P(transform | y), dB"))],
 }

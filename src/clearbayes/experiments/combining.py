@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 import clearbayes as cb
-from clearbayes import priors, transforms
-from clearbayes.estimators import Combination, JointBayes, Shrinkage
+from clearbayes import transforms
+from clearbayes.estimators import ClosedFormBesselK, Combination, Shrinkage
 from clearbayes.estimators.risk import psnr
 from clearbayes.experiments.samples import Samples
 from clearbayes.experiments.sheet import Sheet
@@ -15,7 +15,8 @@ from clearbayes.experiments.sheet import Sheet
 def _compare(
     sheet: Sheet, clean: Any, noisy: Any, sigma: float, bases: list[Any]
 ) -> tuple[dict[str, Any], dict[str, Any]]:
-    parts = [Shrinkage(basis) for basis in bases]
+    """Each transform alone, and three blends."""
+    parts = [Shrinkage(basis, ClosedFormBesselK()) for basis in bases]
     found = {name: part.denoise(noisy, sigma) for name, part in zip(("wavelets", "cosines"), parts, strict=True)}
     weights = {}
     found["average"] = (found["wavelets"] + found["cosines"]) / 2
@@ -49,16 +50,15 @@ def run(samples: Samples, sheet: Sheet) -> None:
             sheet.plot(key, t[1600:2300], {key: found[key][1600:2300]})
         sheet.plot("the wavelets' weight", t, weights, ylim=(0, 1))
 
-    clean = samples.picture().copy()
-    right = clean[:, clean.shape[1] // 2 :]
+    striped = samples.picture().copy()
+    right = striped[:, striped.shape[1] // 2 :]
     right[:] = 0.7 * right + 38 + 35 * np.sin(np.add(*np.indices(right.shape)))
-    for sigma in (24, 40):
+    for name, clean, sigma in (("Stripes on one half", striped, 24), ("The picture", samples.picture(512), 40)):
         noisy = cb.noise.Gaussian(sigma).sample(clean, rng=0)
-        sheet.row(f"An image with stripes on one half, in bases, sigma {sigma}")
+        sheet.row(f"{name}, in bases, sigma {sigma}")
         found, weights = _compare(sheet, clean, noisy, sigma, [transforms.Wavelets(), transforms.LocalCosines(16, 16)])
         sheet.show("P(transform | y)", found["P(transform | y)"], clean)
-        for name, weight in weights.items():
-            sheet.show(f"wavelets by {name}", weight, limits=(0, 1))
-        undecimated = Shrinkage(transforms.UndecimatedWavelets(), JointBayes(priors.BesselK))
-        sheet.note("multivariate Bessel K, undecimated, dB", psnr(undecimated.denoise(noisy, sigma), clean))
-        sheet.show("the same on curvelets", cb.denoise(noisy, sigma, method="curvelet"), clean)
+        for rule, weight in weights.items():
+            sheet.show(f"wavelets by {rule}", weight, limits=(0, 1))
+        for method in ("published-multivariate", "published-multivariate-curvelet"):
+            sheet.show(method.removeprefix("published-"), cb.denoise(noisy, sigma, method=method), clean)

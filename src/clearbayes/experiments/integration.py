@@ -17,6 +17,7 @@ WAYS: dict[str, dict[str, Any]] = {
     "Monte Carlo, 100 draws": {"method": "monte-carlo", "draws": 100},
     "Monte Carlo, 1000 draws": {"method": "monte-carlo", "draws": 1000},
     "Laplace": {"method": "laplace"},
+    "saddlepoint": {"method": "saddlepoint"},
 }
 
 

@@ -12,14 +12,11 @@ def run(samples: Samples, sheet: Sheet) -> None:
     noisy = cb.noise.Gaussian(30).sample(clean, rng=0)
     sheet.row("As published, sigma 30")
     sheet.show("noisy", noisy, clean)
-    methods = {
-        "block non-local means": estimators.TextbookBayes(group_size=16, steps=1, use_covariance=False),
-        "step 1": estimators.TextbookBayes(steps=1),
-        "step 2": estimators.TextbookBayes(steps=2),
-    }
-    for name, method in methods.items():
-        sheet.show(name, cb.denoise(noisy, 30, method=method), clean)
-    sheet.row("The library's methods, with flat groups and a second scale")
+    sheet.show("non-local means", cb.denoise(noisy, 30, method="published-nlmeans"), clean)
+    sheet.show("block non-local means", cb.denoise(noisy, 30, method="published-block-nlmeans"), clean)
+    sheet.show("step 1", cb.denoise(noisy, 30, method=estimators.TextbookBayes(steps=1)), clean)
+    sheet.show("step 2", cb.denoise(noisy, 30, method="published-nlbayes"), clean)
+    sheet.row("Our variants")
     sheet.show("clean", clean)
     for name in ("nlmeans", "nlbayes", "auto"):
         sheet.show(name, cb.denoise(noisy, 30, method=name), clean)

@@ -4,7 +4,16 @@ import numpy as np
 
 import clearbayes as cb
 from clearbayes import estimators, priors, transforms
-from clearbayes.estimators import Bayes, BlockJS, JointBayes, NeighBlock, Shrinkage, Thresholding
+from clearbayes.estimators import (
+    Bayes,
+    BlockJS,
+    ClosedFormBesselK,
+    JointBayes,
+    NeighBlock,
+    Shrinkage,
+    Thresholding,
+    TreeBayes,
+)
 from clearbayes.estimators.risk import psnr
 from clearbayes.experiments.samples import Samples
 from clearbayes.experiments.sheet import Sheet
@@ -18,11 +27,13 @@ RULES = {
     "cross-validation, SCAD": Thresholding("scad", "cross-validation"),
     "BlockJS": BlockJS(),
     "NeighBlock": NeighBlock(),
-    "Bessel K, MAP": Bayes(priors.BesselK, "zero-one"),
-    "Bessel K, median": Bayes(priors.BesselK, "absolute"),
-    "Bessel K, mean": Bayes(priors.BesselK),
-    "alpha-stable, mean": Bayes(priors.AlphaStable),
-    "multivariate Bessel K": JointBayes(priors.BesselK),
+    "Bessel K, MAP": ClosedFormBesselK("zero-one"),
+    "Bessel K, median": Bayes(priors.BesselK, "absolute", exact=True),
+    "Bessel K, mean": ClosedFormBesselK(),
+    "Bessel K, exact mean": Bayes(priors.BesselK, exact=True),
+    "alpha-stable, mean": Bayes(priors.AlphaStable, exact=True),
+    "multivariate Bessel K": JointBayes(priors.BesselK, step=0.5, exact=True),
+    "hidden Markov tree": TreeBayes(exact=True),
 }
 
 
