@@ -65,7 +65,7 @@ def test_claims_hold(name, tmp_path):
     assert main(["experiment", name, "-o", str(tmp_path)]) == 0
     tables = list(json.loads((tmp_path / f"{name}.json").read_text()).values())
     for pair in CLAIMS[name]:
-        low, high = (tables[own[0]][own[1]] if isinstance(own, tuple) else own for own in pair)
+        low, high = (tables[claim[0]][claim[1]] if isinstance(claim, tuple) else claim for claim in pair)
         assert low < high, pair
     assert np.asarray(Image.open(tmp_path / f"{name}.png")).std() > 10
 

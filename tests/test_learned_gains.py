@@ -27,7 +27,8 @@ def test_kernels_match_scipy(net, width, rng, monkeypatch):
         spaced = np.zeros((*taps.shape[:2], *[(taps.shape[2] - 1) * dilation + 1] * 2))
         spaced[..., ::dilation, ::dilation] = taps
         sums = [
-            sum(ndimage.correlate(*pair, mode="constant") for pair in zip(planes, own, strict=True)) for own in spaced
+            sum(ndimage.correlate(*pair, mode="constant") for pair in zip(planes, filters, strict=True))
+            for filters in spaced
         ]
         return np.array(sums) + weights[f"{name}.bias"][:, None, None]
 
@@ -35,11 +36,11 @@ def test_kernels_match_scipy(net, width, rng, monkeypatch):
         *(rng.normal(0, scale, (100, width)).astype("f4") for scale in (1, 0.2, 1, 0.5)), rng.random(6, "f4")
     )
     slow, slow_guide = (
-        ndimage.convolve(own, np.outer(*[[1, 4, 6, 4, 1]] * 2) / 256) for own in (evidence.detail, evidence.guide)
+        ndimage.convolve(plane, np.outer(*[[1, 4, 6, 4, 1]] * 2) / 256) for plane in (evidence.detail, evidence.guide)
     )
     fine = evidence.removed, 3 * evidence.revised, 3 * (evidence.detail - slow), 2 * (evidence.guide - slow_guide)
     cells = [plane[row::2, column::2] for plane in fine for row in (0, 1) for column in (0, 1)]
-    cells = np.array([*cells, *(own.reshape(50, 2, -1, 2).mean(axis=(1, 3)) for own in (slow, slow_guide / 2))])
+    cells = np.array([*cells, *(plane.reshape(50, 2, -1, 2).mean(axis=(1, 3)) for plane in (slow, slow_guide / 2))])
     context = np.multiply.outer(evidence.context, np.ones(cells.shape[1:]))
     state = np.maximum(layer("head", np.concatenate([cells / (1 + abs(cells) / 12), context])), 0)
     for index in range(0, len(net.dilations), 2):

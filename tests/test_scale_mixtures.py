@@ -39,9 +39,9 @@ SIGMA, NOISE = np.array([[4.0, 1], [1, 2]]), np.array([[1, 0.25], [0.25, 1]])
 @pytest.mark.parametrize("prior", ORACLE, ids=str)
 @pytest.mark.parametrize("unit", [1, -1e-9])
 def test_posteriors_match_the_oracle(prior, unit):
-    own, at = prior.scaled(abs(unit)), (3 * unit, abs(unit))
-    found = [own.marginal_density(*at) * abs(unit), own.posterior_mean(*at) / unit]
-    found += [own.posterior_variance(*at) / unit**2, own.posterior_median(*at) / unit]
+    scaled, at = prior.scaled(abs(unit)), (3 * unit, abs(unit))
+    found = [scaled.marginal_density(*at) * abs(unit), scaled.posterior_mean(*at) / unit]
+    found += [scaled.posterior_variance(*at) / unit**2, scaled.posterior_median(*at) / unit]
     np.testing.assert_allclose(found[: len(ORACLE[prior])], ORACLE[prior], rtol=2e-6)
 
 
@@ -89,7 +89,7 @@ def test_the_mode_matches_a_dense_search(prior):
         (AlphaStable(2, 2), stats.norm(scale=8**0.5)),
         (Normal(2), stats.norm(scale=2)),
     ],
-    ids=lambda own: str(own) if isinstance(own, cb.priors.ScaleMixture) else "",
+    ids=lambda law: str(law) if isinstance(law, cb.priors.ScaleMixture) else "",
 )
 def test_laws_match_scipy(prior, twin):
     x, draws = np.array([0, 0.01, -1, 7]), prior.sample(20000, rng=0)

@@ -179,7 +179,10 @@ def test_pursuit_in_a_union_matches_a_general_solver(rng):
     y = rng.normal(3 * np.sin(np.arange(16)) + 6 * (np.arange(16) == 5))
     atoms = np.array([np.concatenate(frame.analyse(row).values) for row in np.eye(16)]) * 2**0.5
     sparse = np.concatenate(
-        [np.full(own.size, not band.coarse) for own, band in zip(frame.analyse(y).values, frame.bands(1), strict=True)]
+        [
+            np.full(values.size, not band.coarse)
+            for values, band in zip(frame.analyse(y).values, frame.bands(1), strict=True)
+        ]
     )
     both, coarse = np.hstack([atoms[:, sparse], -atoms[:, sparse]]), atoms[:, ~sparse] @ atoms[:, ~sparse].T @ y / 2
     solved = optimize.minimize(
@@ -219,13 +222,13 @@ def test_weights_follow_the_kind_of_signal(rng):
     x = np.where(t < 2048, 4.0 * (t // 150 % 2), 2 * np.sin(0.7 * t))
     y = rng.normal(x)
     parts = [
-        Shrinkage(own, Bayes(priors.BesselK(0.02, 300)))
-        for own in (UndecimatedWavelets("haar", 6), LocalCosines(64, 8))
+        Shrinkage(frame, Bayes(priors.BesselK(0.02, 300)))
+        for frame in (UndecimatedWavelets("haar", 6), LocalCosines(64, 8))
     ]
     alone = [part.denoise(y, 1) for part in parts]
     blend, weights = Combination(parts).denoise_with_weights(y, 1)
     assert weights[0, :2048].mean() > 0.65 > 0.3 > weights[0, 2048:].mean()
-    assert rms(blend, x) < 0.9 * min(rms(own, x) for own in alone)
+    assert rms(blend, x) < 0.9 * min(rms(estimate, x) for estimate in alone)
     blend, weights = Combination(parts, "posterior", [3, 1]).denoise_with_weights(y, 1)
     np.testing.assert_allclose(blend, np.sum(weights * alone, axis=0), atol=1e-9)
     assert np.median(weights[0]) == pytest.approx(0.75, abs=0.05)

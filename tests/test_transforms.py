@@ -107,7 +107,9 @@ def test_squared_atoms_add_up_to_one(transform):
 def test_no_border_meets_the_opposite_one(transform):
     ramp = np.tile(np.linspace(0, 1, 200), (40, 1))
     found = transform.analyse(ramp)
-    coarse = [own * (band.level > 2 or band.coarse) for own, band in zip(found.values, transform.bands(2), strict=True)]
+    coarse = [
+        values * (band.level > 2 or band.coarse) for values, band in zip(found.values, transform.bands(2), strict=True)
+    ]
     np.testing.assert_allclose(transform.synthesise(Coefficients(coarse, ramp.shape)), ramp, atol=0.006)
 
 

@@ -31,7 +31,9 @@ def denoise(
     preset
         Time against quality.
     method
-        auto, nlbayes, nlmeans, wiener, wavelet, gsm, curvelet or combined.
+        Ours are auto, nlbayes, nlmeans, wiener, wavelet, gsm, curvelet and combined. For a method as its authors
+        state it, put "published-" before nlbayes, nlmeans, block-nlmeans, bessel-k, bessel-k-map, alpha-stable,
+        multivariate, multivariate-curvelet, combined or markov-tree.
     hot_pixels
         Replace lone bright pixels. By default they are kept, since they may be stars.
     """

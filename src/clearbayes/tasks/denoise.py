@@ -64,8 +64,12 @@ def denoise(
         Any real type and units. NaN, infinities and masked values are missing.
     noise : NoiseLaw, float or array_like, optional
         A law, or a Gaussian sigma in the image's units. By default it is estimated.
-    method : {"auto", "nlbayes", "nlmeans", "wiener", "wavelet", "gsm", "curvelet", "combined"} or object
-        A name, or from `clearbayes.estimators` a `Shrinkage`, a `Combination` or `TextbookBayes`.
+    method : str or object
+        ``auto``, ``nlbayes``, ``nlmeans``, ``wiener``, ``wavelet``, ``gsm``, ``curvelet`` and ``combined`` are
+        our own variants. For a method as its authors state it, put ``published-`` before ``nlbayes``, ``nlmeans``,
+        ``block-nlmeans``, ``bessel-k``, ``bessel-k-map``, ``alpha-stable``, ``multivariate``,
+        ``multivariate-curvelet``, ``combined`` or ``markov-tree``. Or pass a `Shrinkage`, a `Combination`,
+        `TextbookBayes` or `TextbookMeans`, from `clearbayes.estimators`.
     preset : {"fast", "balanced", "best"}
         Time against quality, for ``auto`` and ``nlbayes``.
     axes : str, optional
