@@ -116,7 +116,7 @@ class Neighbourhood:
         if band.steps is None:
             return array[:: array.size // most + 1, None]
         lines, *rest = inner = [-(-side // step) for side, step in zip(coefficients.shape, band.steps, strict=True)]
-        stride = -(-math.prod(inner) // most)  # whole lines are cheap to copy
+        stride = -(-math.prod(inner) // most)  # whole rows are sampled, since they are fast to copy
         places, found = [np.arange(min(stride, lines) // 2, lines, stride), *map(np.arange, rest)], []
         for move in dict.fromkeys(move for _, move in members):
             found += real_parts(_taken(array, [line + by for line, by in zip(places, move, strict=True)]))

@@ -112,7 +112,7 @@ class _Wedges(Transform):
         power = np.zeros(len(octaves), dtype)
         for origins, weights in found:
             power[origins] += weights**2
-        # Each frequency and its opposite share one unit of power with the coarse band.
+        # For a tight frame, the squared responses at each frequency and its opposite must sum to 1 over all bands.
         coarse = np.sin(np.pi / 2 * np.clip(octaves - self.levels, 0, 1))
         power = (power + np.roll(np.flip(power.reshape(shape)), 1, range(len(shape))).ravel()) / 2
         gains = np.sqrt(np.cos(np.pi / 2 * np.clip(octaves - self.levels, 0, 1)) ** 2 / np.maximum(power, 1e-30))

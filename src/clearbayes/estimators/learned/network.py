@@ -75,7 +75,7 @@ class Network:
         origin, scratch = _MARGIN * (shape[1] + 1) * CHANNELS, aligned_zeros(SCRATCH_SIZE)
 
         def layer(name: str, source: Plane, out: Plane, dilation: int = 1, *, residual: bool = False) -> None:
-            extra = name in ("tail", "lean")  # their patches straddle the cells
+            extra = name in ("tail", "lean")  # these give one output for each corner of a cell
             floor = np.float32(-np.inf if extra or name == "spread" else 0)
             area = origin, rows + extra, columns + extra
             convolve(source, *area, dilation, *_layer(self.name, name), residual, floor, scratch, out)

@@ -19,7 +19,7 @@ MIRROR = 8
 """Pixels mirrored around the image."""
 _MARGIN = 32  # holds the shifts of a search, which stay under 24
 _STRIP = 60  # more than a window and a patch, so that strips two apart never write to the same pixel
-_SLAB = 6  # the same across planes, of which a search reaches three
+_SLAB = 6  # planes; a search reaches three each way, so slabs two apart never write to the same plane
 LEAST_SIDE = 20  # enough patches for the largest group
 
 

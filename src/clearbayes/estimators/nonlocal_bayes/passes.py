@@ -14,7 +14,7 @@ from clearbayes.kernels.group_filter import ACROSS_PIXELS, SCRATCH_SIZE, Recipe,
 from clearbayes.kernels.matrices import PITCH
 from clearbayes.noise.field import NoiseField
 
-# Row lengths of the patch for each pixel count: rounded, so that they fill whole vectors.
+# The lengths of a patch's rows, by its number of pixels. Corners are cut off to get a multiple of 16.
 _ROW_LENGTHS = {64: (8,) * 8, 48: (4, 6, 6, 8, 8, 6, 6, 4), 32: (4, 6, 6, 6, 6, 4), 16: (4, 4, 4, 4)}
 _WHITE_FLOOR = 1e-3  # keeps the covariance of very smooth noise invertible
 _LEAST_VARIANCE = 1e-8

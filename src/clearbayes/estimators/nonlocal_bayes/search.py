@@ -15,9 +15,9 @@ Groups = dict[Block, NDArray[np.int32]]
 """For each block, one row of flat patch corners per group: the reference, then nearest first."""
 
 _OUTSIDE = 3e14  # the value past the border: far from any data, yet 64 squares of it fit float32
-_NEAR = 2  # cells; further references add nothing measurable
+_NEAR = 2  # how many cells from a wanted pixel references are still used; more add nothing measurable
 _OVERHANG = 2  # references reach past the border, so that their centres cover it
-# Slabs are staggered, or all patches along a vertical edge would compete for four places.
+# Each place in a slab keeps two finalists. Without a stagger, all patches along a vertical edge would share four.
 _STAGGER = (0, 1, -1, 2, -2, 3, -3)
 _NEIGHBOUR_WINDOW = (1,) * 4
 
@@ -68,7 +68,7 @@ def _candidates(canvas: Canvas, search: Search, planes: range) -> tuple[NDArray[
     """Flat shifts into these relative `planes`, and their penalties. The reference has none, so it ranks first."""
     windows = {0: _window(search.widths)}
     for step in planes:
-        # Moved sideways, so that a still scene's matches do not all fall on one place.
+        # Each plane's window is offset, so that a still scene's exact matches fall on different places in a slab.
         windows.setdefault(step, _window(_NEIGHBOUR_WINDOW) + np.array([0, step]))
     shifts = np.concatenate(
         [window @ (canvas.stride, 1) + step * canvas.plane_stride for step, window in windows.items()]

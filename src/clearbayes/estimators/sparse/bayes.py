@@ -20,9 +20,9 @@ from clearbayes.transforms.neighbourhood import Gathered
 
 _PLACES = np.linspace(0, 1, 193)[:-1].clip(1e-4)
 _SIZES = KNEE * _PLACES / (1 - _PLACES)
-_SURELY_SIGNAL = 6.0  # sigmas; noise gets there once in 500 million coefficients
-_LEAST_POWER = 0.05  # of the strongest axis's power; a star may lie along any axis
-_LEAST_NOISE = 1e-4  # of the strongest axis's noise; float32 cannot whiten less
+_SURELY_SIGNAL = 6.0  # the mode is never shrunk by more sigmas; noise exceeds this once in 500 million coefficients
+_LEAST_POWER = 0.05  # as a share of the strongest axis's power, since an unseen star may lie along any axis
+_LEAST_NOISE = 1e-4  # as a share of the strongest axis's noise; whitening weaker axes would amplify rounding errors
 
 
 def _check_prior(prior: Any) -> None:

@@ -17,7 +17,7 @@ from clearbayes.transforms.cells import CELL, on_cells
 
 POOL = {1: 16.0, 2: 6.0, 3: 3.0}
 """The sigma, in samples, of the window over which risk is pooled, by the number of axes."""
-_RIDGE = 2.0  # over the samples in the window
+_RIDGE = 2.0  # divided by the number of samples in the window; it draws the weights towards their prior
 
 
 def _cells(values: Floats) -> Floats:

@@ -11,8 +11,8 @@ from clearbayes.estimators.sparse.tree import TreeBayes
 from clearbayes.priors import AlphaStable, BernoulliGaussian, BesselK, Jeffreys
 from clearbayes.transforms import Curvelets, LocalCosines, Neighbourhood, Pyramid, UndecimatedWavelets, Union, Wavelets
 
-# Averaged over a redundant frame, sharp rules beat the smooth ones whose priors fit the coefficients better.
-_SPIKE = Bayes(BernoulliGaussian, method="cumulants")
+# In a redundant frame this nearly hard threshold gives a higher PSNR than priors that fit the coefficients better.
+_SPIKE_AND_SLAB = Bayes(BernoulliGaussian, method="cumulants")
 _JEFFREYS, _BESSEL = (JointBayes(prior, neighbourhood=Neighbourhood(1)) for prior in (Jeffreys, BesselK))
 
 
@@ -33,26 +33,30 @@ def _published(levels: int) -> dict[str, SparseMethod]:
 
 FOR_IMAGES: dict[str, SparseMethod] = {
     **_published(4),
-    "wavelet": Shrinkage(UndecimatedWavelets("haar"), _SPIKE),
+    "wavelet": Shrinkage(UndecimatedWavelets("haar"), _SPIKE_AND_SLAB),
     "gsm": Shrinkage(Union([UndecimatedWavelets("haar", 3), Pyramid()]), _JEFFREYS),
     "curvelet": Shrinkage(Curvelets(), _BESSEL),
     "combined": Combination(
         (
             Shrinkage(UndecimatedWavelets("haar"), JointBayes(Jeffreys, neighbourhood=Neighbourhood(parent=False))),
             Shrinkage(Pyramid(5), _JEFFREYS),
-            Shrinkage(LocalCosines(), _SPIKE),
+            Shrinkage(LocalCosines(), _SPIKE_AND_SLAB),
         )
     ),
 }
 
-# A level of a signal holds half of what is left, not three quarters, so more are needed.
+# Each level halves a signal's coarse band, but quarters an image's, so signals need more levels.
 _STEPS, _SMOOTH = UndecimatedWavelets("haar", 6), UndecimatedWavelets("sym4", 6)
 FOR_SIGNALS: dict[str, SparseMethod] = {
     **_published(6),
-    "wavelet": Shrinkage(Union([_STEPS, _SMOOTH]), _SPIKE),
+    "wavelet": Shrinkage(Union([_STEPS, _SMOOTH]), _SPIKE_AND_SLAB),
     "gsm": Shrinkage(Union([_STEPS, _SMOOTH]), _JEFFREYS),
     "curvelet": Shrinkage(Curvelets(7), _BESSEL),
     "combined": Combination(
-        (Shrinkage(_STEPS, _SPIKE), Shrinkage(_SMOOTH, _JEFFREYS), Shrinkage(LocalCosines(64, 8), _SPIKE))
+        (
+            Shrinkage(_STEPS, _SPIKE_AND_SLAB),
+            Shrinkage(_SMOOTH, _JEFFREYS),
+            Shrinkage(LocalCosines(64, 8), _SPIKE_AND_SLAB),
+        )
     ),
 }

@@ -1,6 +1,5 @@
 """What a shrinkage rule is."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -86,16 +85,8 @@ class FrameSample:
         return BandSample(vectors, noise, 1 + self.bands[index].is_complex, max(self.pixels, 2))
 
 
-class FrameRule(ABC):
-    """How the bands of a transform are shrunk. The coarse ones are left as they are."""
-
-    @abstractmethod
-    def fit_frame(self, sample: FrameSample) -> FrameFilter:
-        """Decide everything that depends on the image as a whole."""
-
-
-class Rule(FrameRule):
-    """How one band is shrunk."""
+class Rule:
+    """How coefficients are shrunk. A subclass defines `fit` or, if its bands depend on each other, `fit_frame`."""
 
     neighbourhood: Neighbourhood = ALONE
     exact: bool = False
@@ -103,12 +94,12 @@ class Rule(FrameRule):
     padded: ClassVar[bool] = False
     """Whether its filters read whole runs, past a band's end."""
 
-    @abstractmethod
     def fit(self, sample: BandSample) -> BandFilter:
         """Decide everything that depends on the band as a whole."""
+        raise NotImplementedError(f"{type(self).__name__} has no rule for one band by itself.")
 
     def fit_frame(self, sample: FrameSample) -> FrameFilter:
-        """Fit each band by itself."""
+        """The filter for all bands of a transform. By default each is fitted by itself, and coarse ones are kept."""
 
         def fit_band(index: int) -> BandFilter | None:
             most = EVERY if self.exact else _MOST_SAMPLES

@@ -10,7 +10,7 @@ from clearbayes.core.errors import InputError
 from clearbayes.core.types import Floats
 from clearbayes.estimators.sparse.bayes import Bayes
 from clearbayes.estimators.sparse.planes import FittedMethod, NoisyImage, SparseMethod
-from clearbayes.estimators.sparse.rule import EVERY, FrameFilter, FrameRule, FrameSample
+from clearbayes.estimators.sparse.rule import EVERY, FrameFilter, FrameSample, Rule
 from clearbayes.transforms import Coefficients, Transform
 from clearbayes.transforms.base import covariance_grid
 from clearbayes.transforms.cells import on_grid_of
@@ -85,10 +85,10 @@ class Shrinkage(SparseMethod):
     """
 
     transform: Transform
-    rule: FrameRule = Bayes()  # noqa: RUF009 - it is frozen
+    rule: Rule = Bayes()  # noqa: RUF009 - it is frozen
 
     def __post_init__(self) -> None:
-        if not (isinstance(self.transform, Transform) and isinstance(self.rule, FrameRule)):
+        if not (isinstance(self.transform, Transform) and isinstance(self.rule, Rule)):
             raise InputError("Shrinkage takes a transform and a rule, as in Shrinkage(Curvelets(), Bayes(BesselK)).")
 
     def _sample(self, images: Sequence[NoisyImage], spectrum: Floats | None, pixels: int) -> FrameSample:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from clearbayes.estimators.sparse.rule import FrameFilter, FrameRule, FrameSample
+from clearbayes.estimators.sparse.rule import FrameFilter, FrameSample, Rule
 from clearbayes.priors.mixtures.markov_tree import HiddenMarkovTree
 from clearbayes.transforms import Coefficients, Transform
 from clearbayes.transforms.base import check_counts
@@ -48,7 +48,7 @@ class _TreeFilter:
 
 
 @dataclass(frozen=True)
-class TreeBayes(FrameRule):
+class TreeBayes(Rule):
     """Each coefficient's posterior mean, under a `HiddenMarkovTree` that is fitted to all bands together.
 
     A band with no parent and no children, as in `LocalCosines`, gets a plain mixture of Gaussians.

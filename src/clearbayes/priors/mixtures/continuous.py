@@ -56,7 +56,7 @@ class ContinuousMixture(ScaleMixture):
         vanished = small.sum() - lifted + small[0] / np.expm1(min(left * grid.step, 700))
         logs[below - 1] = np.log(vanished) if vanished > 0 else -1e300
         logs[below] = np.logaddexp(logs[below], np.log(lifted) if lifted else -1e300)
-        # What lies above adds a geometric series to the likelihood, so the weights are not renormalised.
+        # The last node stands for all above it, whose likelihoods form a geometric series; weights need not sum to 1.
         logs[-1] -= np.log1p(-np.exp(-grid.step * (right + dimension / 2)))
         return Atoms(np.append(0, np.exp(t[below:])), logs[below - 1 :])
 

@@ -70,7 +70,7 @@ class ScaleMixture(ABC):
         y = y[np.isfinite(y)]
         if not y.any():
             return Normal(0.0)
-        # A trace of noise keeps the likelihood bounded where clean coefficients are exactly 0.
+        # Assuming a little noise keeps the likelihood bounded where clean coefficients are exactly 0.
         unit = sigma or 1e-3 * float(np.median(abs(y[y != 0])))
         y = y / unit
         squares = y * y
@@ -185,7 +185,7 @@ class ScaleMixture(ABC):
             raise InputError(f"sigma is {sigma}; pass a finite value of 0 or more.")
         y = np.asarray(y, np.float64) / sigma
         reach = _reach(y)
-        # Far out, a light tail leaves the posterior of U very narrow.
+        # For large y, a light-tailed prior gives U a narrow posterior, which needs a finer grid.
         atoms = self.scaled(1 / sigma).atoms_for(reach, 0.25 * float(np.clip((8 / reach) ** 0.5, 0.15, 1)))
         return _tabulated(lambda values: function(atoms, values), y)
 

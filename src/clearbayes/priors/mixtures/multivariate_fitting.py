@@ -17,7 +17,7 @@ Fit = tuple[ScaleMixture, Floats]
 """The multiplier's law and the covariance."""
 
 _STEPS = {"moments": 0, "em": 20, "likelihood": 300}
-_UNTHREADED = 250_000  # a larger product wakes BLAS's own threads, which then spin beside ours
+_UNTHREADED = 250_000  # multiply-adds; for more, BLAS starts threads that compete with ours
 _MOST_SAMPLES = 5000  # vectors that the iterations use
 
 
@@ -47,7 +47,7 @@ def _by_moments(y: Floats, family: type[ScaleMixture], noise: Floats) -> Fit:
 def _step(prior: Fit, y: Floats, noise: Floats, *, directly: bool) -> tuple[Fit, float]:
     """One step of EM, and the mean log-likelihood before it. `directly` climbs the likelihood for the multiplier."""
     (law, covariance), dimension = prior, len(noise)
-    axes = JointAxes.of(covariance, noise).floored(1e-4)  # an axis with no power would stay so
+    axes = JointAxes.of(covariance, noise).floored(1e-4)  # EM never raises a power of exactly 0
     grid = axes.grid(law, v := y @ axes.whiten, 1.0)
     atoms = law.atoms(grid, dimension)
     logs, shares = normalised(axes.log_likelihoods(v, atoms) + atoms.log_weights)
@@ -75,7 +75,7 @@ def fit_jointly(y: Any, family: type[ScaleMixture], noise: Any, method: str) -> 
     noise = noise_matrix(noise, y.shape[1])
     if not (y[0].any() or y.any()):
         return Normal(1.0), np.zeros_like(noise)
-    if not noise.any():  # a trace of it keeps the likelihood bounded
+    if not noise.any():  # a little noise keeps the likelihood bounded
         noise = 1e-6 * np.median(abs(y[y != 0])) ** 2 * np.eye(y.shape[1])
     prior, y, last = _by_moments(y, family, noise), y[:: -(-len(y) // _MOST_SAMPLES)], -np.inf
     for _ in range(0 if isinstance(prior[0], Normal) else steps):
@@ -83,7 +83,7 @@ def fit_jointly(y: Any, family: type[ScaleMixture], noise: Any, method: str) -> 
         if abs(likelihood - last) * len(y) < 1e-2:
             break
         last = likelihood
-    # Sigma and U share a scale.
+    # Only the product of U and Sigma is determined, so U is rescaled to a mean of 1, or to a scale of 1.
     law, covariance = prior
     mean = law.multiplier_moment(1, len(noise))
     unit = getattr(law, "scale", 1) ** 2 if np.isinf(mean) else mean if steps else 1
