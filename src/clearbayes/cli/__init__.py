@@ -9,7 +9,7 @@ from cyclopts import App, CycloptsError
 
 from clearbayes.cli import demo, denoise, experiment, inverse, noise, stack
 from clearbayes.cli.console import command_line, complain
-from clearbayes.core.errors import InputError
+from clearbayes.core.errors import InputError, cause_of
 
 app = App(
     name="clearbayes",
@@ -38,13 +38,19 @@ def main(arguments: list[str] | None = None) -> int:
     except (InputError, CycloptsError) as error:
         complain(str(error))
         return 2
+    except Exception as error:
+        complain(f"{cause_of(error)}.")
+        return 2
     except KeyboardInterrupt:
+        complain("interrupted; no file is left half written.")
         return 130
 
 
 def run() -> None:
-    """The entry point. A request to terminate cleans up as Ctrl-C does."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    """The entry point. A request to terminate, or a closed terminal, cleans up as Ctrl-C does."""
+    for number in (getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)):
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, signal.default_int_handler)
     # Numba's imports make many lasting objects. Tracing them, often and again at exit, would cost 0.3 seconds.
     gc.set_threshold(20_000)
     code = main()

@@ -2,8 +2,9 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from typing import TextIO
 
 from clearbayes.core.progress import on_progress
 
@@ -16,14 +17,21 @@ def _printable(text: str) -> str:
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
+def _show(text: str, stream: TextIO) -> None:
+    """The work goes on if nobody listens any more, as after ``| head``."""
+    encoding = stream.encoding or "utf-8"
+    with suppress(OSError):
+        print(_printable(text).encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+
+
 def say(text: str) -> None:
     """Print one line of results."""
-    print(_printable(text), flush=True)
+    _show(text, sys.stdout)
 
 
 def complain(text: str) -> None:
     """Print one line about a failure."""
-    print(f"clearbayes: {_printable(text)}", file=sys.stderr, flush=True)
+    _show(f"clearbayes: {text}", sys.stderr)
 
 
 @contextmanager

@@ -1,14 +1,16 @@
 """``clearbayes deconvolve``, ``inpaint`` and ``super-resolve``."""
 
+import os
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import clearbayes as cb
 from clearbayes.cli.cluster import Cluster
 from clearbayes.cli.options import Inputs, KnownNoise, Preset, Reading
 from clearbayes.cli.output import Output
 from clearbayes.cli.task import run_task
+from clearbayes.core.errors import InputError
 
 
 def deconvolve(
@@ -36,7 +38,7 @@ def deconvolve(
     preset
         Time against quality.
     """
-    files = [Path(psf)] if Path(psf).exists() or (":" not in psf and psf.lower() != "stars") else []
+    files = [Path(psf)] if os.path.exists(psf) or (":" not in psf and psf.lower() != "stars") else []
     task = partial(cb.deconvolve, psf=cb.read(psf) if files else psf, method=method, preset=preset)
     return run_task(task, "deconvolved", inputs, output, known, reading, cluster, files)
 
@@ -60,7 +62,16 @@ def inpaint(
     preset
         Time against quality.
     """
-    return run_task(partial(cb.inpaint, preset=preset), "inpainted", inputs, output, known, reading, cluster)
+
+    def task(image: Any, *, mask: Any, axes: str | None, **options: Any) -> Any:
+        from clearbayes.core.source import Source
+
+        if not any(Source.of(*parts).has_missing() for parts in ((image, axes, mask), *zip(image.companions))):
+            cause = "the mask marks nothing" if mask else "no pixel is missing"
+            raise InputError(f"{cause}, so there is nothing to fill; pass a --mask that is not black where to fill.")
+        return cb.inpaint(image, mask, axes=axes, preset=preset, **options)
+
+    return run_task(task, "inpainted", inputs, output, known, reading, cluster)
 
 
 def super_resolve(

@@ -1,6 +1,6 @@
 """Options that the commands share, and what they turn into."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -28,7 +28,7 @@ class Reading:
     axes
         One letter per axis, such as ZYX. S is a photograph's colours, C independent channels.
     mask
-        An image that is non-zero where pixels are missing.
+        An image that is non-zero, or painted on a clear layer, where pixels are missing.
     workers
         Threads. By default, one per core.
     """
@@ -47,9 +47,7 @@ class Reading:
     def keywords(self) -> dict[str, Any]:
         """These options as a task's keywords."""
         mask = None if self.mask is None else cb.read(self.mask, in_memory=_IN_MEMORY)
-        if mask is not None and mask.axes == "YXS":  # a mask painted in an image editor
-            mask = replace(mask, data=mask.data[..., : mask.data.shape[2] - mask.metadata.get("alpha", 0)].any(axis=2))
-        return {"axes": self.axes, "mask": None if mask is None else mask.data, "workers": self.workers}
+        return {"axes": self.axes, "mask": mask, "workers": self.workers}
 
 
 @Parameter(name="*")

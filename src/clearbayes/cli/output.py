@@ -1,5 +1,6 @@
 """The options that say how results are written."""
 
+import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,7 +11,8 @@ import clearbayes as cb
 from clearbayes.cli.console import command_line
 from clearbayes.cli.options import Flag
 from clearbayes.core.errors import InputError
-from clearbayes.files.formats import by_name, error_map_path
+from clearbayes.core.writing import check_replaceable, together
+from clearbayes.files.formats import by_name, error_map_path, suffix_of
 
 
 @Parameter(name="*")
@@ -23,7 +25,7 @@ class Output:
     output
         A file, or a folder for several inputs. By default, beside each input under a longer name.
     dtype
-        The sample type to write, such as uint16 or float32. Values are never rescaled.
+        The sample type to write, such as uint16 or float32. Values are not stretched to its range.
     overwrite
         Replace outputs that exist. Inputs are never replaced.
     uncertainty
@@ -31,7 +33,7 @@ class Output:
     report
         Also write a page, FILE.html, that shows before and after. In a batch, each output's name is added to FILE.
     skip_existing
-        Leave out inputs whose output exists, to resume a batch.
+        Leave out inputs whose outputs all exist, to resume a batch. A missing error map or page is added.
     """
 
     output: Annotated[str | None, Parameter(name=("--output", "-o"))] = None
@@ -48,6 +50,19 @@ class Output:
         beside = self.uncertainty and by_name(target).name != "fits"
         return [target, *([error_map_path(target)] if beside else []), *([self.report] if self.report else [])]
 
+    def touched(self, target: Path) -> list[Path]:
+        """Those, and the error map that goes when an earlier result is replaced."""
+        from clearbayes.files.access import earlier_error_map
+
+        earlier = earlier_error_map(target) if self.overwrite else None
+        return [*self.files(target), *([earlier] if earlier else [])]
+
+    def is_done(self, target: Path) -> bool:
+        """Whether this result is to be skipped, because all that is asked for is there."""
+        if not (self.skip_existing and all(map(os.path.exists, self.files(target)))):
+            return False
+        return not (self.uncertainty and (kind := by_name(target)).name == "fits") or kind.module.has_error_map(target)
+
     @property
     def needs_std(self) -> bool:
         """Whether the task must give an error map."""
@@ -55,11 +70,12 @@ class Output:
 
     def write(self, target: Path, estimate: Any, title: str) -> list[str]:
         """Write a result and its report, and return notes on them."""
-        lost = cb.write(target, estimate if self.uncertainty else _without_std(estimate), dtype=self.dtype)
-        if self.report is None:
-            return list(lost)
-        cb.write_report(self.report, estimate, title=title, command=command_line.get())
-        return [*lost, f"report in {self.report}"]
+        with together("replace" if self.overwrite else "keep" if self.skip_existing else "refuse"):
+            notes = list(cb.write(target, estimate if self.uncertainty else _without_std(estimate), dtype=self.dtype))
+            if self.report is not None:
+                cb.write_report(self.report, estimate, title=title, command=command_line.get())
+                notes.append(f"report in {self.report}")
+        return notes
 
 
 def _without_std(estimate: Any) -> Any:
@@ -68,10 +84,13 @@ def _without_std(estimate: Any) -> Any:
 
 def prepare(target: Path, options: Output) -> None:
     """Check, before any work, that `target` may be written, and make its folder."""
-    if (taken := next(filter(Path.exists, options.files(target)), None)) and not options.overwrite:
-        raise InputError(f"{taken} exists; pass --overwrite to replace it, or --skip-existing to resume.")
-    try:
-        for file in options.files(target):
+    from clearbayes.files.access import check_target
+
+    for file in options.files(target):
+        if os.path.exists(file) and not (options.overwrite or options.skip_existing):
+            raise InputError(f"{file} exists; pass --overwrite to replace it, or --skip-existing to resume.")
+        try:
             file.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot write {target}: {error.strerror}.") from error
+        except OSError as error:
+            raise InputError(f"cannot write {file}: {error.strerror}.") from error
+        (check_target if suffix_of(file) else check_replaceable)(file)

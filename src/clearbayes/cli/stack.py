@@ -1,5 +1,6 @@
 """``clearbayes stack``."""
 
+import os
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Any, Literal
 
 import clearbayes as cb
 from clearbayes.cli.console import progress_bar, say
+from clearbayes.cli.frames import frames_among
 from clearbayes.cli.options import Flag, Inputs, KnownNoise, Preset, Reading
 from clearbayes.cli.output import Output, prepare
 from clearbayes.cli.paths import expand, refuse_inputs, stack_target
@@ -66,10 +68,17 @@ def stack(
     preset
         Time against quality, for --denoise and --factor.
     """
-    start, paths = time.perf_counter(), expand(inputs, _TAG)
+    start, (found, failures) = time.perf_counter(), expand(inputs, _TAG)
+    if failures:
+        raise next(iter(failures.values()))
+    helpers = [path for path in (dark, flat, reading.mask, known.noise) if path]
+    given = set(map(os.path.realpath, helpers))
+    paths, others = frames_among([path for path in found if os.path.realpath(path) not in given] or found)
     target = stack_target(inputs[0], paths[0], output.output, _TAG)
-    refuse_inputs(output.files(target), [path for path in (*paths, dark, flat, reading.mask, known.noise) if path])
-    if output.skip_existing and target.exists():
+    # An earlier stack in the frames' folder may be replaced; a dark there may not.
+    calibrations = [path for path, kind in others.items() if kind.endswith("frame")]
+    refuse_inputs(output.touched(target), [*paths, *calibrations, *helpers])
+    if output.is_done(target):
         say(f"{target} exists; skipped")
         return
     prepare(target, output)
@@ -91,6 +100,8 @@ def stack(
         )
     lost = output.write(target, estimate, target.name)
     say(f"{target}: {'; '.join([*estimate.notes, *lost])} ({time.perf_counter() - start:.1f} s)")
+    for path, kind in others.items():
+        say(f"left out: {path}, which is {kind}")
     for path, report in zip(paths, estimate.details.frames, strict=False):
         if len(paths) > 1 and not report.used:
             say(f"left out: {path}")

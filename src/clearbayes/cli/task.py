@@ -24,10 +24,10 @@ def run_task(
     """Return the exit code. `done` names the outputs, and ends each file's notes unless `describe` words them."""
     law, keywords = known.law(), reading.keywords()
 
-    def job(source: Path, target: Path, own: Output) -> list[str]:
-        estimate = task(cluster.share(reading.read(source)), noise=law, uncertainty=own.needs_std, **keywords)
+    def job(source: Path, target: Path, options: Output) -> list[str]:
+        estimate = task(cluster.share(reading.read(source)), noise=law, uncertainty=options.needs_std, **keywords)
         notes = describe(estimate) if describe else [*estimate.notes, done]
-        return [*notes, *own.write(target, estimate, source.name)]
+        return [*notes, *options.write(target, estimate, source.name)]
 
     protected = [path for path in (reading.mask, known.noise, *also_read) if path]
     with cluster.connected():

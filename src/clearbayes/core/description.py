@@ -91,7 +91,9 @@ class Description:
     black : tuple of float
         The sensor's value without light: one for all, or one for each site of the mosaic or each sample.
     nodata : float, optional
-        The value of missing pixels. A file's mask of valid pixels makes the data a masked array instead.
+        The value of missing pixels.
+    masked : bool
+        The file marks missing pixels by a mask, and so the data that were read are a masked array.
     alpha : int
         Trailing ``S`` samples that tasks pass through.
     premultiplied : bool
@@ -123,6 +125,7 @@ class Description:
     inverted: bool = False
     black: tuple[float, ...] = ()
     nodata: float | None = None
+    masked: bool = False
     alpha: int = 0
     premultiplied: bool = False
     mosaic: tuple[int, int] = (1, 1)
@@ -194,6 +197,7 @@ class Description:
             channels=self.channels,
             calibration=tuple(Calibration(abs(old.scale), 0.0, old.unit) for old in self.calibration),
             nodata=None if self.nodata is None else math.nan,
+            masked=self.masked,
             mosaic=self.mosaic,
             pattern=self.pattern,
             orientation=self.orientation,

@@ -2,10 +2,14 @@
 
 import struct
 from contextlib import suppress
+from numbers import Real
 from typing import Literal
 
 from PIL.ExifTags import IFD, Base
 from PIL.Image import Exif
+
+from clearbayes.core.description import TOP_DOWN
+from clearbayes.core.image import Image
 
 PREFIX = b"Exif\0\0"
 
@@ -18,10 +22,48 @@ def parsed(content: bytes) -> Exif:
     return tags
 
 
-def orientation_of(content: bytes) -> int:
-    """From 1, which is upright, to 8."""
-    orientation = parsed(content).get(Base.Orientation, 1)
-    return int(orientation) if orientation in range(1, 9) else 1
+def _orientation(tags: Exif) -> int:
+    orientation = tags.get(Base.Orientation, TOP_DOWN)
+    return int(orientation) if orientation in range(1, 9) else TOP_DOWN
+
+
+def described(image: Image) -> Image:
+    """A picture with the orientation and exposure that its EXIF states."""
+    tags = parsed(image.metadata.get("exif", b""))
+    exposure = tags.get_ifd(IFD.Exif).get(Base.ExposureTime)
+    seconds = float(exposure) if isinstance(exposure, Real) and float(exposure) > 0 else None
+    return image.described(orientation=_orientation(tags), exposure=seconds)
+
+
+def current(image: Image) -> bytes:
+    """The EXIF to write with a picture: that of its input, unless the description has moved on."""
+    content, known = _without_thumbnail(image.metadata.get("exif", b"")), image.description
+    tags, orientation = parsed(content), known.orientation or TOP_DOWN
+    details = tags.get_ifd(IFD.Exif)
+    lacks_exposure = known.exposure is not None and Base.ExposureTime not in details
+    if _orientation(tags) == orientation and not lacks_exposure and (known.zoom == 1 or not tags):
+        return content
+    tags[Base.Orientation] = orientation
+    tags.update(
+        zip((Base.XResolution, Base.YResolution, Base.ResolutionUnit), (*known.dpi, 2), strict=True)
+        if known.dpi
+        else ()
+    )
+    # A maker's note holds offsets that no longer apply once the tags have moved.
+    stale = (
+        Base.MakerNote,
+        Base.ExifImageWidth,
+        Base.ExifImageHeight,
+        Base.FocalPlaneXResolution,
+        Base.FocalPlaneYResolution,
+    )
+    for directory, code in (*((details, code) for code in stale), (tags, Base.ImageWidth), (tags, Base.ImageLength)):
+        directory.pop(code, None)
+    if lacks_exposure:
+        details[Base.ExposureTime] = known.exposure
+    if details:
+        tags[IFD.Exif] = details
+    return tags.tobytes().removeprefix(PREFIX)
 
 
 def with_orientation(orientation: int) -> bytes:
@@ -31,7 +73,7 @@ def with_orientation(orientation: int) -> bytes:
     return tags.tobytes().removeprefix(PREFIX)
 
 
-def without_thumbnail(content: bytes) -> bytes:
+def _without_thumbnail(content: bytes) -> bytes:
     """The thumbnail would still show what was painted out. All else stays in place, as makers' notes require."""
     tags = parsed(content)
     if not (len(tags) and (thumbnail := tags.get_ifd(IFD.IFD1))):

@@ -11,6 +11,7 @@ from clearbayes.core.errors import InputError
 from clearbayes.core.image import Image
 from clearbayes.core.layout import Index, Layout, guess_axes
 from clearbayes.core.masks import painted
+from clearbayes.core.tiling import plan_tiles
 from clearbayes.core.types import Floats
 
 
@@ -79,3 +80,7 @@ class Source:
         """One part's values and validity, as (colours, planes, rows, columns)."""
         blocks: Any = (None if array is None else array[index] for array in (self.image.data, self.mask))
         return self.layout.unpack(*(block.compute() if is_dask(block) else block for block in blocks))
+
+    def has_missing(self) -> bool:
+        """Whether any pixel is missing. A large image is read only as far as the first."""
+        return not all(self.read(tile.core)[1].all() for tile in plan_tiles(self.layout, (0, 0), (1, 1)))

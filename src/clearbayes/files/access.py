@@ -1,5 +1,8 @@
 """`read` and `write` for every format."""
 
+import os
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -7,135 +10,160 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-from clearbayes.core.errors import InputError
+from clearbayes.core.description import TOP_DOWN, Calibration
+from clearbayes.core.errors import InputError, unreadable
 from clearbayes.core.image import Image
 from clearbayes.core.source import Source, as_array, as_image
-from clearbayes.core.tiling import Tile, TiledArray
-from clearbayes.core.writing import replacing
-from clearbayes.files.disk import DiskArray
-from clearbayes.files.formats import PICTURE_FORMATS, Format, by_content, by_name, error_map_path
-from clearbayes.files.limits import unreadable
+from clearbayes.core.tiling import TiledArray
+from clearbayes.core.writing import check_replaceable, removing, replacing, together
+from clearbayes.files import sidecars
+from clearbayes.files.error_maps import error_map, in_one_pass
+from clearbayes.files.formats import (
+    FORMATS,
+    PICTURE_FORMATS,
+    RAW,
+    TIFF,
+    ZARR,
+    Format,
+    by_content,
+    by_name,
+    error_map_path,
+    stem_of,
+)
 from clearbayes.files.samples import Converter
 
-_DEEPER = 257
+WATCHED: dict[str, tuple[str, Callable[[Image], Any]]] = {
+    "spacing": ("pixel size", lambda image: image.description.spacing),
+    "channels": ("channel names", lambda image: image.description.channels),
+    "calibration": ("value calibration", lambda image: set(image.description.calibration) - {Calibration()}),
+    "curve": ("value calibration", lambda image: image.metadata.get("curve")),
+    "coordinates": ("coordinates", lambda image: image.metadata.get("coordinates")),
+    "mosaic": ("mosaic pattern", lambda image: image.description.mosaic != (1, 1)),
+    "orientation": ("orientation", lambda image: image.description.orientation not in (None, TOP_DOWN)),
+    "inverted": ("that 0 is white", lambda image: image.description.inverted),
+}
+"""What changes the meaning of pixels, so that a note must say if a format drops it: its wording and its test."""
+_RASTERS = TIFF.name, *PICTURE_FORMATS  # those that GIS programs open
 
 
 def read(path: str | PathLike[str], *, in_memory: int = 100_000_000) -> Image:
-    """Read an image with its axes and metadata. Values are neither scaled nor turned.
+    """Read an image with its axes and description. Values are neither scaled nor turned.
 
     Parameters
     ----------
     path : path
-        PNG, JPEG, TIFF, FITS, NPY, MRC, Zarr, BMP, PGM, PPM, WebP or camera raw.
+        PNG, JPEG, TIFF, FITS, NPY, MRC, BMP, PGM, PPM, WebP, camera raw, or an array or image in a Zarr store.
     in_memory : int
         An image with more samples than this stays on disk if its format allows. Its ``data`` can
-        then be sliced, and tasks and `write` stream it.
+        then be sliced, and tasks and `write` stream it, for as long as the file is unchanged.
 
     Returns
     -------
     Image
     """
     with unreadable(path):
-        image = by_content(Path(path)).module.read(Path(path).absolute(), in_memory)
-    return _remembering_type(image)
+        kind = by_content(file := Path(path).absolute())
+        image = _remembering_type(kind.module.read(file, in_memory))
+        return sidecars.attach(file, image) if kind.name in _RASTERS else image
 
 
 def _remembering_type(image: Image) -> Image:
-    metadata = {"dtype": image.data.dtype.newbyteorder("="), **image.metadata}
-    return replace(image, metadata=metadata, companions=tuple(map(_remembering_type, image.companions)))
+    described = image.described(dtype=image.data.dtype.newbyteorder("="))
+    return replace(described, companions=tuple(map(_remembering_type, image.companions)))
+
+
+def role_of(path: Path) -> str:
+    """What a file says it is, as `Description.role`. Pictures and raw files cannot say, and are not decoded."""
+    with suppress(InputError):
+        if by_name(path).name not in (RAW.name, *PICTURE_FORMATS):
+            return read(path, in_memory=0).description.role
+    return ""
+
+
+def check_target(path: Path) -> Format:
+    """The format that `path` asks for, if an image may be written there without destroying anything else."""
+    if (kind := by_name(path)) is RAW:
+        raise InputError(f"cannot write {path}: camera raw files are only read; write a .tif.")
+    check_replaceable(path, folder=kind is ZARR)
+    if kind is ZARR and path.exists():
+        kind.module.check_replaceable(path)
+    return kind
+
+
+def earlier_error_map(path: Path) -> Path | None:
+    """The error map of the result that is at `path` now, if there is one and it can belong to no other."""
+    beside = error_map_path(path)
+    if not (os.path.exists(path) and os.path.exists(beside) and role_of(beside) == "error map"):
+        return None
+    namesakes = (path.with_name(stem_of(path) + suffix) for kind in FORMATS for suffix in kind.suffixes)
+    rivals = (other for other in namesakes if os.path.exists(other) and not other.samefile(path))
+    return None if any(error_map_path(other) == beside for other in rivals) else beside
 
 
 def write(path: str | PathLike[str], image: Any, *, dtype: DTypeLike | None = None) -> tuple[str, ...]:
-    """Write an image in the format that its name asks for. The file appears whole or not at all.
+    """Write an image in the format that its name asks for. It appears whole, with its side files, or not at all.
 
     Parameters
     ----------
     path : path
-        A file that exists there is replaced.
+        An image that exists there is replaced, and its error map goes with it.
     image : Estimate, Image or array
-        Axes and metadata are kept as far as the format can hold them. An estimate's error map
-        becomes a ``STD`` extension in FITS, and otherwise a file beside this one, ``NAME_std``.
+        Axes, description and headers are kept as far as the format can hold them. An estimate's
+        error map becomes a ``STD`` extension in FITS, and otherwise a file beside this one, ``NAME_std``.
     dtype : dtype, optional
         By default PNG, JPEG and RGB TIFF keep the depth that was read, and other formats hold the
-        values as they are. Nothing is rescaled: values are rounded, and clipped to the type.
+        values as they are. A given type is not stretched to: values are rounded, and clipped to it.
 
     Returns
     -------
     tuple of str
-        Notes on anything that was lost, such as how many values were clipped.
+        Notes on anything that was changed or lost, such as how many values were clipped.
     """
-    path, converter = Path(path), Converter(dtype)
-    kind = by_name(path)
-    if not hasattr(kind.module, "write"):
-        raise InputError(f"cannot write {path}: camera raw files are only read; write a .tif.")
-    checked = _checked(image)
-    deepened = (
-        checked.description.role == "stack"
-        and checked.description.dtype == "uint8"
-        and kind.name == "tiff"
-        and dtype is None
-    )
-    if deepened:
-        checked, converter = _deepened(checked), Converter("uint16")
+    path = Path(path)
+    kind, checked = check_target(path), _checked(image)
     if checked.companions and kind.name not in ("tiff", "fits"):
         raise InputError(
             f"cannot write {path}: it holds one image, not {len(checked.companions) + 1}; write FITS or TIFF."
         )
-    with replacing(path, folder=kind.name == "zarr") as temporary:
-        checked = _in_one_pass(checked, temporary.with_name(f"{path.name}.std"))
-        if "raw" in checked.metadata and kind.name in ("tiff", *PICTURE_FORMATS):
-            picture = Format("raw", ()).module.develop(checked, 16 if kind.name in ("tiff", "png") else 8)
+    with together(), replacing(path, folder=kind is ZARR) as temporary:
+        checked, converter = in_one_pass(checked, temporary.parents[1] / "std"), Converter(dtype)
+        if "raw" in checked.metadata and kind.name in _RASTERS:
+            picture = RAW.module.develop(checked, 16 if kind.name in ("tiff", "png") else 8)
         else:
             picture = checked
-        kind.module.write(temporary, picture, converter)
+        notes = _write_one(path, temporary, kind, picture, converter)
         if "std" in checked.metadata and kind.name != "fits":
-            write(error_map_path(path), _error_map(checked))
-    return (f"written as 16 bits, values times {_DEEPER}",) * bool(deepened) + converter.notes()
+            beside = error_map_path(path)
+            with replacing(beside, folder=check_target(beside) is ZARR) as temporary:
+                # The map follows any scaling of the values. That of a raw file stays in the sensor's units.
+                errors = error_map(converter.stored if picture is checked and converter.stored else checked)
+                _write_one(beside, temporary, by_name(beside), errors, Converter())
+        elif stale := earlier_error_map(path):
+            check_target(stale)
+            removing(stale)
+            notes.append(f"removed {stale.name}, the error map of the image that was replaced")
+        elif os.path.exists(beside := error_map_path(path)):
+            notes.append(f"{beside.name} is not this image's error map")
+    return tuple(notes)
 
 
-def _in_one_pass(image: Image, spare: Path) -> Image:
-    """A streamed result whose error map goes to the file `spare` as it is computed, to be read from there."""
-    data, std = image.data, image.metadata.get("std")
-    if (
-        isinstance(data, TiledArray)
-        and isinstance(std, TiledArray)
-        and (record := data.record)
-        and record is std.record
-    ):
-        spare.touch()
-        kept = DiskArray(spare, 0, std.shape, std.dtype).reserved()
-
-        def process(tile: Tile, *blocks: Any) -> Any:
-            fields = record(tile, *blocks)
-            kept[tile.core] = fields["std"]
-            return fields["image"]
-
-        image = replace(image, data=replace(data, process=process), metadata={**image.metadata, "std": kept})
-    others = (_in_one_pass(own, spare.with_name(f"{spare.name}.{at}")) for at, own in enumerate(image.companions))
-    return replace(image, companions=tuple(others))
-
-
-def _deepened(image: Image) -> Image:
-    """A stack of 8-bit frames on the 16-bit scale, where viewers show it as bright as the frames."""
-    scaled = {key: image.metadata[key] * _DEEPER for key in ("std", "nodata") if key in image.metadata}
-    return replace(image, data=image.data * _DEEPER, metadata={**image.metadata, **scaled})
-
-
-def _error_map(image: Image) -> Image:
-    metadata = {
-        key: value
-        for key, value in image.metadata.items()
-        if key not in ("std", "dtype", "icc", "deepen", "raw", "maxval")
-    }
-    return Image(image.metadata["std"], image.axes, metadata, tuple(map(_error_map, image.companions)))
+def _write_one(path: Path, temporary: Path, kind: Format, image: Image, converter: Converter) -> list[str]:
+    """Write an image for `path` to `temporary`, stage its sidecars, and return notes."""
+    kept, notes = kind.module.write(temporary, image, converter), []
+    if kind.name in _RASTERS:
+        kept |= sidecars.write(path, image, (converter.stored or image).description)
+        notes = sidecars.retire(path, set(image.metadata.get("sidecars", ()))) if path.exists() else []
+    lost = dict.fromkeys(words for name, (words, is_stated) in WATCHED.items() if name not in kept and is_stated(image))
+    return [*converter.notes(), *([f"this format does not keep: {', '.join(lost)}"] if lost else []), *notes]
 
 
 def _checked(given: Any) -> Image:
-    """An `Image` whose axes, and whose companions' axes, are named."""
+    """An `Image` whose axes are named and whose description fits them, as do its companions'."""
     image = as_image(given)
     if not isinstance(image.data, TiledArray):  # which would be computed whole
         data = as_array(image.data)
         image = Source.of(
             replace(image, data=data), image.axes or ("ABDEFGHTZYX"[-data.ndim :] if data.ndim > 3 else None)
         ).image
+    image = image.described(image.description.fitted(str(image.axes), image.data.shape))
     return replace(image, companions=tuple(map(_checked, image.companions)))

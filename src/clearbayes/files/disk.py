@@ -4,7 +4,7 @@ import math
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from clearbayes.core.errors import InputError, unreadable
 from clearbayes.core.layout import Index
-from clearbayes.files.limits import check_claim, unreadable
+from clearbayes.files.limits import check_claim
 
 _SHORT_RUN = 64  # values; reading past so few costs less than seeking
 _rewriting = threading.Lock()
@@ -49,14 +50,61 @@ class LazyArray(ABC):
         return block[*(0 if isinstance(pick, int) else slice(None, None if pick else 0, pick.step) for pick in picks)]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        return np.asarray(self.region(tuple(slice(0, side) for side in self.shape)), dtype)
+        return np.asarray(self[...], dtype)
 
     def loaded_up_to(self, samples: int) -> Any:
-        """The array in memory if it is that small, or else itself."""
+        """The array in memory if it is that small. Otherwise it stays on disk, for as long as its file is unchanged."""
         if math.prod(self.shape) > samples:
-            return self
-        array = np.asarray(self)
+            return _Unchanged(self, self.path, self.shape, self.dtype)
+        array = self.region(tuple(slice(0, side) for side in self.shape))
         return array.astype(array.dtype.newbyteorder("="), copy=False)
+
+
+def _version(path: Path) -> tuple[int, ...]:
+    status = path.stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+@dataclass
+class _Unchanged(LazyArray):
+    """Refuses to read once the file has been replaced, since its offsets would then give other values."""
+
+    array: LazyArray
+    path: Path
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    version: tuple[int, ...] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.version = _version(self.path)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Unchanged, (self.array, self.path, self.shape, self.dtype)  # another machine may hold a copy
+
+    def region(self, index: Index) -> NDArray[Any]:
+        try:
+            return self.array.region(index)
+        finally:
+            if _version(self.path) != self.version:
+                raise InputError("it has changed since it was opened, and it is streamed; read it again.")
+
+
+@dataclass(frozen=True)
+class Masked(LazyArray):
+    """Values with a file's mask. `valid` has one value for each place along `axes`."""
+
+    values: Any
+    valid: Any
+    axes: tuple[int, ...]
+    path: Path
+    shape: tuple[int, ...]
+    dtype: np.dtype
+
+    def region(self, index: Index) -> NDArray[Any]:
+        """Read one slice of step 1 along every axis."""
+        values, valid = self.values[index], self.valid[tuple(index[axis] for axis in self.axes)]
+        missing = np.expand_dims(valid == 0, [axis for axis in range(self.ndim) if axis not in self.axes])
+        return np.ma.masked_array(values, np.ma.getmaskarray(values) | missing)
 
 
 @dataclass(frozen=True)

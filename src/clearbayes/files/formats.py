@@ -1,5 +1,12 @@
-"""Which module serves which file. Each has ``read(path, in_memory)`` and ``write(path, image, converter)``."""
+"""Which module serves which file.
 
+Each has ``read(path, in_memory)``, which returns an `Image`, and ``write(path, image, converter)``, which
+returns the names of what it kept of `access.WATCHED`.
+"""
+
+import os
+import re
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -10,11 +17,11 @@ from clearbayes.core.errors import InputError
 
 @dataclass(frozen=True)
 class Format:
-    """A module's name, its file name endings, and the bytes that its files start with."""
+    """A module's name, its file name endings, and a pattern that the start of its files matches."""
 
     name: str
     suffixes: tuple[str, ...]
-    signatures: tuple[bytes, ...] = ()
+    signature: bytes | None = None
 
     @property
     def module(self) -> ModuleType:
@@ -26,22 +33,40 @@ class Format:
 
 
 _FITS = tuple(base + packing for base in (".fits", ".fit", ".fts") for packing in ("", ".gz", ".fz"))
-_RAW = ".dng .cr2 .cr3 .nef .nrw .arw .raf .orf .rw2 .pef .srw .3fr .iiq"
-FORMATS = (
-    Format("png", (".png",), (b"\x89PNG",)),
-    Format("jpeg", (".jpg", ".jpeg", ".jpe", ".jfif"), (b"\xff\xd8\xff",)),
-    Format("tiff", (".tif", ".tiff", ".ome.tif", ".ome.tiff", ".btf"), (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")),
-    Format("fits", (*_FITS, ".fz"), (b"SIMPLE  =", b"\x1f\x8b")),
-    Format("npy", (".npy",), (b"\x93NUMPY",)),
-    Format("mrc", (".mrc", ".mrcs", ".rec", ".st", ".map")),
-    Format("zarr", (".zarr", ".ome.zarr")),
-    Format("raw", tuple(_RAW.split())),
-    Format("bitmap", (".bmp", ".webp"), (b"BM", b"RIFF")),
-    Format("netpbm", (".pgm", ".ppm"), (b"P2", b"P3", b"P5", b"P6")),
+_RAW = (
+    ".dng .3fr .ari .arw .bay .cr2 .cr3 .crw .cs1 .dcr .dcs .erf .fff .gpr .iiq .k25 .kc2 .kdc .mdc .mef .mos .mrw "
+    ".nef .nrw .orf .ori .pef .raf .rw2 .rwl .sr2 .srf .srw .sti .x3f"
 )
-PICTURE_FORMATS = "png", "jpeg", "bitmap", "netpbm"
+TIFF = Format("tiff", (".tif", ".tiff", ".ome.tif", ".ome.tiff", ".btf", ".ome.btf"), rb"II[*+]\0|MM\0[*+]")
+MRC = Format("mrc", (".mrc", ".mrcs", ".rec", ".st", ".map"), rb".{208}MAP[ \0]")
+ZARR = Format("zarr", (".zarr", ".ome.zarr"))
+RAW = Format("raw", tuple(_RAW.split()))
+FORMATS = (
+    Format("png", (".png",), rb"\x89PNG"),
+    Format("jpeg", (".jpg", ".jpeg", ".jpe", ".jfif"), rb"\xff\xd8\xff"),
+    TIFF,
+    MRC,
+    Format("fits", (*_FITS, ".fz"), rb"SIMPLE  =|\x1f\x8b"),
+    Format("npy", (".npy",), rb"\x93NUMPY"),
+    ZARR,
+    RAW,
+    Format("bitmap", (".bmp",), rb"BM"),
+    Format("webp", (".webp",), rb"RIFF....WEBP"),
+    Format("netpbm", (".pgm", ".ppm"), rb"P[2356]"),
+)
+PICTURE_FORMATS = "png", "jpeg", "bitmap", "webp", "netpbm"
 """Those that hold one picture of whole numbers."""
 _BY_SUFFIX = {suffix: kind for kind in FORMATS for suffix in kind.suffixes}
+_NOT_READ = {
+    rb"ZISRAWFILE": ("a Zeiss CZI file", "OME-TIFF"),
+    rb"\xda\xce\xbe\x0a": ("a Nikon ND2 file", "OME-TIFF"),
+    rb"p\0\0\0....\*": ("a Leica LIF file", "OME-TIFF"),
+    rb"XISF": ("an XISF file", "FITS"),
+    rb"....ftyp(hei|mif1|avif)": ("a HEIC or AVIF file", "PNG or TIFF"),
+    rb"....ftyp|RIFF....AVI |GIF8": ("a video or GIF file", "a TIFF stack"),
+    rb"\x89HDF|CDF": ("an HDF5 or netCDF file", "Zarr or TIFF"),
+}
+_ZARR_MARKERS = "zarr.json", ".zarray", ".zgroup"
 
 
 def suffix_of(path: Path) -> str:
@@ -50,30 +75,53 @@ def suffix_of(path: Path) -> str:
     return path.name[len(path.name) - length :]
 
 
+def stem_of(path: Path) -> str:
+    """A name without its known ending."""
+    return path.name.removesuffix(suffix_of(path))
+
+
+def is_zarr(path: Path) -> bool:
+    """Whether this is a Zarr array or group, at the root of its store or inside it."""
+    return any(os.path.isfile(path / marker) for marker in _ZARR_MARKERS)
+
+
 def by_name(path: Path) -> Format:
     """The format that a name asks for."""
     if not (suffix := suffix_of(path).lower()):
-        known = ", ".join(kind.suffixes[0] for kind in FORMATS if kind.name != "raw")
+        known = ", ".join(kind.suffixes[0] for kind in FORMATS if kind is not RAW)
         raise InputError(f"{path} does not end like an image file; use one of {known}.")
     return _BY_SUFFIX[suffix]
 
 
+def _is_raw(path: Path) -> bool:
+    with suppress(InputError):  # without rawpy, nothing is
+        return RAW.module.recognises(path)
+    return False
+
+
 def by_content(path: Path) -> Format:
     """The format that a file is in, whatever its name says."""
-    named = _BY_SUFFIX.get(suffix_of(path).lower())
     if path.is_dir():
-        if named is not _BY_SUFFIX[".zarr"]:
-            raise InputError("it is a folder; name an image file.")
-        return named
+        if not is_zarr(path):
+            raise InputError("it is a folder, and no Zarr store; name an image file.")
+        return ZARR
+    if path.exists() and not path.is_file():
+        raise InputError("it is a pipe or a device; save the image to a file first.")
     with path.open("rb") as file:
-        start = file.read(16)
+        start = file.read(256)
     if not start:
         raise InputError("the file is empty.")
-    if named and not named.signatures:
-        return named
-    for kind in FORMATS:
-        if start.startswith(kind.signatures):
-            return kind
+    named = _BY_SUFFIX.get(suffix_of(path).lower())
+    matching = [kind for kind in FORMATS if kind.signature and re.match(kind.signature, start, re.DOTALL)]
+    found = named if named in matching else next(iter(matching), None)
+    # Most raw formats are TIFF files whose first image is a preview.
+    if found in (TIFF, None) and named is not TIFF and (named is RAW or _is_raw(path)):
+        return RAW
+    if found or named is MRC:  # files from before the standard have no signature
+        return found or MRC
+    for signature, (name, remedy) in _NOT_READ.items():
+        if re.match(signature, start, re.DOTALL):
+            raise InputError(f"it is {name}, which clearbayes does not read; export it as {remedy}.")
     raise InputError(
         "it is not an image in a known format (PNG, JPEG, TIFF, FITS, NPY, MRC, Zarr, BMP, PGM, WebP, raw)."
     )
@@ -81,6 +129,5 @@ def by_content(path: Path) -> Format:
 
 def error_map_path(path: Path) -> Path:
     """Where the error map of a result goes: beside it, as TIFF if its format has no floats."""
-    suffix = suffix_of(path)
-    ending = ".tif" if by_name(path).name in PICTURE_FORMATS else suffix
-    return path.with_name(f"{path.name.removesuffix(suffix)}_std{ending}")
+    ending = ".tif" if by_name(path).name in PICTURE_FORMATS else suffix_of(path)
+    return path.with_name(f"{stem_of(path)}_std{ending}")

@@ -1,15 +1,12 @@
 """Refusing files that are damaged or too large, before they cost memory."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from os import PathLike
-
 from clearbayes.core.errors import InputError
 
 MAX_PIXELS = 1_000_000_000
 """The largest image in a format that must be decoded whole."""
 DEFLATE_RATIO = 1032
 """No deflated stream expands more than this."""
+ZERO_FILLED = "it is truncated: it ends in zeros where pixels should be, as after a failed copy."
 
 
 def check_size(pixels: int) -> None:
@@ -33,15 +30,3 @@ def refuse_animation(animated: bool) -> None:
     """Reading only the first frame would lose the others without a word."""
     if animated:
         raise InputError("it is an animation; save its frames as a TIFF stack.")
-
-
-@contextmanager
-def unreadable(path: str | PathLike[str]) -> Iterator[None]:
-    """Turn whatever a decoder raises on a damaged file into one line that names the file."""
-    try:
-        yield
-    except Exception as error:
-        cause = getattr(error, "strerror", None) or " ".join(str(error).split()) or type(error).__name__
-        if not isinstance(error, InputError | MemoryError) and not getattr(error, "strerror", None):
-            cause = f"it is truncated or damaged ({cause})"
-        raise InputError(f"cannot read {path}: {cause.rstrip('.')}.") from error

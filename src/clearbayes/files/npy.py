@@ -10,6 +10,8 @@ from clearbayes.core.image import Image
 from clearbayes.files.disk import DiskArray
 from clearbayes.files.samples import FLOATS, INTEGERS, Converter
 
+_ERROR_MAP = b"clearbayes error map"  # it follows the values, where readers do not look
+
 
 def read(path: Path, in_memory: int) -> Image:
     """Read an array of numbers; nothing is ever unpickled."""
@@ -18,10 +20,13 @@ def read(path: Path, in_memory: int) -> Image:
         shape, fortran, dtype = header(file)
         if dtype.kind not in "biufc" or not shape or 0 in shape:
             raise InputError(f"it holds {dtype} of shape {shape}, not an array of numbers.")
-        return Image(DiskArray(path, file.tell(), shape, dtype, fortran).checked().loaded_up_to(in_memory))
+        array = DiskArray(path, file.tell(), shape, dtype, fortran).checked()
+        file.seek(array.end)
+        role = "error map" if file.read(len(_ERROR_MAP)) == _ERROR_MAP else ""
+    return Image(array.loaded_up_to(in_memory)).described(role=role)
 
 
-def write(path: Path, image: Image, converter: Converter) -> None:
+def write(path: Path, image: Image, converter: Converter) -> set[str]:
     """Write the values alone."""
     dtype = converter.choose(image, ("bool", *INTEGERS, "float16", *FLOATS))
     with path.open("wb") as file:
@@ -29,4 +34,8 @@ def write(path: Path, image: Image, converter: Converter) -> None:
             file, {"descr": npy.dtype_to_descr(dtype), "fortran_order": False, "shape": image.data.shape}
         )
         offset = file.tell()
-    converter.store(image.data, DiskArray(path, offset, image.data.shape, np.dtype(dtype)).reserved())
+    converter.store(image, DiskArray(path, offset, image.data.shape, np.dtype(dtype)).reserved())
+    if image.description.role == "error map":
+        with path.open("ab") as appended:
+            appended.write(_ERROR_MAP)
+    return set()

@@ -9,10 +9,10 @@ from typing import Any
 
 import imagecodecs
 
-from clearbayes.core.errors import InputError
-from clearbayes.core.exif import without_thumbnail
+from clearbayes.core import exif
 from clearbayes.core.image import Image
 from clearbayes.files.limits import DEFLATE_RATIO, check_claim, check_size, refuse_animation
+from clearbayes.files.pictures import kept_by_picture, picture_of
 from clearbayes.files.samples import Converter
 
 logging.getLogger("imagecodecs").addFilter(lambda record: "PNG warning" not in record.getMessage())  # harmless ones
@@ -57,27 +57,28 @@ def read(path: Path, in_memory: int) -> Image:
             metadata["dpi"] = across * _INCH, down * _INCH
         else:
             metadata["png"].append((b"pHYs", named[b"pHYs"]))
-    return Image(data > 0 if depth == 1 and kind == 0 and data.ndim == 2 else data, "YXS"[: data.ndim], metadata)
+    if b"sBIT" in named and depth >= 8:
+        metadata["bits"] = max(named[b"sBIT"], default=depth)
+    is_bilevel = depth == 1 and kind == 0 and data.ndim == 2
+    return exif.described(Image(data > 0 if is_bilevel else data, "YXS"[: data.ndim], metadata))
 
 
-def write(path: Path, image: Image, converter: Converter) -> None:
+def write(path: Path, image: Image, converter: Converter) -> set[str]:
     """Write 8 or 16 bits, with the profile, EXIF, resolution and texts after the header."""
     metadata = image.metadata
-    if metadata.get("cmyk"):
-        raise InputError("PNG cannot hold CMYK; write a JPEG or a TIFF.")
-    data = converter.picture(image, ("uint8", "uint16"), (2, 3, 4), _LONGEST)
+    data = picture_of(image, converter, ("uint8", "uint16"), (2, 3, 4), longest=_LONGEST)
     # Higher levels take several times as long and save a few percent.
     content = imagecodecs.png_encode(data * 255 if image.data.dtype == bool else data, level=3)
     chunks = list(metadata.get("png", ()))
     if "icc" in metadata:
         chunks.append((b"iCCP", b"ICC profile\0\0" + zlib.compress(metadata["icc"])))
-    if "exif" in metadata:
-        chunks.append((b"eXIf", without_thumbnail(metadata["exif"])))
-    if "dpi" in metadata:
-        chunks.append(
-            (b"pHYs", struct.pack(">IIB", *(min(round(dots / _INCH), 2**31 - 1) for dots in metadata["dpi"]), 1))
-        )
+    if tags := exif.current(image):
+        chunks.append((b"eXIf", tags))
+    if dpi := image.description.dpi:
+        chunks = [chunk for chunk in chunks if chunk[0] != b"pHYs"]
+        chunks.append((b"pHYs", struct.pack(">IIB", *(min(round(dots / _INCH), 2**31 - 1) for dots in dpi), 1)))
     packed = (
         struct.pack(">I", len(body)) + name + body + struct.pack(">I", zlib.crc32(name + body)) for name, body in chunks
     )
     path.write_bytes(b"".join([content[:_HEADER_END], *packed, content[_HEADER_END:]]))
+    return kept_by_picture(image)

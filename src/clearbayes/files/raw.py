@@ -2,27 +2,58 @@
 
 import io
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import rawpy
+from numpy.typing import NDArray
 
 from clearbayes.core.errors import InputError
 from clearbayes.core.image import Image
+from clearbayes.files.pictures import loaded
 
 _SRGB_CURVE = 2.4, 12.92
+_ORIENTATIONS = 1, 2, 4, 3, 5, 8, 6, 7  # EXIF's, for each of LibRaw's flips
+
+
+def recognises(path: Path) -> bool:
+    """Whether LibRaw knows the camera. Only headers are read."""
+    try:
+        with rawpy.RawPy() as raw:
+            raw.open_file(str(path))
+    except (rawpy.LibRawError, OSError, UnicodeError):
+        return False
+    return True
+
+
+def _cell(raw: Any) -> NDArray[np.uint8]:
+    """The colour index of each site of the mosaic from the first visible pixel, or of each merged sample."""
+    if raw.raw_image_visible.ndim == 3:
+        return np.arange(raw.num_colors, dtype=np.uint8)
+    down, across = raw.raw_pattern.shape
+    return raw.raw_colors_visible[:down, :across]
 
 
 def read(path: Path, in_memory: int) -> Image:
     """Read the visible part of the sensor, as a mosaic unless the camera has already merged its colours."""
     content = path.read_bytes()
-    with rawpy.imread(io.BytesIO(content)) as raw:
-        values = raw.raw_image_visible
-        if values.ndim == 3:
-            return Image(values[..., : raw.num_colors].copy(), "YXS", {"raw": content})
-        metadata = {"raw": content, "mosaic": np.asarray(raw.raw_pattern).shape}
-        if metadata["mosaic"] == (2, 2):
-            metadata["bayer"] = "".join(chr(raw.color_desc[index]) for index in raw.raw_colors_visible[:2, :2].flat)
-        return Image(values.copy(), "YX", metadata)
+    try:
+        with rawpy.imread(io.BytesIO(content)) as raw:
+            values, cell = raw.raw_image_visible, _cell(raw)
+            merged, colours = values.ndim == 3, np.minimum(cell, 3).ravel()
+            data = values[..., : len(cell)].copy() if merged else values.copy()
+            return Image(data, "YXS"[: data.ndim], {"raw": content}).described(
+                mosaic=(1, 1) if merged else cell.shape,
+                pattern="" if merged or cell.size == 1 else "".join(chr(raw.color_desc[index]) for index in colours),
+                black=tuple(float(raw.black_level_per_channel[index]) for index in colours),
+                bits=int(raw.white_level).bit_length(),
+                orientation=_ORIENTATIONS[raw.sizes.flip % 8],
+                exposure=float(raw.other.shutter_speed) or None,
+            )
+    except rawpy.LibRawFileUnsupportedError as error:
+        raise InputError(
+            "it is no raw file of a camera or compression that LibRaw knows; convert it to DNG."
+        ) from error
 
 
 def develop(image: Image, bits: int) -> Image:
@@ -30,15 +61,24 @@ def develop(image: Image, bits: int) -> Image:
     from PIL import ImageCms
 
     with rawpy.imread(io.BytesIO(image.metadata["raw"])) as raw:
-        sensor, values = raw.raw_image_visible, np.asarray(image.data)
-        if values.shape[:2] != sensor.shape[:2]:
+        sensor, cell = raw.raw_image_visible, _cell(raw)
+        if image.data.shape[:2] != sensor.shape[:2]:
             raise InputError(
                 f"a raw image can only be developed at its sensor's size {sensor.shape}; write FITS or NPY."
             )
-        sensor[..., : values.shape[-1]] = np.clip(np.round(np.nan_to_num(values)), 0, 65535)
+        # LibRaw takes the camera's black level off, so what a calibration has taken off must go back on.
+        camera = np.take(raw.black_level_per_channel, np.minimum(cell, 3))
+        taken = (camera - np.resize(image.description.black or camera, cell.shape)).astype(np.float32)
+        values = np.asarray(loaded(image).data)
+        if values.ndim == 2:
+            taken = np.pad(
+                taken, [(0, max(full - side, 0)) for full, side in zip(values.shape, cell.shape, strict=True)], "wrap"
+            )
+        sensor[..., : values.shape[-1]] = np.clip(np.round(np.nan_to_num(values + taken)), 0, 65535)
         picture = raw.postprocess(
             output_bps=bits, use_camera_wb=True, no_auto_bright=True, adjust_maximum_thr=0, gamma=_SRGB_CURVE
         )
     picture = picture[..., 0] if picture.shape[2] == 1 else picture
     profile = {"icc": ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()} if picture.ndim == 3 else {}
-    return Image(picture, "YXS"[: picture.ndim], profile)
+    known = image.description
+    return Image(picture, "YXS"[: picture.ndim], profile).described(exposure=known.exposure, role=known.role)

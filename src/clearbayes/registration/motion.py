@@ -73,18 +73,18 @@ class Motion:
         corners = self(np.add.outer([1j * rows.start, 1j * rows.stop], [columns.start, columns.stop]))
         flow = self.flow_over(rows, columns)
         spare = int(abs(flow).max()) + 2
-        own = [
+        lines = [
             range(max(int(line.min()) - spare, 0), min(int(line.max()) + spare, side))
             for line, side in zip((corners.imag, corners.real), shape, strict=True)
         ]
-        places = self.centre + (grid(*own) - self.centre - self.shift) / self.turn
+        places = self.centre + (grid(*lines) - self.centre - self.shift) / self.turn
         if self.flow is not None:
             nearest = (
                 (np.round(line).astype(int) - lines.start).clip(0, len(lines) - 1)
                 for line, lines in ((places.imag, rows), (places.real, columns))
             )
             places -= flow[*nearest] / self.turn
-        return own[0], own[1], places
+        return lines[0], lines[1], places
 
     def resample(self, plane: Floats, site: complex = 0, slack: float = np.inf) -> Floats:
         """A plane with no missing pixels, on the reference's grid; NaN where that lies outside it."""

@@ -12,7 +12,7 @@ _SIGNIFICANT = 5.0  # standard errors
 def block_means(plane: Floats) -> Floats:
     """Means of a few thousand blocks at most, in which noise and changes of focus average out."""
     side = min(max(int((plane.size / _MOST_BLOCKS) ** 0.5), 4), 16)
-    down, across = (min(side, own) for own in plane.shape)
+    down, across = (min(side, length) for length in plane.shape)
     rows, columns = len(plane) // down, plane.shape[1] // across
     bands = plane[: rows * down, : columns * across].reshape(rows, down, -1)[:: max(rows * columns // _MOST_BLOCKS, 1)]
     return np.einsum("ij->i", bands.sum(axis=1, dtype=np.float64).reshape(-1, across)) / (down * across)

@@ -7,25 +7,26 @@ from pathlib import Path
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from clearbayes.core.description import TOP_DOWN
 from clearbayes.core.errors import InputError
 from clearbayes.core.writing import replacing
 from clearbayes.report.pictures import Pictures, noise_chart
 from clearbayes.report.residual import examine
+from clearbayes.report.result import Result
 from clearbayes.report.views import views_of
-from clearbayes.tasks.estimate import Estimate
 
 _MOST_FRAMES = 1000
 _TEMPLATES = Environment(loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined)
 
 
-def render(estimate: Estimate, *, title: str = "clearbayes report", command: str | None = None) -> str:
+def render(estimate: Result, *, title: str = "clearbayes report", command: str | None = None) -> str:
     """The page that `write_report` writes."""
-    if not isinstance(estimate, Estimate) or estimate.origin is None:
+    if getattr(estimate, "origin", None) is None:
         raise InputError("a report needs the Estimate that a task returned.")
     observed, sections = estimate.origin.observed, []
     for view in views_of(estimate):
         residual = None if view.thinned else examine(view)
-        pictures = Pictures.of(view, observed.data.dtype == np.uint8, estimate.metadata.get("exif", b""))
+        pictures = Pictures.of(view, observed.data.dtype == np.uint8, observed.description.orientation or TOP_DOWN)
         sections.append((view, pictures, residual, residual and noise_chart(residual)))
     frames = getattr(estimate.details, "frames", ())
     return _TEMPLATES.get_template("page.html").render(
@@ -42,7 +43,7 @@ def render(estimate: Estimate, *, title: str = "clearbayes report", command: str
 
 
 def write_report(
-    path: str | PathLike[str], estimate: Estimate, *, title: str = "clearbayes report", command: str | None = None
+    path: str | PathLike[str], estimate: Result, *, title: str = "clearbayes report", command: str | None = None
 ) -> None:
     """Write one HTML page, under 10 MB, that works offline.
 

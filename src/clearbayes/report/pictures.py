@@ -11,7 +11,7 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from PIL import Image, ImageOps
 
-from clearbayes.core.exif import orientation_of, with_orientation
+from clearbayes.core.exif import with_orientation
 from clearbayes.core.thinning import thinned
 from clearbayes.core.types import Floats
 from clearbayes.report.residual import Residual
@@ -79,8 +79,8 @@ class Pictures:
     aspect: float
 
     @classmethod
-    def of(cls, view: View, as_stored: bool, exif: bytes) -> "Pictures":
-        """8-bit pictures are shown `as_stored` unless they are dark; `exif` turns them upright."""
+    def of(cls, view: View, as_stored: bool, orientation: int) -> "Pictures":
+        """8-bit pictures are shown `as_stored` unless they are dark; the EXIF `orientation` turns them upright."""
         removed, std = view.before - view.expected, view.std
         reach = float(np.quantile(abs(_known(removed)), 0.995))
         top = 0.0 if std is None else float(np.quantile(_known(std), 0.995))
@@ -93,7 +93,6 @@ class Pictures:
         stretch, words = _stretch(view, as_stored)
         grey = removed.mean(axis=0, keepdims=True)
         reach = float(np.quantile(abs(_known(grey)), 0.995))
-        orientation = orientation_of(exif)
         rows, columns = view.after.shape[1:][:: -1 if orientation in (5, 6, 7, 8) else 1]
         return cls(
             _picture(stretch(view.before), orientation),

@@ -33,7 +33,7 @@ def _spectra(scores: Floats) -> tuple[Floats, Floats]:
     rings = np.minimum(radii * 2 * _BINS, _BINS).astype(int)
     counts, power = np.bincount(rings), (abs(fft.fft2(scores, norm="ortho")) ** 2).mean(axis=1)
     used = np.flatnonzero(counts[:_BINS])
-    return (used + 0.5) / (2 * _BINS), np.array([np.bincount(rings, own.ravel())[used] / counts[used] for own in power])
+    return (used + 0.5) / (2 * _BINS), np.array([np.bincount(rings, row.ravel())[used] / counts[used] for row in power])
 
 
 def _in_words(strength: float, tilt: float, patchy: float) -> tuple[str, tuple[str, ...]]:
@@ -80,11 +80,11 @@ def examine(view: View) -> Residual | None:
     both = both.clip(-limit, limit)
     groups = np.array_split(np.flatnonzero(valid)[np.argsort(clean[valid])], min(_BINS, valid.sum() // _LEAST_PIXELS))
     levels = np.array([clean.ravel()[group].mean() for group in groups])
-    sigmas = np.sqrt([[np.mean(own.ravel()[group] ** 2) for group in groups] for own in both])
+    sigmas = np.sqrt([[np.mean(row.ravel()[group] ** 2) for group in groups] for row in both])
     scores = both / np.maximum(np.interp(clean, levels, sigmas[0]), 1e-3 * sigmas[0].max())
     frequencies, powers = _spectra(scores)
     powers /= powers[0].mean()
-    low, high = (own.sum(axis=1) + 1e-12 for own in np.array_split(powers, [len(frequencies) // 4], axis=1))
+    low, high = (row.sum(axis=1) + 1e-12 for row in np.array_split(powers, [len(frequencies) // 4], axis=1))
     local = regional_mean((scores**2).mean(axis=1), 2)
     # Under a map of sigmas the simulation varies too, so the bar rises with it.
     bar = 1.3 * np.maximum(np.quantile(local[0], 0.995), local[0])

@@ -14,7 +14,7 @@ from clearbayes.core.types import Floats
 from clearbayes.estimators.tiled import channel_laws, split_map
 from clearbayes.noise import NoiseLaw
 from clearbayes.operators import Downsampling, ValidConvolution
-from clearbayes.tasks.estimate import Estimate
+from clearbayes.report.result import Result
 
 _BYTES = 6_400_000  # of all pictures before compression; in base64 even pure noise stays under 9 MB
 _CHANNELS = 4
@@ -47,7 +47,7 @@ def _read(source: Source, unit: Index, region: Index) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class _Pair:
-    estimate: Estimate
+    estimate: Result
     before: Source
     after: Source
 
@@ -55,7 +55,7 @@ class _Pair:
         return Source.of(Image(array, self.after.image.axes, self.after.image.metadata))
 
     def _expected(self, after: Floats, shape: tuple[int, ...]) -> Floats:
-        if (psf := self.estimate.origin.psf) is not None:  # type: ignore[union-attr]
+        if (psf := self.estimate.origin.psf) is not None:
             blur = ValidConvolution(psf.astype(after.dtype), after.shape[1:])
             filled = fill_missing(after, np.isfinite(after))
             return np.array([blur(blur.extend(colour, "symmetric")) for colour in filled])
@@ -71,7 +71,7 @@ class _Pair:
             zooms = (new // old for new, old in zip(made.extent[1:], seen.extent[1:], strict=True))
             region = (
                 planes,
-                *(slice(own.start * zoom, own.stop * zoom) for own, zoom in zip(window, zooms, strict=True)),
+                *(slice(part.start * zoom, part.stop * zoom) for part, zoom in zip(window, zooms, strict=True)),
             )
         else:  # the result is on a grid of its own
             region = slice(middle := made.extent[0] // 2, middle + 1), *(slice(0, side) for side in made.extent[1:])
@@ -104,7 +104,7 @@ def _middle_unit(source: Source, channel: int) -> Index:
     return units[len(units) // 2]
 
 
-def views_of(estimate: Estimate) -> list[View]:
+def views_of(estimate: Result) -> list[View]:
     """The middle plane of each of the first channels: whole if it is small, else its centre and an overview."""
     origin: Any = estimate.origin
     metadata = {name: value for name, value in estimate.metadata.items() if name in ("alpha", "mosaic")}

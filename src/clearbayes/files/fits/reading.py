@@ -3,7 +3,6 @@
 import gzip
 import io
 import math
-import re
 import warnings
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,29 +12,26 @@ import numpy as np
 from astropy.io import fits
 from numpy.typing import NDArray
 
-from clearbayes.core.errors import InputError
+from clearbayes.core.errors import InputError, unreadable
 from clearbayes.core.image import Image
 from clearbayes.core.layout import Index, result_type
 from clearbayes.files.disk import DiskArray, LazyArray
+from clearbayes.files.fits import cards
+from clearbayes.files.fits.roles import Candidate, roles_of
 from clearbayes.files.limits import DEFLATE_RATIO, check_claim, check_size
 
 STORED_TYPES = {8: "u1", 16: ">i2", 32: ">i4", 64: ">i8", -32: ">f4", -64: ">f8"}
 BLOCK = 2880
-_ERRORS = re.compile(
-    r"(.*[_.-])?(ERR(ORS?)?|UNCERT(AINTY)?|I?VAR(IANCE)?|INVVAR|SIGMA|STD|STAT|RMS|WHT|WEIGHTS?|NOISE)([_.-].*|\d*)"
-)
-_BOOKKEEPING = re.compile(
-    r"(.*[_.-])?(DQ|\w*MASKS?|FLAGS?|BPM|QUAL(ITY)?|CTX|CON|SAMP|TIME|COUNT|AREA|WAVELENGTH|WCSDVARR|D2IMARR)([_.-].*|\d*)"
-)
 
 
 @dataclass(frozen=True)
 class Carried:
-    """A header and the bytes after it, which are copied unchanged."""
+    """A header and the bytes after it, which are copied. `shape` is that of its image, if it is one."""
 
     header: fits.Header
     body: Any
-    describes_errors: bool
+    describes_errors: bool = False
+    shape: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -73,7 +69,7 @@ class _Tiles:
 
 def _opened(content: Path | bytes, **options: Any) -> fits.HDUList:
     file = io.BytesIO(content) if isinstance(content, bytes) else content.open("rb")
-    return fits.open(file, do_not_scale_image_data=True, memmap=False, ignore_missing_end=True, **options)
+    return fits.open(file, do_not_scale_image_data=True, memmap=False, **options)
 
 
 def _unzipped(path: Path) -> Path | bytes:
@@ -81,6 +77,8 @@ def _unzipped(path: Path) -> Path | bytes:
         if file.read(2) != b"\x1f\x8b":
             return path
     with gzip.open(path) as file, warnings.catch_warnings(action="ignore"):
+        if not file.peek(6).startswith(b"SIMPLE"):
+            raise InputError("it is gzipped, and of gzipped files only FITS is read; unpack it first.")
         size, parts = path.stat().st_size, []
         while file.peek(1).strip(b"\0"):  # each header is checked before its data are unpacked
             start, header = file.tell(), fits.Header.fromfile(file)
@@ -97,50 +95,88 @@ def _stored(content: Path | bytes, offset: int, shape: tuple[int, ...], dtype: n
     return np.frombuffer(content, dtype, math.prod(shape), offset).reshape(shape)
 
 
-def _science(
-    path: Path, stored: Any, header: fits.Header, shape: tuple[int, ...], bayer: bool, in_memory: int
-) -> Image:
+def _physical(path: Path, stored: Any, header: fits.Header, shape: tuple[int, ...]) -> _Physical:
     bits, scale, zero = header["BITPIX"], header.get("BSCALE", 1), header.get("BZERO", 0)
     dtype, blank = np.dtype(STORED_TYPES[bits]).newbyteorder("="), header.get("BLANK") if bits > 0 else None
     if bits > 8 and (scale, zero, blank) == (1, 2 ** (bits - 1), None):
         dtype = np.dtype(f"u{bits // 8}")
     elif (scale, zero, blank) != (1, 0, None):
         dtype = result_type(dtype)
-    data = _Physical(path, stored, shape, dtype, scale, zero, blank).loaded_up_to(in_memory)
-    colour = len(shape) == 3 and shape[0] == 3  # already demosaiced, whatever the header still says
-    metadata = {"fits": header, "compressed": isinstance(stored, _Tiles)} | (
-        {"mosaic": (2, 2)} if bayer and not colour else {}
-    )
-    return Image(data, "CYX" if colour else "ABDEFGTZYX"[-len(shape) :], metadata)
+    return _Physical(path, stored, shape, dtype, scale, zero, blank)
+
+
+def _candidate(path: Path, content: Path | bytes, position: int, unit: Any, raw: Any) -> Candidate | None:
+    """A unit's image, if it has one. `raw` is the unit as it is stored, which is a table if it is compressed."""
+    if not unit.is_image or isinstance(unit, fits.GroupsHDU) or not unit.shape or 0 in unit.shape:
+        return None
+    header = unit.header.copy()
+    for card in header.cards:  # or looking up its value would fail
+        card.verify("silentfix+ignore")
+    if isinstance(unit, fits.CompImageHDU):
+        check_claim(math.prod(np.ceil(np.divide(unit.shape, unit.tile_shape))), raw.header["NAXIS2"])
+        if header["BITPIX"] > 0 and (blank := raw.header.get("BLANK", raw.header.get("ZBLANK"))) is not None:
+            header["BLANK"] = blank
+        stored = _Tiles(content, position)
+    else:
+        stored = _stored(content, raw.fileinfo()["datLoc"], unit.shape, np.dtype(STORED_TYPES[header["BITPIX"]]))
+    return Candidate(header, _physical(path, stored, header, unit.shape))
+
+
+def _body(content: Path | bytes, raw: Any, in_memory: int) -> Any:
+    body = _stored(content, raw.fileinfo()["datLoc"], (raw.size,), np.dtype("u1")) if raw.size else np.zeros(0, "u1")
+    return body.loaded_up_to(in_memory) if isinstance(body, LazyArray) else body
+
+
+def _check_end(content: Path | bytes, last: Any) -> None:
+    """Astropy stops at a header that it cannot parse, with only a warning. The standard allows other bytes there."""
+    end, size = last["datLoc"] + last["datSpan"], len(content) if isinstance(content, bytes) else content.stat().st_size
+    rest = bytes(_stored(content, end, (min(size - end, 8),), np.dtype("u1"))[:]).rstrip(b"\0") if size > end else b""
+    if rest and b"XTENSION".startswith(rest):
+        raise InputError(f"it is truncated or damaged inside the header that starts at byte {end:,}.")
+
+
+def _science(candidate: Candidate, primary: fits.Header, in_memory: int) -> Image:
+    header, data = candidate.header, candidate.data
+    axes = cards.axes_in(header, data.shape)
+    metadata = {"fits": header, "compressed": isinstance(data.stored, _Tiles)}
+    metadata |= {"coordinates": "sky"} if "CTYPE1" in header or "AMDX1" in header else {}
+    image = Image(data.loaded_up_to(in_memory), axes, metadata)
+    return image.described(cards.described(header, primary, axes, data.shape))
 
 
 def read(path: Path, in_memory: int) -> Image:
     """The first science image, with the others as its companions. ``metadata["fits"]`` is the header."""
-    content = _unzipped(path)
-    images: list[Image] = []
-    layout: list[Carried | None] = []
-    with (
-        warnings.catch_warnings(action="ignore"),
-        _opened(content) as units,
-        _opened(content, disable_image_compression=True) as plain,
-    ):
-        for position, (unit, raw) in enumerate(zip(units, plain, strict=True)):
-            offset, name = raw.fileinfo()["datLoc"], unit.name.upper()
-            body = _stored(content, offset, (raw.size,), np.dtype("u1")) if raw.size else np.zeros(0, "u1")
-            pixels = unit.is_image and not isinstance(unit, fits.GroupsHDU) and bool(unit.shape) and 0 not in unit.shape
-            errors = bool(position and unit.is_image and _ERRORS.fullmatch(name))
-            if not pixels or (images and (errors or _BOOKKEEPING.fullmatch(name))):
-                layout.append(Carried(raw.header.copy(), body if raw.size > in_memory else np.asarray(body), errors))
-                continue
-            if isinstance(unit, fits.CompImageHDU):
-                check_claim(math.prod(np.ceil(np.divide(unit.shape, unit.tile_shape))), raw.header["NAXIS2"])
-                stored = _Tiles(content, position)
-            else:
-                stored = _stored(content, offset, unit.shape, np.dtype(STORED_TYPES[unit.header["BITPIX"]]))
-            pattern = str(unit.header.get("BAYERPAT", units[0].header.get("BAYERPAT", ""))).strip().upper()
-            bayer = pattern not in ("", "NONE", "INVALID", "FALSE") and len(unit.shape) > 1
-            images.append(_science(path, stored, unit.header.copy(), unit.shape, bayer, in_memory))
-            layout.append(None)
-    if not images:
-        raise InputError("it holds no image, only tables or headers.")
-    return replace(images[0], metadata={**images[0].metadata, "fits_layout": layout}, companions=tuple(images[1:]))
+    with warnings.catch_warnings(action="ignore"):
+        content = _unzipped(path)
+        with _opened(content) as units, _opened(content, disable_image_compression=True) as plain:
+            for raw in plain:
+                _body(content, raw, 0)  # astropy would stop at a short one too
+                for card in raw.header.cards:
+                    card.verify("silentfix+ignore")
+            _check_end(content, plain[-1].fileinfo())
+            found = (_candidate(path, content, at, *pair) for at, pair in enumerate(zip(units, plain, strict=True)))
+            candidates = {at: candidate for at, candidate in enumerate(found) if candidate}
+            if not candidates:
+                raise InputError("it holds no image, only tables or headers.")
+            roles = dict(zip(candidates, roles_of(list(candidates.values())), strict=True))
+            layout = [
+                None
+                if roles.get(at) == "science"
+                else Carried(
+                    raw.header.copy(),
+                    _body(content, raw, in_memory),
+                    roles.get(at) == "errors",
+                    candidates[at].data.shape if at in candidates else (),
+                )
+                for at, raw in enumerate(plain)
+            ]
+            first, *others = (_science(candidates[at], plain[0].header, in_memory) for at in roles if not layout[at])
+    left = dict.fromkeys(candidates[at].name or f"number {at}" for at in roles if layout[at])
+    notes = {"notes": (f"extensions not taken for measurements: {', '.join(left)}",)} if left else {}
+    return replace(first, metadata={**first.metadata, "fits_layout": layout, **notes}, companions=tuple(others))
+
+
+def has_error_map(path: Path) -> bool:
+    """Whether a result holds its error map."""
+    with unreadable(path), warnings.catch_warnings(action="ignore"), fits.open(path) as units:
+        return "STD" in units

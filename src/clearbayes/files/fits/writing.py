@@ -4,8 +4,7 @@ import gzip
 import io
 import shutil
 import warnings
-from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -14,138 +13,141 @@ import numpy as np
 from astropy.io import fits
 
 from clearbayes.core.image import Image
+from clearbayes.core.text import printable_ascii
+from clearbayes.files.blocks import origin_of, reordered, send
 from clearbayes.files.disk import DiskArray
+from clearbayes.files.error_maps import error_map
+from clearbayes.files.fits import cards
 from clearbayes.files.fits.reading import BLOCK, STORED_TYPES, Carried
-from clearbayes.files.geometry import refine_header
-from clearbayes.files.samples import FLOATS, Converter
+from clearbayes.files.fits.wcs import LOOKUP_TABLES, refine_header, refine_table
+from clearbayes.files.samples import FLOATS, Converter, may_have_gaps
 
 _TYPES = "uint8", "int16", "uint16", "int32", "uint32", "int64", *FLOATS
 _STALE = "BLANK", "ZBLANK", "CHECKSUM", "DATASUM", "DATAMIN", "DATAMAX"
-
-
-class _Offset:
-    """FITS stores unsigned integers as signed ones, less half their range."""
-
-    def __init__(self, array: DiskArray, dtype: np.dtype) -> None:
-        self.array, self.dtype = array, dtype
-
-    def __setitem__(self, index: Any, values: Any) -> None:
-        self.array[index] = (values ^ self.dtype.type(_zero(self.dtype))).view(f"i{self.dtype.itemsize}")
-
-
-class _ColoursFirst:
-    """FITS viewers expect a photograph as one plane for each colour."""
-
-    def __init__(self, target: Any) -> None:
-        self.target, self.dtype = target, target.dtype
-
-    def __setitem__(self, index: Any, values: Any) -> None:
-        self.target[index[-1], *index[:-1]] = np.moveaxis(values, -1, 0)
-
-
-def _has_colours_last(image: Image) -> bool:
-    return image.axes in ("YXS", "YXC") and "fits" not in image.metadata
-
-
-def _stored_shape(image: Image) -> tuple[int, ...]:
-    shape = image.data.shape
-    return (shape[-1], *shape[:-1]) if _has_colours_last(image) else shape
-
-
-def _store(image: Image, target: Any, converter: Converter, blank: int | None = None) -> None:
-    converter.store(image.data, _ColoursFirst(target) if _has_colours_last(image) else target, blank)
 
 
 def _zero(dtype: np.dtype) -> int:
     return 2 ** (8 * dtype.itemsize - 1) if dtype.kind == "u" and dtype.itemsize > 1 else 0
 
 
-def _append(path: Path, header: fits.Header) -> int:
-    """Pad the file to a whole block, add a header, and return where its data start."""
-    with path.open("ab") as file:
-        file.write(bytes(-file.tell() % BLOCK) + header.tostring().encode("ascii", "replace"))
-        return file.tell()
+@dataclass
+class _Signed:
+    """FITS stores unsigned integers as signed ones, less half their range."""
+
+    array: Any
+    dtype: np.dtype
+
+    def __setitem__(self, index: Any, values: Any) -> None:
+        zero = _zero(self.dtype)
+        self.array[index] = (values ^ self.dtype.type(zero)).view(f"i{self.dtype.itemsize}") if zero else values
 
 
-def _own_cards(image: Image) -> fits.Header:
-    """The cards that do not describe the storage, and a line of history."""
-    header = image.metadata.get("fits", fits.Header()).copy(strip=True)
-    for key in _STALE:
-        header.remove(key, ignore_missing=True, remove_all=True)
-    for card in header.cards:
-        card.verify("silentfix+ignore")
-    if "bayer" in image.metadata:
-        header.update(BAYERPAT=image.metadata["bayer"], ROWORDER="TOP-DOWN")
-    if (zoom := image.metadata.get("zoom", 1)) > 1:
-        refine_header(header, zoom)
-    history = image.metadata.get("history", "written")
-    header.add_history(f"clearbayes {version('clearbayes')}: {ascii(history)[1:-1]}")
-    return header
+@dataclass
+class _Writer:
+    """Appends units to the file at `path`. `kept` is what each image's header keeps of its description."""
+
+    path: Path
+    primary: fits.Header
+    kept: list[set[str]] = field(default_factory=list)
+
+    def append(self, content: bytes) -> int:
+        """Pad the file to a whole block, add these bytes, and return where they end."""
+        with self.path.open("ab") as file:
+            file.write(bytes(-file.tell() % BLOCK) + content)
+            return file.tell()
+
+    def _start(self, header: fits.Header, shape: tuple[int, ...], dtype: np.dtype) -> DiskArray:
+        return DiskArray(self.path, self.append(header.tostring().encode("ascii", "replace")), shape, dtype).reserved()
+
+    def _cards(self, image: Image) -> fits.Header:
+        """The cards that do not describe the storage, and a line of history."""
+        header = image.metadata.get("fits", fits.Header()).copy(strip=True)
+        for key in _STALE:
+            header.remove(key, ignore_missing=True, remove_all=True)
+        history = image.metadata.get("history", "written")
+        header.add_history(f"clearbayes {version('clearbayes')}: {printable_ascii(history)}")
+        if (zoom := image.description.zoom) > 1:
+            refine_header(header, len(image.data.shape), zoom)
+            header.add_history(f"Values are per input pixel: divide a sum by {zoom**2} for its flux.")
+        self.kept.append(cards.describe(header, self.primary, image))
+        return header
+
+    def image(self, image: Image, converter: Converter, *, compress: bool = False, **names: Any) -> None:
+        """Add an image. `names` are further cards."""
+        dtype, shape = converter.choose(image, _TYPES), image.data.shape
+        bits = 8 * dtype.itemsize * (-1 if dtype.kind == "f" else 1)
+        header, blank = self._cards(image), None
+        header.update(names)
+        scaling = [("BSCALE", 1), ("BZERO", _zero(dtype))] if _zero(dtype) else []
+        if dtype.kind != "f" and may_have_gaps(image):
+            blank = np.iinfo(dtype).min
+            scaling.append(("BLANK", blank - _zero(dtype)))
+        is_first = not self.path.exists()
+        if compress:
+            stored = np.empty(shape, np.dtype(STORED_TYPES[bits]).newbyteorder("="))
+            converter.store(image, _Signed(stored, dtype), blank)
+            # Astropy's default would round floats to a fraction of their noise.
+            unit = fits.CompImageHDU(stored, header, compression_type="GZIP_2", quantize_level=0)
+            unit.header.update(scaling)
+            fits.HDUList([fits.PrimaryHDU(), unit]).writeto(file := io.BytesIO(), output_verify="silentfix+ignore")
+            self.append(file.getvalue()[0 if is_first else BLOCK :])
+            return
+        layout = [("SIMPLE", True) if is_first else ("XTENSION", "IMAGE"), ("BITPIX", bits), ("NAXIS", len(shape))]
+        layout += [(f"NAXIS{axis}", side) for axis, side in enumerate(shape[::-1], 1)]
+        layout += [("EXTEND", True)] if is_first else [("PCOUNT", 0), ("GCOUNT", 1)]
+        array = self._start(fits.Header([*layout, *scaling, *header.cards]), shape, np.dtype(STORED_TYPES[bits]))
+        converter.store(image, _Signed(array, dtype), blank)
+
+    def carried(self, unit: Carried, zoom: int, grids: set[tuple[int, ...]]) -> None:
+        """Copy a unit. A name that ends in _INPUT tells programs that it no longer describes the image."""
+        header, body = unit.header.copy(), unit.body
+        name = str(header.get("EXTNAME", ""))
+        if name in LOOKUP_TABLES and zoom > 1:
+            refine_table(header, zoom)
+            stored = STORED_TYPES[header["BITPIX"]]
+            body = (np.asarray(body).view(stored) * zoom).astype(stored).view("u1")
+        elif (unit.describes_errors or (zoom > 1 and unit.shape[-2:] in grids)) and not name.endswith("_INPUT"):
+            header["EXTNAME"] = f"{name}_INPUT", "describes the image before restoration"
+        for key in ("CHECKSUM", "DATASUM") if header != unit.header else ():
+            header.remove(key, ignore_missing=True)
+        array = self._start(header, body.shape, np.dtype("u1"))
+        if size := body.shape[0]:
+            send(body, array.__setitem__)
+            with self.path.open("ab") as file:
+                file.write((b" " if header.get("XTENSION") == "TABLE" else b"\0") * (-size % BLOCK))
 
 
-def _append_image(path: Path, image: Image, converter: Converter, *, first: bool, names: Sequence[Any] = ()) -> None:
-    dtype, shape = converter.choose(image, _TYPES), _stored_shape(image)
-    bits = 8 * dtype.itemsize * (-1 if dtype.kind == "f" else 1)
-    cards = [("SIMPLE", True) if first else ("XTENSION", "IMAGE"), ("BITPIX", bits), ("NAXIS", len(shape))]
-    cards += [(f"NAXIS{axis}", side) for axis, side in enumerate(shape[::-1], 1)]
-    cards += [("EXTEND", True)] if first else [("PCOUNT", 0), ("GCOUNT", 1)]
-    cards += [("BSCALE", 1), ("BZERO", _zero(dtype))] if _zero(dtype) else []
-    blank = None
-    if dtype.kind != "f" and "BLANK" in image.metadata.get("fits", ()):
-        blank = np.iinfo(dtype).min
-        cards.append(("BLANK", blank - _zero(dtype)))
-    header = fits.Header([*cards, *_own_cards(image).cards])
-    header.update(names)
-    offset = _append(path, header)
-    array = DiskArray(path, offset, shape, np.dtype(STORED_TYPES[bits])).reserved()
-    _store(image, _Offset(array, dtype) if _zero(dtype) else array, converter, blank)
+def _prepared(image: Image, converter: Converter) -> Image:
+    """With a plane for each colour, as FITS viewers expect, and in the units that its calibration gives."""
+    if (axes := str(image.axes)).endswith(("YXS", "YXC")) and "fits" not in image.metadata:
+        image = reordered(image, axes[:-3] + axes[-1] + "YX")
+    is_whole = converter.requested is not None and converter.choose(image, _TYPES).kind != "f"
+    return image if is_whole else converter.calibrated(image)
 
 
-def _append_compressed(path: Path, image: Image, converter: Converter) -> None:
-    data, file = np.empty(_stored_shape(image), converter.choose(image, _TYPES)), io.BytesIO()
-    _store(image, data, converter)
-    # Astropy's default would round floats to a fraction of their noise.
-    unit = fits.CompImageHDU(data, _own_cards(image), compression_type="GZIP_2", quantize_level=0)
-    fits.HDUList([fits.PrimaryHDU(), unit]).writeto(file, output_verify="silentfix+ignore")
-    with path.open("ab") as target:
-        target.write(bytes(-target.tell() % BLOCK) + file.getvalue()[BLOCK if target.tell() else 0 :])
-
-
-def _append_carried(path: Path, unit: Carried) -> None:
-    header = unit.header.copy()
-    if unit.describes_errors and not header["EXTNAME"].endswith("_INPUT"):
-        header["EXTNAME"] = header["EXTNAME"] + "_INPUT", "describes the image before restoration"
-        header.remove("CHECKSUM", ignore_missing=True)
-    offset, (size,) = _append(path, header), unit.body.shape
-    if size:
-        Converter().store(unit.body, DiskArray(path, offset, (size,), np.dtype("u1")).reserved())
-        with path.open("ab") as file:
-            file.write((b" " if header.get("XTENSION") == "TABLE" else b"\0") * (-size % BLOCK))
-
-
-def write(path: Path, image: Image, converter: Converter) -> None:
+def write(path: Path, image: Image, converter: Converter) -> set[str]:
     """Write the images among the units that were carried. Tile compression is lossless."""
-    name, images = path.name.lower(), [image, *image.companions]
-    plain = path.with_suffix(".plain") if name.endswith(".gz") else path
-    layout = list(image.metadata.get("fits_layout", ()))
+    name, zoom = path.name.lower(), image.description.zoom
+    images = [_prepared(each, converter) for each in (image, *image.companions)]
+    layout, waiting = list(image.metadata.get("fits_layout", ())), images[::-1]
+    primary = layout[0].header if layout and layout[0] else fits.Header()
+    writer = _Writer(path.with_name("plain") if name.endswith(".gz") else path, primary)
+    grids = {tuple(side // zoom for side in each.data.shape[-2:]) for each in images}
     with warnings.catch_warnings(action="ignore", category=fits.verify.VerifyWarning):
-        for position, unit in enumerate(layout + [None] * (len(images) - layout.count(None))):
+        for unit in layout + [None] * (len(images) - layout.count(None)):
             if unit is not None:
-                _append_carried(plain, unit)
-            elif not images:
-                continue
-            elif (name.endswith(".fz") or images[0].metadata.get("compressed")) and isinstance(
-                images[0].data, np.ndarray
-            ):
-                _append_compressed(plain, images.pop(0), converter)
-            else:
-                _append_image(plain, images.pop(0), converter, first=position == 0)
-        for number, own in enumerate([image, *image.companions], 1):
-            if "std" in own.metadata:
-                names = [("EXTNAME", "STD", "standard deviation of the error"), ("EXTVER", number)]
-                _append_image(plain, replace(own, data=own.metadata["std"]), Converter(), first=False, names=names)
-    with plain.open("ab") as file:
-        file.write(bytes(-file.tell() % BLOCK))
-    if plain != path:
-        with plain.open("rb") as source, gzip.open(path, "wb", compresslevel=1) as target:
+                writer.carried(unit, zoom, grids)
+            elif waiting:
+                each = waiting.pop()
+                wanted = name.endswith(".fz") or each.metadata.get("compressed", False)
+                writer.image(each, converter, compress=wanted and isinstance(origin_of(each.data), np.ndarray))
+        for number, each in enumerate(images, 1):
+            if "std" in each.metadata:
+                writer.image(
+                    error_map(each), Converter(), EXTNAME=("STD", "standard deviation of the error"), EXTVER=number
+                )
+    writer.append(b"")
+    if writer.path != path:
+        with writer.path.open("rb") as source, gzip.GzipFile(path, "wb", compresslevel=1, mtime=0) as target:
             shutil.copyfileobj(source, target)
+    return writer.kept[0]

@@ -1,48 +1,137 @@
-"""Bringing a file's OME-XML up to date with the pixels that are written under it."""
+"""OME-XML: what it says of each series, and a document for the pixels that are written under it."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
 
 import numpy as np
+import tifffile
 
+from clearbayes.core.description import Description, Spacing, spacings
 from clearbayes.core.errors import InputError
+from clearbayes.core.image import Image
+from clearbayes.core.text import xml_safe
 
-_TYPES = {"float32": "float", "float64": "double"}
+TYPES = "uint8", "int8", "uint16", "int16", "uint32", "int32", "float32", "float64"
+_TYPE_NAMES = {"float32": "float", "float64": "double"}
+_STEPS = {letter: (f"PhysicalSize{letter}", "length", "µm") for letter in "XYZ"} | {"T": ("TimeIncrement", "time", "s")}
+"""Each axis's attribute, and the kind and default of its unit."""
 
 
-def updated(document: str, series: Sequence[tuple[np.dtype, int, Mapping[str, int]]]) -> str | None:
-    """The document for series of these (type, pages, sides by axis), in order; None if it describes others."""
+def _pixels_in(root: Element) -> list[Element]:
+    return [pixels for pixels in root.iterfind(".//{*}Pixels") if pixels.find("{*}MetadataOnly") is None]
+
+
+def series_in(document: str | None) -> list[Element]:
+    """The ``Pixels`` element of each series; none if the document is damaged, which does not harm the pixels."""
     try:
-        root = ElementTree.fromstring(document)
+        return _pixels_in(ElementTree.fromstring(document)) if document else []
+    except ElementTree.ParseError:
+        return []
+
+
+def described(known: Description, pixels: Element) -> Description:
+    """With the voxel size, channel names, bit depth and exposure of one series."""
+    steps = {letter: (pixels.get(name), pixels.get(f"{name}Unit", unit)) for letter, (name, _, unit) in _STEPS.items()}
+    names = tuple(channel.get("Name", "") for channel in pixels.iterfind("{*}Channel"))
+    times = {(plane.get("ExposureTime"), plane.get("ExposureTimeUnit", "s")) for plane in pixels.iterfind("{*}Plane")}
+    exposure = spacings({"T": times.pop()}).get("T") if len(times) == 1 else None
+    return replace(
+        known,
+        spacing={**known.spacing, **spacings(steps)},
+        channels=names if any(names) else known.channels,
+        bits=int(pixels.get("SignificantBits", 0)) or known.bits,
+        exposure=exposure.to("s") if exposure and exposure.kind == "time" else known.exposure,
+    )
+
+
+def holds(letter: str, step: Spacing) -> bool:
+    """Whether the model has a place for this spacing."""
+    return letter in _STEPS and step.kind == _STEPS[letter][1]
+
+
+def _sides(image: Image) -> dict[str, int]:
+    return dict(zip(str(image.axes), image.data.shape, strict=True))
+
+
+def _pages(image: Image) -> int:
+    return math.prod(side for letter, side in _sides(image).items() if letter not in "YXS")
+
+
+def _skeleton(images: Sequence[Image], dtypes: Sequence[np.dtype]) -> Element:
+    document = tifffile.OmeXml(Creator="clearbayes")
+    for image, dtype in zip(images, dtypes, strict=True):
+        sides, axes = _sides(image), str(image.axes)
+        samples = (1, sides.get("S", 1)) if axes.endswith("S") else (sides.get("S", 1), 1)
+        try:
+            stored = _pages(image), samples[0], 1, sides["Y"], sides["X"], samples[1]
+            document.addimage(dtype, image.data.shape, stored, axes=axes)
+        except (KeyError, ValueError, tifffile.OmeXmlError) as error:
+            raise InputError(f"OME-TIFF cannot hold the axes {axes}; write a plain .tif.") from error
+    return ElementTree.fromstring(document.tostring())
+
+
+def _fits(pixels: Element, image: Image) -> bool:
+    """Whether the element can describe the image: its channels agree, and so does any axis beyond the five."""
+    sides = _sides(image)
+    if set(sides) <= set("TZCYXS"):
+        return int(pixels.get("SizeC", 0)) == sides.get("C", 1) * sides.get("S", 1)
+    return math.prod(int(pixels.get(f"Size{letter}", 0)) for letter in "TZC") == _pages(image) * sides.get("S", 1)
+
+
+def _remove(parent: Element, *names: str) -> None:
+    parent[:] = [child for child in parent if child.tag.rpartition("}")[2] not in names]
+
+
+def _update(pixels: Element, image: Image, dtype: np.dtype, place: Element) -> None:
+    known, sides = image.description, _sides(image)
+    for letter, (name, _, _) in _STEPS.items():
+        if pixels.get(f"Size{letter}") != "1":  # no task changes an axis that the input lacked
+            pixels.attrib = {key: value for key, value in pixels.attrib.items() if key not in (name, f"{name}Unit")}
+    wanted = {"SizeY": str(sides["Y"]), "SizeX": str(sides["X"])}
+    if set(sides) <= set("TZCYXS"):
+        counts = {f"Size{letter}": str(sides.get(letter, 1)) for letter in "TZ"}
+        if any(pixels.get(name) != count for name, count in counts.items()):  # a stack has lost the axis of its frames
+            _remove(pixels, "Plane")
+        # The input's pages may have been in another order, as Micro-Manager's often are.
+        order = "".join(letter for letter in reversed(sides) if letter in "TZC")
+        if order != "".join(letter for letter in pixels.get("DimensionOrder", "") if letter in order):
+            wanted["DimensionOrder"] = "XY" + order + "".join(letter for letter in "CZT" if letter not in order)
+        wanted |= counts
+    pixels.attrib |= wanted | {"Type": _TYPE_NAMES.get(dtype.name, dtype.name), "BigEndian": "false"}
+    pixels.attrib.pop("SignificantBits", None)
+    if known.bits and dtype.kind != "f" and known.bits <= 8 * dtype.itemsize:
+        pixels.set("SignificantBits", str(known.bits))
+    for letter, step in known.spacing.items():
+        if holds(letter, step):
+            pixels.attrib |= {_STEPS[letter][0]: repr(step.size), f"{_STEPS[letter][0]}Unit": step.unit}
+    channels = pixels.findall("{*}Channel")
+    for channel, name in zip(channels, known.channels if len(known.channels) == len(channels) else (), strict=False):
+        channel.attrib |= {"Name": xml_safe(name)} if name else {}
+    _remove(pixels, "TiffData", "BinData")
+    pixels.insert(len(channels), place)
+
+
+def document_for(images: Sequence[Image], dtypes: Sequence[np.dtype], carried: str | None) -> str:
+    """The input's document brought up to date, or a new one if that describes other series."""
+    try:
+        root: Any = ElementTree.fromstring(carried) if carried else None
     except ElementTree.ParseError as error:
         raise InputError(f"the input's OME-XML is damaged ({error}); write another format to go without it.") from error
-    namespace = root.tag.removesuffix("OME")
-    described = [
-        pixels for pixels in root.iter(f"{namespace}Pixels") if pixels.find(f"{namespace}MetadataOnly") is None
-    ]
-    if len(described) != len(series):
-        return None
+    found = [] if root is None else _pixels_in(root)
+    if len(found) != len(images) or not all(map(_fits, found, images)):
+        found = _pixels_in(root := _skeleton(images, dtypes))
+    namespace, first = root.tag.removesuffix("OME"), 0
     root.attrib.pop("UUID", None)  # it names the input file
-    first = 0
-    for pixels, (dtype, pages, sides) in zip(described, series, strict=True):
-        pixels.attrib.pop("SignificantBits", None)
-        pixels.attrib |= {"Type": _TYPES.get(dtype.name, dtype.name), "BigEndian": "false"}
-        for letter in "YX":
-            if size := pixels.get(f"PhysicalSize{letter}"):
-                shrinking = int(pixels.attrib[f"Size{letter}"]) / sides[letter]
-                pixels.set(f"PhysicalSize{letter}", size if shrinking == 1 else str(float(size) * shrinking))
-            pixels.set(f"Size{letter}", str(sides[letter]))
-        for letter in "TZ":  # a stack has lost the axis of its frames
-            if letter not in sides and pixels.get(f"Size{letter}") != "1":
-                pixels.set(f"Size{letter}", "1")
-                for plane in pixels.findall(f"{namespace}Plane"):
-                    pixels.remove(plane)
-        for stale in pixels.findall(f"{namespace}TiffData") + pixels.findall(f"{namespace}BinData"):
-            pixels.remove(stale)
-        place = ElementTree.Element(f"{namespace}TiffData", IFD=str(first), PlaneCount=str(pages))
-        pixels.insert(len(pixels.findall(f"{namespace}Channel")), place)
-        first += pages
-    for element in root.iter():  # readers look for plain names under a default namespace
-        element.tag = element.tag.removeprefix(namespace)
+    for pixels, image, dtype in zip(found, images, dtypes, strict=True):
+        _update(pixels, image, dtype, Element("TiffData", IFD=str(first), PlaneCount=str(_pages(image))))
+        first += _pages(image)
+    for element in list(root.iter()):
+        if images[0].description.zoom > 1:  # they are drawn in pixels of the input's grid
+            _remove(element, "ROI", "ROIRef")
+        element.tag = element.tag.removeprefix(namespace)  # readers look for plain names under a default namespace
     root.set("xmlns", namespace.strip("{}"))
     return '<?xml version="1.0" encoding="UTF-8"?>' + ElementTree.tostring(root, "us-ascii").decode()

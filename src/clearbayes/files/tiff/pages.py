@@ -14,6 +14,13 @@ from clearbayes.core.layout import Index
 from clearbayes.files.disk import DiskArray, LazyArray
 
 
+def opened(path: Path) -> tifffile.TiffFile:
+    """Open a file. tifffile expects a shape in every page of its own files, and a mask's page has none."""
+    with tifffile.TiffFile(path) as file:
+        has_mask = file.is_shaped and file.pages.is_multipage and file.pages[1].aspage().is_mask
+    return tifffile.TiffFile(path, is_shaped=False) if has_mask else tifffile.TiffFile(path)
+
+
 def _read_page(page: Any, wanted: dict[str, slice]) -> NDArray[Any]:
     """Part of a page, in the page's own axes."""
     key, path = page.keyframe, Path(page.parent.filehandle.path)
@@ -55,21 +62,21 @@ class SeriesArray(LazyArray):
     """A series whose last axes are those of its pages."""
 
     path: Path
-    number: int
+    place: tuple[int, int]
     shape: tuple[int, ...]
     dtype: np.dtype
     pages: list[Any]
 
     @classmethod
-    def of(cls, path: Path, number: int) -> "SeriesArray":
-        """Find the pages of one series of a file."""
-        with tifffile.TiffFile(path) as file:
-            series = file.series[number]
+    def of(cls, path: Path, place: tuple[int, int]) -> "SeriesArray":
+        """Find the pages of the series and level at this `place` in a file."""
+        with opened(path) as file:
+            series = file.series[place[0]].levels[place[1]]
             _ = series.keyframe.decode  # built now, while the file is open
-            return cls(path, number, series.shape, series.dtype, list(series.pages))
+            return cls(path, place, series.shape, series.dtype, list(series.pages))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return SeriesArray.of, (self.path, self.number)
+        return SeriesArray.of, (self.path, self.place)
 
     def region(self, index: Index) -> NDArray[Any]:
         """Read one slice of step 1 along every axis."""

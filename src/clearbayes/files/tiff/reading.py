@@ -2,6 +2,7 @@
 
 import logging
 import math
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -15,15 +16,15 @@ from tifffile import COMPRESSION, PHOTOMETRIC
 
 from clearbayes.core.errors import InputError
 from clearbayes.core.image import Image
-from clearbayes.files.disk import DiskArray
+from clearbayes.files import gdal
+from clearbayes.files.disk import DiskArray, LazyArray, Masked
+from clearbayes.files.formats import RAW
 from clearbayes.files.limits import DEFLATE_RATIO, MAX_PIXELS, check_claim, check_size
-from clearbayes.files.tiff.pages import SeriesArray
+from clearbayes.files.sidecars import band_count
+from clearbayes.files.tiff import imagej, ome
+from clearbayes.files.tiff.pages import SeriesArray, opened
+from clearbayes.files.tiff.tags import record_of, with_tags
 
-ORIENTATION, ICC, NODATA = 274, 34675, 42113
-_TEXTS = 269, 271, 272, 306, 315, 316, 33432
-_GEOGRAPHY = 33550, 33922, 34264, 34735, 34736, 34737, 42112, 50844
-_CARRIED = *_TEXTS, *_GEOGRAPHY, 700, 33723
-_DOTS_PER_INCH = {tifffile.RESUNIT.INCH: 1, tifffile.RESUNIT.CENTIMETER: 2.54}
 _MOST_EXPANSION = {COMPRESSION.NONE: 1, COMPRESSION.PACKBITS: 64, COMPRESSION.LZW: 4096}
 _MOST_EXPANSION |= dict.fromkeys((COMPRESSION.DEFLATE, COMPRESSION.ADOBE_DEFLATE), DEFLATE_RATIO)
 _SMALL_SEGMENT = 2**24
@@ -50,13 +51,18 @@ def _strictly() -> Iterator[None]:
         raise InputError(f"it is truncated or damaged ({errors[0]}).")
 
 
-def _pixels(path: Path, series: Any, number: int, in_memory: int) -> Any:
+def _is_present(page: Any) -> bool:
+    """An acquisition that was stopped early, or split over files, describes pages that do not exist."""
+    return page is not None and bool(page.offset or any(page.dataoffsets))
+
+
+def _pixels(path: Path, series: Any, place: tuple[int, int], in_memory: int) -> Any:
     key, samples = series.keyframe, math.prod(series.shape)
     if series.dataoffset is not None and key.is_final:
         check_claim(key.nbytes, sum(key.databytecounts))
         array = DiskArray(path, series.dataoffset, series.shape, series.dtype.newbyteorder(key.parent.byteorder))
         return array.checked().loaded_up_to(in_memory)
-    for page in filter(lambda page: page is not None, series.pages):
+    for page in filter(_is_present, series.pages):
         check_claim(max(np.add(page.dataoffsets, page.databytecounts)), page.parent.filehandle.size)
         if len(page.dataoffsets) < math.prod(key.chunked):
             raise InputError(
@@ -77,43 +83,9 @@ def _pixels(path: Path, series: Any, number: int, in_memory: int) -> Any:
         and series.shape[-key.ndim :] == key.shape
         and key.photometric != PHOTOMETRIC.PALETTE
     ):
-        return SeriesArray.of(path, number)
+        return SeriesArray.of(path, place).loaded_up_to(in_memory)
     check_size(samples // key.samplesperpixel)
     return series.asarray()
-
-
-def _portable(tag: Any) -> tuple[Any, ...]:
-    """A tag for tifffile's writer: numbers as numbers, since the byte order may change; the rest as bytes."""
-    numeric = tag.dtype in (tifffile.DATATYPE.SHORT, tifffile.DATATYPE.DOUBLE)
-    return (
-        (tag.code, int(tag.dtype), tag.count, tuple(np.ravel(tag.value).tolist()), True) if numeric else tag.astuple()
-    )
-
-
-def _metadata(file: tifffile.TiffFile, key: Any) -> dict[str, Any]:
-    tags = key.tags
-    kept = {"tags": [_portable(tags[code]) for code in _CARRIED if code in tags], "extrasamples": key.extrasamples}
-    kept |= {"photometric": key.photometric, "imagej": file.imagej_metadata, "ome": file.ome_metadata}
-    if not (key.is_ome or key.is_imagej or key.is_shaped):
-        kept["description"] = key.description
-    metadata = {"tiff": kept, "cmyk": key.photometric == PHOTOMETRIC.SEPARATED}
-    metadata["alpha"] = next((len(key.extrasamples) - at for at, kind in enumerate(key.extrasamples) if kind), 0)
-    if "XResolution" in tags and "YResolution" in tags and all(tags["XResolution"].value + tags["YResolution"].value):
-        kept |= {
-            "resolution": (tags["XResolution"].value, tags["YResolution"].value),
-            "resolutionunit": key.resolutionunit,
-        }
-        if key.resolutionunit in _DOTS_PER_INCH:
-            metadata["dpi"] = tuple(dots * _DOTS_PER_INCH[key.resolutionunit] for dots in key.resolution)
-    if ICC in tags:
-        metadata["icc"] = tags[ICC].value
-    if NODATA in tags:
-        metadata["nodata"] = float(tags[NODATA].value.replace(",", "."))
-    if tags.valueof(ORIENTATION, 1) != 1:
-        from clearbayes.core.exif import with_orientation
-
-        metadata["exif"] = with_orientation(int(tags[ORIENTATION].value))
-    return metadata
 
 
 def _distinct(axes: str) -> str:
@@ -122,37 +94,101 @@ def _distinct(axes: str) -> str:
     return "".join(letter if letter not in axes[at + 1 :] else next(spare) for at, letter in enumerate(axes))
 
 
-def _image(path: Path, file: tifffile.TiffFile, number: int, in_memory: int) -> Image:
-    series: Any = file.series[number]
+def _with_mask(image: Image, path: Path, valid: Any, letters: str) -> Image:
+    """The image as a masked array. `valid` has a value for each place along the axes with these `letters`."""
+    data, axes = image.data, tuple(map(str(image.axes).index, letters))
+    masked = Masked(data, valid, axes, path, data.shape, data.dtype)
+    return replace(image, data=masked if isinstance(data, LazyArray) else masked[...]).described(masked=True)
+
+
+def _interpreted(image: Image, path: Path, series: Any) -> Image:
+    """With palettes as colours, and with samples that are no colours as the channels or frames that they are."""
+    key, axes, known = series.keyframe, str(image.axes), image.description
+    record, shaped = record_of(image), series.kind == "shaped" and "axes" not in str(key.shaped_description)
+    # ImageJ's palette is only a display table.
+    if key.photometric == PHOTOMETRIC.PALETTE and not record.imagej and "S" not in axes:
+        indices, colours = np.asarray(image.data, np.uint16), key.colormap.T >> (8 if key.colormap.max() > 255 else 0)
+        image = replace(image, data=colours.astype(np.uint8)[indices], axes=axes + "S").described(nodata=None)
+        return image if known.nodata is None else _with_mask(image, path, indices != known.nodata, axes)
+    if shaped and axes.endswith("SYX") and key.samplesperpixel == 4 and known.alpha:
+        # Unless it is told the axes, tifffile saves any four planes as RGBA.
+        notes, record = (
+            ("four planes taken as frames, not as RGBA",),
+            replace(record, photometric=PHOTOMETRIC.MINISBLACK),
+        )
+        metadata = {**image.metadata, "tiff": record, "notes": notes}
+        return Image(image.data, _distinct(axes.replace("S", "Q")), metadata).described(alpha=0)
+    if key.photometric <= PHOTOMETRIC.MINISBLACK and "S" in axes and "C" not in axes and not known.alpha:
+        # The bands of a satellite or a microscope, not a photograph's colours.
+        return Image(image.data, axes.replace("S", "C"), {**image.metadata, "tiff": replace(record, bands=True)})
+    if known.alpha and "coordinates" in image.metadata:  # on a map, what is fully transparent was not observed
+        alpha = image.data[(slice(None),) * axes.index("S") + (-known.alpha,)]
+        return _with_mask(image, path, alpha, axes.replace("S", ""))
+    return image
+
+
+def _image(path: Path, file: tifffile.TiffFile, place: tuple[int, int], pixels: Any, in_memory: int) -> Image:
+    """One series. `pixels` is its element in the OME-XML, if it has one."""
+    series: Any = file.series[place[0]].levels[place[1]]
     key, axes = series.keyframe, _distinct(series.axes)
     decoded_to_rgb = key.photometric == PHOTOMETRIC.YCBCR and key.compression in (COMPRESSION.JPEG, COMPRESSION.OJPEG)
     if (key.photometric in _OTHER_COLOUR_SPACES and not decoded_to_rgb) or key.dtype is None:
         raise InputError(f"its pixels are {key.bitspersample}-bit {key.photometric.name}; save it as grey or RGB.")
-    data, metadata = _pixels(path, series, number, in_memory), _metadata(file, key)
-    # ImageJ's palette is only a display table.
-    if key.photometric == PHOTOMETRIC.PALETTE and not file.is_imagej and "S" not in axes:
-        colours = key.colormap.T >> (8 if key.colormap.max() > 255 else 0)
-        data, axes = colours.astype(np.uint8)[np.asarray(data, np.uint16)], axes + "S"
-    elif key.photometric == PHOTOMETRIC.CFA:
-        metadata["mosaic"] = tuple(key.tags.valueof("CFARepeatPatternDim", (2, 2)))
-    elif key.photometric <= PHOTOMETRIC.MINISBLACK and "S" in axes and "C" not in axes and not metadata["alpha"]:
-        axes = axes.replace("S", "C")  # the bands of a satellite or a microscope, not a photograph's colours
-        metadata["tiff"]["bands"] = True
-    return Image(data, axes, metadata)
+    image = _interpreted(with_tags(Image(_pixels(path, series, place, in_memory), axes), key, file), path, series)
+    record, known = record_of(image), image.description
+    if record.gdal:
+        known = gdal.described_by_tag(known, record.gdal, band_count(image))
+    if record.imagej:
+        known = imagej.described(known, record.imagej, key, dict(zip(axes, series.shape, strict=True)))
+        image = (
+            replace(image, metadata={**image.metadata, "curve": curve})
+            if (curve := imagej.curve_in(record.imagej))
+            else image
+        )
+    known = known if pixels is None else ome.described(known, pixels)
+    image = image.described(known.fitted(str(image.axes), image.data.shape))
+    if series.dataoffset is None and not (present := np.array(list(map(_is_present, series.pages)))).all():
+        outer = len(axes) - key.ndim
+        image = _with_mask(image, path, present.reshape(series.shape[:outer]), axes[:outer])
+        notes = (f"{np.count_nonzero(~present)} of {present.size} planes are not in the file, and count as missing",)
+        image = replace(image, metadata={**image.metadata, "notes": notes})
+    return image
+
+
+def _places(file: tifffile.TiffFile) -> list[tuple[int, int]]:
+    """The series and level of each image. tifffile takes any page of half the size for a level of a pyramid."""
+    return [
+        (number, level)
+        for number, series in enumerate(file.series)
+        for level, part in enumerate(series.levels if series.kind == "generic" else [series])
+        if not (
+            (number or level)
+            and (part.keyframe.is_reduced or part.keyframe.is_mask or (level and part.keyframe.is_subifd))
+        )
+    ]
+
+
+def _mask_of(path: Path, file: tifffile.TiffFile, in_memory: int) -> Any:
+    """GDAL's mask of valid pixels, from a page of its own or from a file beside this one."""
+    for number, series in enumerate(file.series):
+        if number and series.keyframe.is_mask and not series.keyframe.is_reduced:
+            return _pixels(path, series, (number, 0), in_memory)
+    beside = path.with_name(path.name + ".msk")
+    return read(beside, in_memory).data if os.path.isfile(beside) else None
 
 
 def read(path: Path, in_memory: int) -> Image:
     """The first series, with the others as its companions. Thumbnails and pyramid levels are left out."""
-    with _strictly(), tifffile.TiffFile(path) as file:
-        numbers = [
-            at
-            for at, series in enumerate(file.series)
-            if not (at and (series.keyframe.is_reduced or series.keyframe.is_mask))
-        ]
-        if not numbers:
+    with _strictly(), opened(path) as file:
+        if file.is_dng:
+            return RAW.module.read(path, in_memory)
+        if not (places := _places(file)):
             raise InputError("it is truncated, or holds no image.")
-        first, *others = (_image(path, file, number, in_memory) for number in numbers)
-        for number, series in enumerate(file.series):
-            if series.keyframe.is_mask and not series.keyframe.is_reduced and series.dtype == bool:
-                first.metadata["tiff"]["mask"] = _pixels(path, series, number, in_memory)
+        described = dict(enumerate(ome.series_in(file.ome_metadata)))
+        first, *others = (_image(path, file, place, described.get(place[0]), in_memory) for place in places)
+        if (valid := _mask_of(path, file, in_memory)) is not None and valid.shape == (
+            file.pages.first.imagelength,
+            file.pages.first.imagewidth,
+        ):
+            first = _with_mask(first, path, valid, "YX")
     return replace(first, companions=tuple(others))

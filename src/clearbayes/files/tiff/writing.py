@@ -1,33 +1,35 @@
 """Writing TIFF files. They are uncompressed, so that tiles can be stored in any order."""
 
 import math
+import threading
+from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import tifffile
-from tifffile import PHOTOMETRIC
+from numpy.typing import NDArray
+from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
 from clearbayes.core.image import Image
+from clearbayes.core.layout import Index
+from clearbayes.files.blocks import reordered
 from clearbayes.files.disk import DiskArray
-from clearbayes.files.geometry import refine_geotags
-from clearbayes.files.samples import FLOATS, INTEGERS, Converter, storable_nodata
-from clearbayes.files.tiff import ome
-from clearbayes.files.tiff.reading import ICC, NODATA, ORIENTATION
+from clearbayes.files.formats import suffix_of
+from clearbayes.files.samples import FLOATS, INTEGERS, Converter, storable_nodata, white_of
+from clearbayes.files.tiff import geo, imagej, ome
+from clearbayes.files.tiff.tags import options_for, record_of, tags_for
 
+Flavour = Literal["plain", "imagej", "ome"]
 _CLASSIC_BYTES = 2**32 - 2**27
 _STRIP_BYTES = 2**18
 _MASK_TILE = 512
-_IMAGEJ_TYPES = "uint8", "uint16", "float32"
-_IMAGEJ_STRUCTURE = "ImageJ", "images", "channels", "slices", "frames", "hyperstack"
-_EXIF_TEXTS = 271, 272, 306, 315, 33432
 
 
 def _file_axes(image: Image) -> str:
     axes = str(image.axes)
-    bands = image.metadata.get("tiff", {}).get("bands") or axes.endswith("XC")
-    return axes.replace("C", "S") if bands and "S" not in axes else axes
+    return axes.replace("C", "S") if (record_of(image).bands or axes.endswith("XC")) and "S" not in axes else axes
 
 
 def _samples(image: Image) -> int:
@@ -36,108 +38,157 @@ def _samples(image: Image) -> int:
 
 
 def _is_colour(image: Image) -> bool:
-    photometric = image.metadata.get("tiff", {}).get("photometric", PHOTOMETRIC.RGB)
-    return (
-        "S" in str(image.axes)
-        and photometric > PHOTOMETRIC.MINISBLACK
-        and _samples(image) - image.metadata.get("alpha", 0) >= 3
-    )
+    is_grey = record_of(image).photometric <= PHOTOMETRIC.MINISBLACK
+    return "S" in str(image.axes) and not is_grey and _samples(image) - image.description.alpha >= 3
 
 
-def _tags(image: Image, nodata: float | None) -> list[Any]:
-    metadata = image.metadata
-    tags = refine_geotags(metadata.get("tiff", {}).get("tags", []), metadata.get("zoom", 1))
-    if "icc" in metadata:
-        tags.append((ICC, 7, len(metadata["icc"]), metadata["icc"], True))
-    if nodata is not None:
-        tags.append((NODATA, "s", 0, f"{nodata:.17g}", False))
-    if "exif" in metadata:
-        from clearbayes.core.exif import orientation_of, parsed
+def _typed(image: Image, converter: Converter, allowed: tuple[str, ...]) -> tuple[Image, np.dtype]:
+    """The sample type, and the image on that type's scale."""
+    known, record = image.description, record_of(image)
+    # Viewers show these only as whole numbers, and ImageJ calibrates no others.
+    is_picture = _is_colour(image) or bool(known.alpha) or known.inverted
+    keep_depth = is_picture or "cf" in record.imagej
+    dtype = converter.choose(image, allowed, keep_depth=keep_depth)
+    is_finer = known.role == "stack" and known.dtype == np.uint8 and image.data.dtype.kind == "f"
+    if is_finer and converter.requested is None and "curve" not in image.metadata:
+        dtype = np.dtype(np.uint16)
+        return converter.stretched(image, dtype, white_of(image, np.dtype(np.uint8))), dtype
+    if known.white and is_picture and dtype.kind == "u":
+        return converter.stretched(image, dtype, known.white), dtype
+    return image, dtype
 
-        exif = parsed(metadata["exif"])
-        tags += [(ORIENTATION, "H", 1, orientation_of(metadata["exif"]), False)] if ORIENTATION in exif else []
-        tags += [(code, "s", 0, str(exif[code]).encode(), True) for code in _EXIF_TEXTS if code in exif]
-    return tags
+
+def _flavour(path: Path, image: Image, dtype: np.dtype) -> Flavour:
+    """What the name asks for; else the input's; else the plainest that holds the description."""
+    record, known = record_of(image), image.description
+    if record.ome or suffix_of(path).lower().startswith(".ome."):
+        return "ome"
+    in_tags = "tiff" in image.metadata and not record.imagej and set(known.spacing) <= set("YX")
+    if in_tags or not (record.imagej or known.spacing or known.channels):
+        return "plain"
+    if imagej.suits(image, _file_axes(image), dtype):
+        return "imagej"
+    has_use = known.channels or any(ome.holds(letter, step) for letter, step in known.spacing.items())
+    return "ome" if has_use and dtype.name in ome.TYPES and set("YX") <= set(str(image.axes)) else "plain"
+
+
+def _for_ome(image: Image, converter: Converter) -> Image:
+    """With channels as pages, and with axes that OME has no name for as Z or T."""
+    axes = str(image.axes)
+    for letter in axes:
+        if letter in "IQN" and (free := next((name for name in "ZT" if name not in axes), None)):
+            converter.remark(f"axis {letter} written as {free}")
+            axes = axes.replace(letter, free)
+    if record_of(image).ome and record_of(image).bands:  # the carried document counts them as samples
+        return replace(image, axes=axes)
+    image = replace(image, axes=axes, metadata={**image.metadata, "tiff": replace(record_of(image), bands=False)})
+    return image if axes.endswith("SYX") else reordered(image, sorted(axes, key="YXS".find))
 
 
 def _page_options(image: Image, dtype: np.dtype) -> dict[str, Any]:
-    metadata, kept, samples = image.metadata, image.metadata.get("tiff", {}), _samples(image)
-    photometric, colours = PHOTOMETRIC.MINISBLACK, 1
+    known, samples = image.description, _samples(image)
+    photometric, colours = PHOTOMETRIC.MINISWHITE if known.inverted else PHOTOMETRIC.MINISBLACK, 1
     if _is_colour(image):
-        photometric, colours = (PHOTOMETRIC.SEPARATED, 4) if metadata.get("cmyk") else (PHOTOMETRIC.RGB, 3)
-    elif kept.get("photometric") == PHOTOMETRIC.MINISWHITE:
-        photometric = PHOTOMETRIC.MINISWHITE
-    options: dict[str, Any] = {"photometric": photometric, "software": "clearbayes"}
+        photometric, colours = (PHOTOMETRIC.SEPARATED, 4) if image.metadata.get("cmyk") else (PHOTOMETRIC.RGB, 3)
+    options: dict[str, Any] = {"photometric": photometric}
     if samples > 1:
-        alpha, extras = metadata.get("alpha", 0), kept.get("extrasamples", ())
-        options["planarconfig"] = "contig" if _file_axes(image).endswith("S") else "separate"
-        options["extrasamples"] = (
-            extras if len(extras) == samples - colours else [0] * (samples - colours - alpha) + [2] * alpha
-        )
-    if "resolution" in kept:
-        zoom = metadata.get("zoom", 1)
-        resolution = (
-            kept["resolution"] if zoom == 1 else tuple(dots * zoom / length for dots, length in kept["resolution"])
-        )
-        options |= {"resolution": resolution, "resolutionunit": kept["resolutionunit"]}
-    elif "dpi" in metadata:
-        options |= {"resolution": tuple(map(float, metadata["dpi"])), "resolutionunit": "inch"}
+        extras = [EXTRASAMPLE.UNSPECIFIED] * (samples - colours)
+        if known.alpha:
+            extras[-known.alpha] = EXTRASAMPLE.ASSOCALPHA if known.premultiplied else EXTRASAMPLE.UNASSALPHA
+        options |= {"planarconfig": "contig" if _file_axes(image).endswith("S") else "separate", "extrasamples": extras}
     return options | {"rowsperstrip": max(_STRIP_BYTES // (max(image.data.shape[-2:]) * samples * dtype.itemsize), 1)}
 
 
-def _suits_imagej(image: Image, dtype: np.dtype) -> bool:
-    axes = _file_axes(image)
-    in_order = axes == "".join(letter for letter in "TZCYXS" if letter in axes)
-    return in_order and dtype.name in (("uint8",) if "S" in axes else _IMAGEJ_TYPES) and not image.companions
+@dataclass
+class _Mask:
+    """GDAL's 1-bit page of valid pixels, gathered in a scratch file from the pixels as they are stored."""
 
+    missing: DiskArray
+    axes: str
+    lock: threading.Lock = field(default_factory=threading.Lock)
 
-def _write_mask(file: tifffile.TiffWriter, mask: Any) -> None:
-    """GeoTIFF's 1-bit page of valid pixels, passed through as alpha is."""
-    corners = product(*(range(0, side, _MASK_TILE) for side in mask.shape))
-    tiles = (mask[top : top + _MASK_TILE, left : left + _MASK_TILE] for top, left in corners)
-    options: dict[str, Any] = {"photometric": PHOTOMETRIC.MASK, "subfiletype": tifffile.FILETYPE.MASK, "metadata": None}
-    file.write(tiles, shape=mask.shape, dtype=bool, tile=(_MASK_TILE, _MASK_TILE), **options)
+    @classmethod
+    def of(cls, path: Path, image: Image) -> "_Mask | None":
+        """One for a single page that was read with a mask. Where there is alpha, that is the mask."""
+        axes, known = _file_axes(image), image.description
+        if not known.masked or known.alpha or axes.replace("S", "") != "YX":
+            return None
+        (scratch := path.with_name("mask")).touch()
+        shape = tuple(image.data.shape[axes.index(letter)] for letter in "YX")
+        return cls(DiskArray(scratch, 0, shape, np.dtype(bool)).reserved(), axes)
 
-
-def write(path: Path, image: Image, converter: Converter) -> None:
-    """Write the flavour that was read, or OME-TIFF if the name asks for it."""
-    images, kept = [image, *image.companions], image.metadata.get("tiff", {})
-    floats = FLOATS[:1] if kept.get("imagej") else FLOATS
-    calibrated = "cf" in (kept.get("imagej") or ())  # ImageJ applies its curve of values only to whole numbers
-    allowed = *INTEGERS, "float16", *floats
-    dtypes = [converter.choose(own, allowed, keep_depth=calibrated or _is_colour(own)) for own in images]
-    sides = [dict(zip(_file_axes(own), own.data.shape, strict=True)) for own in images]
-    pages = [math.prod(side for letter, side in own.items() if letter not in "YXS") for own in sides]
-    document = kept.get("ome") and ome.updated(kept["ome"], list(zip(dtypes, pages, sides, strict=True)))
-    new_ome = not document and ".ome.tif" in path.name.lower()
-    imagej = bool(kept.get("imagej")) and not (document or new_ome) and _suits_imagej(image, dtypes[0])
-    large = (
-        sum(math.prod(own.data.shape) * dtype.itemsize for own, dtype in zip(images, dtypes, strict=True))
-        > _CLASSIC_BYTES
-    )
-    offsets: list[int] = []
-    file: Any
-    with tifffile.TiffWriter(path, bigtiff=large and not imagej, byteorder="<", imagej=imagej, ome=new_ome) as file:
-        for own, dtype in zip(images, dtypes, strict=True):
-            options: dict[str, Any] = _page_options(own, dtype) | {"metadata": {"axes": _file_axes(own)}}
-            if document:
-                options |= {"metadata": None, "description": None if offsets else document}
-            elif imagej:
-                options["metadata"] |= {
-                    key: value for key, value in kept["imagej"].items() if key not in _IMAGEJ_STRUCTURE
-                }
-                options["truncate"] = large
-            elif not new_ome and (description := own.metadata.get("tiff", {}).get("description")):
-                options["description"] = description.encode()
-            tags = _tags(own, storable_nodata(own, dtype))
-            offsets.append(
-                file.write(shape=own.data.shape, dtype=dtype, extratags=tags, returnoffset=True, **options)[0]
+    def __call__(self, index: Index, missing: NDArray[np.bool_]) -> None:
+        place = tuple(index[self.axes.index(letter)] for letter in "YX")
+        with self.lock:
+            self.missing[place] = self.missing[place] | missing.any(
+                axis=tuple(np.flatnonzero([name == "S" for name in self.axes]))
             )
-        if "mask" in kept and kept["mask"].shape == tuple(
-            image.data.shape[str(image.axes).index(letter)] for letter in "YX"
-        ):
-            _write_mask(file, kept["mask"])
-    for own, dtype, offset in zip(images, dtypes, offsets, strict=True):
-        converter.store(
-            own.data, DiskArray(path, offset, own.data.shape, dtype.newbyteorder("<")), storable_nodata(own, dtype)
-        )
+
+    def append(self, path: Path) -> None:
+        corners = product(*(range(0, side, _MASK_TILE) for side in self.missing.shape))
+        tiles = (~self.missing[top : top + _MASK_TILE, left : left + _MASK_TILE] for top, left in corners)
+        options: dict[str, Any] = {"photometric": PHOTOMETRIC.MASK, "subfiletype": tifffile.FILETYPE.MASK}
+        with path.open("r+b") as handle, tifffile.TiffWriter(handle, append="force") as file:
+            file.write(tiles, shape=self.missing.shape, dtype=bool, tile=(_MASK_TILE,) * 2, metadata=None, **options)
+
+
+def _kept(image: Image, dtype: np.dtype, flavour: Flavour) -> set[str]:
+    spacing, is_placed = image.description.spacing, geo.is_placed(record_of(image).tags)
+    holds = {
+        "imagej": all(letter in "TZYX" for letter in spacing),
+        "ome": all(ome.holds(letter, step) for letter, step in spacing.items()),
+        "plain": all(letter in "YX" and step.kind == "length" for letter, step in spacing.items()),
+    }
+    conditions = {"spacing": is_placed or holds[flavour], "coordinates": is_placed}
+    conditions["curve"] = flavour == "imagej" and dtype.kind != "f"
+    return {"channels", "calibration", "mosaic", "orientation", "inverted", *filter(conditions.get, conditions)}
+
+
+def write(path: Path, image: Image, converter: Converter) -> set[str]:
+    """Write the flavour that was read, OME-TIFF if the name asks for it, or one that holds the description."""
+    record = record_of(image)
+    allowed: tuple[str, ...] = *INTEGERS, "float16", *(FLOATS[:1] if record.imagej and not record.ome else FLOATS)
+    flavour = _flavour(path, image, _typed(image, Converter(converter.requested), allowed)[1])
+    images = [_for_ome(each, converter) if flavour == "ome" else each for each in (image, *image.companions)]
+    images, dtypes = map(
+        list,
+        zip(*(_typed(each, converter, ome.TYPES if flavour == "ome" else allowed) for each in images), strict=True),
+    )
+    if flavour == "imagej" and dtypes[0].kind == "f":
+        images[0] = converter.calibrated(images[0])
+    images[0] = replace(images[0], companions=tuple(images[1:]))
+    mask = _Mask.of(path, images[0]) if flavour == "plain" and len(images) == 1 else None
+    size = sum(
+        math.prod(each.data.shape) * (dtype.itemsize + bool(mask) / 8)
+        for each, dtype in zip(images, dtypes, strict=True)
+    )
+    is_large, in_imagej, offsets = size > _CLASSIC_BYTES, flavour == "imagej", list[int]()
+    file: Any
+    with (
+        path.open("wb") as handle,  # tifffile would pass over an error in closing a file of its own
+        tifffile.TiffWriter(
+            handle, bigtiff=is_large and not in_imagej, byteorder="<", imagej=in_imagej, ome=False
+        ) as file,
+    ):
+        for each, dtype in zip(images, dtypes, strict=True):
+            options = _page_options(each, dtype) | options_for(each, in_imagej=in_imagej)
+            options["metadata"] = None if mask or flavour == "ome" else {"axes": _file_axes(each)}
+            if flavour == "ome" and not offsets:
+                in_file = [replace(other, axes=_file_axes(other)) for other in images]
+                options["description"] = ome.document_for(in_file, dtypes, record.ome)
+            elif in_imagej:
+                options["metadata"] |= imagej.entries_for(each, record.imagej, dtype)
+                options |= {"truncate": is_large, "colormap": record.colormap}
+            elif flavour == "plain" and record_of(each).text:
+                options["description"] = record_of(each).text.encode()
+            tags = tags_for(each, storable_nodata(each, dtype), describe_bands=not in_imagej)
+            offsets.append(
+                file.write(shape=each.data.shape, dtype=dtype, extratags=tags, returnoffset=True, **options)[0]
+            )
+    for each, dtype, offset in zip(images, dtypes, offsets, strict=True):
+        target = DiskArray(path, offset, each.data.shape, dtype.newbyteorder("<")).checked()
+        is_in_alpha = each.description.masked and each.description.alpha
+        converter.store(each, target, storable_nodata(each, dtype), (lambda *_: None) if is_in_alpha else mask)
+    if mask:
+        mask.append(path)
+    return _kept(images[0], dtypes[0], flavour)

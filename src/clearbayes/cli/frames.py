@@ -1,0 +1,39 @@
+"""Which of a folder's files are frames of the scene."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from clearbayes.files.formats import stem_of
+
+_RESULT = re.compile(r"_(denoised|deconvolved|inpainted|enlarged|stacked|std)$")
+_CALIBRATION = re.compile(r"(?<![a-z])(?:master)?(dark|flat|bias)(?:e?s|field|frame|flat|dark)?(?![a-z])")
+_WORDS = {"restored": "an earlier result", "stack": "an earlier stack", "error map": "an error map"}
+_TAGS = {"stacked": "stack", "std": "error map"}
+
+
+def _role(path: Path) -> str:
+    """What the file says it is, or else its name; empty for an exposure of the scene."""
+    from clearbayes.files.access import role_of
+
+    if stated := role_of(path):
+        return "" if stated == "light" else stated
+    if found := _RESULT.search(stem := stem_of(path).lower()):
+        return _TAGS.get(found[1], "restored")
+    return found[1] if (found := _CALIBRATION.search(stem)) else ""
+
+
+def frames_among(paths: Sequence[Path]) -> tuple[list[Path], dict[Path, str]]:
+    """The frames to stack, and for each other file what it is.
+
+    Where there are no exposures of a scene, the commonest kind is stacked, as when darks become a master dark.
+    """
+    roles = {path: _role(path) for path in paths} if len(paths) > 1 else dict.fromkeys(paths, "")
+    counts = Counter(roles.values())
+    wanted = "" if counts[""] > 1 else max(counts, key=lambda role: (role != "error map", counts[role], not role))
+    others = {path: role for path, role in roles.items() if role != wanted}
+    described = {
+        path: _WORDS.get(role, f"a {role} frame" if role else "unlike the others") for path, role in others.items()
+    }
+    return [path for path in paths if path not in others], described
