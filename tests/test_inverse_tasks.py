@@ -66,7 +66,7 @@ def test_every_kind_of_data_gets_sharper(rng, kind):
     mask = rng.random(noisy.shape) < 0.03 * (kind == "missing")
     found = cb.deconvolve(noisy, psf, mask=mask).image
     np.testing.assert_array_equal(np.isnan(found), mask)
-    assert rms(found[~mask], truth[~mask]) < (0.9 if kind == "signal" else 0.8) * rms(noisy, truth)
+    assert rms(found[~mask], truth[~mask]) < 0.8 * rms(noisy, truth)
 
 
 @pytest.mark.parametrize("kind", ["right PSF", "PSF too wide", "photons", "masked", "tiny units"])

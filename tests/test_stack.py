@@ -12,7 +12,7 @@ from skimage import data
 
 import clearbayes as cb
 from clearbayes.cli import main
-from clearbayes.tasks.stack import finer, holding
+from clearbayes.tasks.stack import holding
 
 INNER = np.s_[16:-16, 16:-16]
 
@@ -225,7 +225,7 @@ def coarse_frames(scene, rng, degrees=0):
 def test_a_finer_grid_in_tiles_agrees_with_the_whole(scene, rng, monkeypatch):
     clean, frames = coarse_frames(scene, rng, degrees=2)
     whole = cb.stack(frames, factor=2, preset="fast")
-    monkeypatch.setattr(finer, "_TILE_SAMPLES", 64**2)
+    monkeypatch.setattr("clearbayes.core.tiling.TILE_SAMPLES", 64**2)
     assert 0 < rms(cb.stack(frames, factor=2, preset="fast"), whole.image) < 0.4 * rms(whole, clean)
 
 

@@ -1,5 +1,6 @@
 """Between the user's array and the one layout that estimators see: (colours, planes, rows, columns)."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -106,6 +107,21 @@ class Layout:
         """A region (planes, rows, columns) of a unit, as an index of the user's array."""
         chosen = dict(zip(self.roles[1:], region, strict=True))
         return tuple(chosen.get(axis, whole) for axis, whole in enumerate(unit))
+
+    def zooms(self, factor: int) -> tuple[int, ...]:
+        """For each axis, how many times longer it gets when rows and columns are enlarged by `factor`."""
+        return tuple(factor if axis in self.roles[2:] else 1 for axis in range(len(self.shape)))
+
+    def along_axes(self, kernel: NDArray[Any]) -> NDArray[Any]:
+        """A kernel on (planes, rows, columns), with one axis for each of the user's."""
+        present = {role: side for role, side in zip(self.roles[1:], kernel.shape, strict=True) if role is not None}
+        if math.prod(present.values()) < kernel.size:
+            shape = tuple(side for side in kernel.shape if side > 1)
+            raise InputError(
+                f"the PSF has the shape {shape}, with more axes than the image ({self.axes}); leave the others out."
+            )
+        kernel = kernel.reshape(*present.values(), *(1,) * (len(self.shape) - len(present)))
+        return np.moveaxis(kernel, range(len(present)), list(present))
 
     def _view(self, block: NDArray[Any]) -> NDArray[Any]:
         order = [axis for axis in self.roles if axis is not None]

@@ -38,6 +38,12 @@ class Tile:
             slice(core.start - outer.start * zoom, core.stop - outer.start * zoom) for core, outer, zoom in parts
         )
 
+    @property
+    def result_box(self) -> Index:
+        """The outer part's place in the whole result."""
+        parts = zip(self.outer, self.zooms or (1,) * len(self.outer), strict=True)
+        return tuple(slice(outer.start * zoom, outer.stop * zoom) for outer, zoom in parts)
+
     def zoomed(self, zooms: tuple[int, ...]) -> "Tile":
         """The same tile for a result that is so many times larger along each axis."""
         return Tile(

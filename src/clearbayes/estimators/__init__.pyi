@@ -1,5 +1,6 @@
 from .gaussian_posterior import GaussianPosterior as GaussianPosterior
 from .gaussian_posterior import lmmse as lmmse
+from .image_prior import FunctionPrior as FunctionPrior
 from .maximum_posterior import maximum_a_posteriori as maximum_a_posteriori
 from .multiview import amplified_mean as amplified_mean
 from .multiview import best_gain as best_gain
@@ -9,6 +10,7 @@ from .multiview import median as median
 from .multiview import method_of_moments as method_of_moments
 from .multiview import mode as mode
 from .multiview import trimmed_mean as trimmed_mean
+from .prior import Prior as Prior
 from .risk import Risk as Risk
 from .risk import cramer_rao_bound as cramer_rao_bound
 from .risk import efficiency as efficiency

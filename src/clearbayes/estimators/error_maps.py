@@ -61,7 +61,8 @@ def hidden_detail(estimate: Floats, known: NDArray[np.bool_]) -> Floats:
     around = fill_missing(regional_mean(rough * weights, 1) / (regional_mean(weights, 1) + 1e-9), known)
     planes = ~known.reshape(-1, *known.shape[-2:])
     distances = np.reshape(
-        [np.full(own.shape, _FARTHEST) if own.all() else distance_transform_edt(own) for own in planes], known.shape
+        [np.full(holes.shape, _FARTHEST) if holes.all() else distance_transform_edt(holes) for holes in planes],
+        known.shape,
     )
     variance = (_pooled(rough) + around) / 2 * np.minimum(distances, _FARTHEST).astype(estimate.dtype)
     return (0.4 + 0.7 * smooth(1 - weights) ** 2) * np.sqrt(variance)

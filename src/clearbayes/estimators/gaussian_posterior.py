@@ -46,9 +46,9 @@ class GaussianPosterior:
         """The posterior mean's answer to a residual of the observation."""
         operator, noise, prior = self.operator, self.data.covariance_power, self.prior.covariance_power
         if self._spectra is not None:
-            transfer, belief, power = self._spectra
+            transfer, signal, power = self._spectra
             return Solution(
-                multiply_spectrum(residual, belief * transfer.conj() / (belief * abs(transfer) ** 2 + power + 1e-300))
+                multiply_spectrum(residual, signal * transfer.conj() / (signal * abs(transfer) ** 2 + power + 1e-300))
             )
         if self.form == "data" or self.prior.is_singular:
             seen = self.data.counts > 0
@@ -60,11 +60,11 @@ class GaussianPosterior:
         def pull(values: Floats) -> Floats:
             return operator.adjoint(noise(values, -1))
 
-        signal, precondition = self.prior.spectrum(operator.in_shape), None
-        if signal is not None:  # the mean diagonal of H.T Sigma^-1 H stands in for it
+        spectrum, precondition = self.prior.spectrum(operator.in_shape), None
+        if spectrum is not None:  # the mean diagonal of H.T Sigma^-1 H stands in for it
             probe = np.random.default_rng(0).choice([-1.0, 1.0], operator.in_shape)
             near, level = operator.normal_spectrum, np.mean(probe * pull(operator(probe)))
-            inverse = 1 / (1 / signal + (level if near is None else near * level / near.mean()))
+            inverse = 1 / (1 / spectrum + (level if near is None else near * level / near.mean()))
             precondition = lambda x: multiply_spectrum(x, inverse)  # noqa: E731
         return conjugate_gradients(lambda x: pull(operator(x)) + prior(x, -1), pull(residual), precondition)
 
@@ -103,7 +103,7 @@ class GaussianPosterior:
             )  # type: ignore[return-value]
         columns = (self.prior.covariance_power(unit.reshape(shape), 1) for unit in np.eye(size))
         return np.reshape(
-            [(own - self._gain(self.operator(own)).image).flat[at] for at, own in enumerate(columns)], shape
+            [(column - self._gain(self.operator(column)).image).flat[at] for at, column in enumerate(columns)], shape
         )
 
 

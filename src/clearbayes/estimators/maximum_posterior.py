@@ -6,32 +6,38 @@ from typing import Any
 import numpy as np
 
 from clearbayes.core.types import Floats
-from clearbayes.estimators.solving import LogDensity, Solution, conjugate_gradients, proximal_ascent
+from clearbayes.estimators.solving import LogDensity, Solution, backtracked, conjugate_gradients, proximal_ascent
 from clearbayes.noise.averages import median
 from clearbayes.observation.model import ObservationModel
-from clearbayes.operators.base import Operator
 from clearbayes.priors.gaussian import GaussianPrior
 from clearbayes.priors.penalties import Penalty
 
+_LEVELS = np.append(10.0 ** np.arange(-9, 9, 0.25), 0)
+_GAUSS_NEWTON_STEPS = 10
+
 
 def starting_point(views: Floats, model: ObservationModel) -> Floats:
-    """A rough image that explains the observation: a constant, and a few steps of least squares."""
-    operator, typical = model.operator, median(views).astype(np.float64)
-    if not isinstance(operator, Operator):
-        return (
-            np.nan_to_num(typical, nan=float(np.nanmean(typical)))
-            if operator.in_shape == operator.out_shape
-            else np.ones(operator.in_shape)
-        )
+    """A rough image that explains the observation: the best constant, and a few steps of least squares."""
+    typical, ones = median(views).astype(np.float64), np.ones(model.operator.in_shape)
     seen, values = np.isfinite(typical), np.nan_to_num(typical)
-    flat = operator(np.ones(operator.in_shape)) * seen
-    level = np.sum(flat * values) / (np.sum(flat**2) or 1)
-    return (
-        level
-        + conjugate_gradients(
-            lambda x: operator.adjoint(operator(x) * seen), operator.adjoint(values - level * flat), most=4
-        ).image
-    )
+
+    def cost(x: Floats) -> float:
+        return float(np.nan_to_num(np.sum((model.noiseless(x) - values) ** 2, where=seen), nan=np.inf))
+
+    def step(x: Floats) -> Floats:
+        jacobian = model.jacobian(x)
+        target = jacobian.adjoint((values - model.noiseless(x)) * seen)
+        return conjugate_gradients(lambda u: jacobian.adjoint(jacobian(u) * seen), target, most=4).image
+
+    if model.linear is not None:
+        flat = model.linear(ones) * seen
+        x = ones * np.sum(flat * values) / (np.sum(flat**2) or 1)
+        return x + step(x)
+    with np.errstate(all="ignore"):  # most levels are far outside the model's domain
+        x = min((level * ones for level in _LEVELS), key=cost)
+    for _ in range(_GAUSS_NEWTON_STEPS):
+        x = backtracked(cost, x, step(x))
+    return x
 
 
 def climb(log_density: LogDensity, start: Floats, most: int) -> Solution:
@@ -54,8 +60,8 @@ def log_posterior(views: Floats, model: ObservationModel, prior: GaussianPrior |
     """The sum of the log-likelihood and the log prior."""
 
     def evaluate(x: Floats) -> tuple[float, Floats]:
-        (data, pull), (belief, push) = model.log_likelihood_and_gradient(views, x), prior.log_density_and_gradient(x)
-        return data + belief, pull + push
+        (data, pull), (density, push) = model.log_likelihood_and_gradient(views, x), prior.log_density_and_gradient(x)
+        return data + density, pull + push
 
     return evaluate
 

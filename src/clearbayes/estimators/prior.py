@@ -62,6 +62,14 @@ class Prior(ABC):
         """Whether it must be fitted to the noisy image by `prepare`."""
         return False
 
+    @property
+    def proximal(self) -> bool:
+        """Whether its estimate is the mode under a density that does not depend on the noise.
+
+        The solver then finds the exact mode of the posterior.
+        """
+        return False
+
     def prepare(self, components: Sequence[Any], noises: Sequence[NoiseField], extent: tuple[int, ...]) -> "Prior":
         """The prior fitted to samples of an image of (planes, rows, columns), for all of its tiles to share."""
         return self

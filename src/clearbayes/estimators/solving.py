@@ -15,11 +15,15 @@ LogDensity = Callable[[Floats], tuple[float, Floats]]
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    """An `image`, whether the solver `converged`, and its `iterations`. ``np.asarray(solution)`` is the image."""
+    """An `image`, whether the solver `converged`, and its `iterations`. ``np.asarray(solution)`` is the image.
+
+    `misfit`, if it was tested, is the size of the residual over that of the noise; near 1 or less is right.
+    """
 
     image: Floats = field(repr=False)
     converged: bool = True
     iterations: int = 0
+    misfit: float | None = None
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self.image, dtype, copy=copy)
@@ -51,6 +55,13 @@ def conjugate_gradients(
         residual -= agreement / curvature * change
         before = agreement
     return Solution(x, False, most)
+
+
+def backtracked(cost: Callable[[Floats], float], x: Floats, step: Floats) -> Floats:
+    """``x + step``, with the step halved until the cost falls; x if it never does."""
+    with np.errstate(all="ignore"):  # a long step may leave the model's domain
+        before = cost(x)
+        return next((moved for halvings in range(20) if cost(moved := x + step / 2**halvings) <= before), x)
 
 
 def proximal_ascent(

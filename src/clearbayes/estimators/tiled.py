@@ -19,7 +19,7 @@ from clearbayes.noise.composite import join_channels
 
 Fitted = TypeVar("Fitted")
 Plan = Callable[..., Sequence[Floats]]
-"""``plan(values, valid, *maps)`` restores one tile, as (colours, planes, rows, columns); maps may follow."""
+"""``plan(values, valid, sigmas, tile)`` restores one tile, as (colours, planes, rows, columns); maps may follow."""
 
 
 def split_map(law: NoiseLaw | None, source: Source) -> tuple[NoiseLaw | None, Any]:
@@ -71,10 +71,10 @@ class _Process:
     plans: Sequence[Plan]
     dtype: np.dtype
 
-    def __call__(self, tile: Tile, block: Any, mask: Any, *maps: Any) -> Floats:
+    def __call__(self, tile: Tile, block: Any, mask: Any, sigmas: Any) -> Floats:
         layout = self.layout
-        arranged = (None if part is None else layout.arrange(part) for part in maps)
-        outputs = self.plans[layout.channel_of(tile.core)](*layout.unpack(block, mask), *arranged)
+        sigmas = None if sigmas is None else layout.arrange(sigmas)
+        outputs = self.plans[layout.channel_of(tile.core)](*layout.unpack(block, mask), sigmas, tile)
         for axis, zoom in enumerate(tile.zooms or ()):  # alpha is enlarged by repeating it
             block = block.repeat(zoom, axis) if zoom > 1 else block
         result = layout.pack(outputs[0], block)[tile.inner]
@@ -90,7 +90,7 @@ def apply_plans(
     source: Source,
     plans: Sequence[Plan],
     tiles: Sequence[Tile],
-    maps: Sequence[Any],
+    sigmas: Any,
     workers: int | None,
     *,
     with_std: bool,
@@ -99,7 +99,7 @@ def apply_plans(
 ) -> tuple[Any, Any, list[Any]]:
     """The image, its error map or None, and `weighed` maps of weights: now for an array in memory, else on demand."""
     data, layout = source.image.data, source.layout
-    zooms = tuple(zoom if axis in layout.roles[2:] else 1 for axis in range(len(layout.shape)))
+    zooms = layout.zooms(zoom)
     shape, dtype = tuple(np.multiply(layout.shape, zooms).tolist()), result_type(layout.dtype)
     fields = [
         ("image", dtype),
@@ -112,7 +112,7 @@ def apply_plans(
         dtype,
         [tile.zoomed(zooms) for tile in tiles],
         _Process(layout, plans, dtype),
-        (data, source.mask, *maps),
+        (data, source.mask, sigmas),
         workers,
     )
     in_memory = isinstance(data, np.ndarray)

@@ -44,6 +44,8 @@ class Tuning:
 
 
 TUNING = Tuning(skewed_inflation=1.15, scarce_step=0.5, outlier_inflations=(2.2, 1.6, 1.3, 1.05))
+ALIGNMENT = 1, 96
+"""Tiles start at multiples of these (planes, pixels), where every lattice of references repeats, on two scales."""
 _CALIBRATION = 0.95  # errors have heavy tails, so their true sigma gives 90% intervals that are too wide
 _DARK = 0.7  # the skewness at two photons; sums count less and less from there to eight
 
@@ -96,10 +98,12 @@ class LawDenoiser:
         fitted = prior.prepare(list(sample.values), sample.noises, extent)
         return cls(plan, fitted, quick, weighed=fitted.weighed)
 
-    def __call__(self, values: Floats, valid: NDArray[np.bool_], sigmas: Floats | None = None) -> list[Floats]:
+    def __call__(
+        self, values: Floats, valid: NDArray[np.bool_], sigmas: Floats | None = None, tile: Any = None
+    ) -> list[Floats]:
         """The estimate of a tile (colours, planes, rows, columns), then its error map and weights; NaN where missing.
 
-        `sigmas` is a map that multiplies a Gaussian law's sigma.
+        `sigmas` is a map that multiplies a Gaussian law's sigma. Where the `tile` lies makes no difference.
         """
         whole = valid.all()
         for index in range(len(values) if self.strict else 0):

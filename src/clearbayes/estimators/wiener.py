@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import fft
 
-from clearbayes.core.filters import extend
+from clearbayes.core.filters import extend, fill_missing
 from clearbayes.core.layout import centred
 from clearbayes.core.types import Floats
 from clearbayes.estimators.prior import Prior
@@ -35,12 +35,14 @@ def wiener(image: Floats, prior: PowerLaw, noise_power: Any, psf: Floats | None 
     return multiply_spectrum(extend(image - level, sides), gain)[*map(slice, image.shape)] + level
 
 
-def middle(image: Floats) -> Floats:
-    """A part that is large enough to fit a spectrum on."""
-    return image[*(centred(side, _FIT_SIDE) for side in image.shape)]
+def middle_window(planes: Floats, valid: Any) -> Floats:
+    """A part of the middle plane that is large enough to fit a spectrum on, with missing pixels filled in."""
+    box: Any = len(planes) // 2, *(centred(side, _FIT_SIDE) for side in planes.shape[1:])
+    return fill_missing(planes[box], valid[box])
 
 
-def _noise_power(field: NoiseField, shape: tuple[int, ...]) -> Any:
+def power_of(field: NoiseField, shape: tuple[int, ...]) -> Any:
+    """The noise's mean power at each frequency of ``rfftn``; one number if it is white."""
     level = 1.0 if field.variance is None else float(field.variance.mean())
     return level if field.correlation is None else level * np.maximum(transfer_of(field.correlation, shape).real, 1e-4)
 
@@ -61,7 +63,7 @@ class WienerDenoiser(Prior):
         planes = [component[len(component) // 2] for component in components]
         return WienerDenoiser(
             tuple(
-                PowerLaw.fit_observation(plane, _noise_power(noise, plane.shape))[0]
+                PowerLaw.fit_observation(plane, power_of(noise, plane.shape))[0]
                 for plane, noise in zip(planes, noises, strict=True)
             )
         )
@@ -69,8 +71,6 @@ class WienerDenoiser(Prior):
     def __call__(self, components: Sequence[Floats], noises: Sequence[NoiseField], pilots: Any = None) -> list[Floats]:
         """Denoise components of shape (planes, rows, columns)."""
         return [
-            np.array(
-                [wiener(plane, prior, lambda shape, noise=noise: _noise_power(noise, shape)) for plane in component]
-            )
+            np.array([wiener(plane, prior, lambda shape, noise=noise: power_of(noise, shape)) for plane in component])
             for component, noise, prior in zip(components, noises, cycle(self.priors))
         ]

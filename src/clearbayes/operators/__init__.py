@@ -1,7 +1,15 @@
 """Linear operators on shaped arrays, with their adjoints."""
 
-from clearbayes.operators.base import Matrix, Operator, Stacked, dot_test
-from clearbayes.operators.fourier import Convolution, Filter, Identity, LowPass, Shift, ValidConvolution
+from clearbayes.operators.base import Linear, Matrix, Operator, Stacked, dot_test
+from clearbayes.operators.fourier import (
+    Convolution,
+    Filter,
+    FourierSampling,
+    Identity,
+    LowPass,
+    Shift,
+    ValidConvolution,
+)
 from clearbayes.operators.radon import Radon
 from clearbayes.operators.sampling import Downsampling, Mask
 
@@ -9,7 +17,9 @@ __all__ = [
     "Convolution",
     "Downsampling",
     "Filter",
+    "FourierSampling",
     "Identity",
+    "Linear",
     "LowPass",
     "Mask",
     "Matrix",

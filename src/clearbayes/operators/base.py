@@ -2,7 +2,8 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -16,11 +17,35 @@ Shape = tuple[int, ...]
 
 
 def shaped(array: Any, shape: Shape) -> Floats:
-    """`array` as floats, if it has this shape."""
+    """`array` as real or complex floats, if it has this shape."""
     array = np.asarray(array)
     if array.shape != shape:
         raise InputError(f"the operator takes the shape {shape}, not {array.shape}; build it for this array.")
-    return array.astype(result_type(array.dtype), copy=False)
+    return array if np.iscomplexobj(array) else array.astype(result_type(array.dtype), copy=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Stencil:
+    """A local operator, as a convolution with `psf` and then the means of blocks of `factors` pixels.
+
+    Both have one entry for each axis of the image. The convolution is `periodic`, or else x extends past
+    what is observed by `margins`, a pair for each axis.
+    """
+
+    psf: Floats
+    factors: Shape
+    periodic: bool = False
+    margins: Any = 0
+
+    @classmethod
+    def of(cls, psf: Any, ndim: int, **options: Any) -> "Stencil":
+        """A convolution alone, along the last axes of an image of `ndim` axes."""
+        return cls(np.array(psf, np.float64, ndmin=ndim), (1,) * ndim, **options)
+
+    @property
+    def blurs(self) -> bool:
+        """Whether the convolution changes anything."""
+        return self.psf.size > 1 or self.psf.item() != 1
 
 
 class Operator(ABC):
@@ -30,6 +55,10 @@ class Operator(ABC):
     out_shape: Shape
     transfer: Floats | None = None
     """If H is diagonal in Fourier space, its value at each frequency of ``rfftn``."""
+    stencil: Stencil | None = None
+    """If each value of ``H x`` depends only on nearby pixels, how. Such problems are solved in tiles."""
+    unobserved: Any = None
+    """True where ``H x`` is zero for every x, so that the observation says nothing."""
 
     def __call__(self, x: Any) -> Floats:
         """``H x``."""
@@ -76,6 +105,10 @@ class _Product(Operator):
         self._outer, self._inner, self.in_shape, self.out_shape = outer, inner, inner.in_shape, outer.out_shape
         if outer.transfer is not None and inner.transfer is not None:
             self.transfer = outer.transfer * inner.transfer
+        if outer.stencil and inner.stencil and not outer.stencil.blurs and inner.unobserved is None:
+            factors = np.multiply(outer.stencil.factors, inner.stencil.factors)
+            self.stencil = replace(inner.stencil, factors=tuple(factors.tolist()))
+        self.unobserved = outer.unobserved
 
     def _forward(self, x: Floats) -> Floats:
         return self._outer(self._inner(x))
@@ -84,29 +117,54 @@ class _Product(Operator):
         return self._inner.adjoint(self._outer.adjoint(y))
 
 
+class Linear(Operator):
+    """Any linear map, from two functions of arrays. Check them with `dot_test`.
+
+    Parameters
+    ----------
+    function, adjoint : callable
+        ``H x`` and ``H.T y``, or for complex values the conjugate transpose. The image is complex if
+        `adjoint` returns complex values.
+    in_shape, out_shape : tuple of int
+        Of x and of y.
+    """
+
+    def __init__(
+        self, function: Callable[[Floats], Any], adjoint: Callable[[Floats], Any], in_shape: Shape, out_shape: Shape
+    ) -> None:
+        self._function, self._adjoint = function, adjoint
+        self.in_shape, self.out_shape = tuple(in_shape), tuple(out_shape)
+
+    def _forward(self, x: Floats) -> Floats:
+        return shaped(self._function(x), self.out_shape)
+
+    def _backward(self, y: Floats) -> Floats:
+        return shaped(self._adjoint(y), self.in_shape)
+
+
 class Stacked(Operator):
     """Several views of one x, each through its own operator, on a new first axis."""
 
     def __init__(self, operators: Sequence[Operator]) -> None:
-        if len({(own.in_shape, own.out_shape) for own in operators}) != 1:
+        if len({(operator.in_shape, operator.out_shape) for operator in operators}) != 1:
             raise InputError("the operators differ in shape, or there are none; pass one or more of the same shapes.")
         self._operators, self.in_shape = tuple(operators), operators[0].in_shape
         self.out_shape = (len(operators), *operators[0].out_shape)
 
     def _forward(self, x: Floats) -> Floats:
-        return np.array([own(x) for own in self._operators])
+        return np.array([operator(x) for operator in self._operators])
 
     def _backward(self, y: Floats) -> Floats:
-        return np.sum([own.adjoint(view) for own, view in zip(self._operators, y, strict=True)], axis=0)
+        return np.sum([operator.adjoint(view) for operator, view in zip(self._operators, y, strict=True)], axis=0)
 
 
 class Matrix(Operator):
-    """A dense or sparse matrix, or a SciPy ``LinearOperator``, on flattened arrays; by default on vectors."""
+    """A real or complex matrix, dense, sparse or a SciPy ``LinearOperator``, on flattened arrays or on vectors."""
 
     def __init__(self, matrix: Any, in_shape: Shape | None = None, out_shape: Shape | None = None) -> None:
         from scipy.sparse.linalg import aslinearoperator
 
-        self._matrix = aslinearoperator(matrix if hasattr(matrix, "shape") else np.asarray(matrix, float))
+        self._matrix = aslinearoperator(matrix if hasattr(matrix, "shape") else np.asarray(matrix) * 1.0)
         self.out_shape = tuple(out_shape or self._matrix.shape[:1])
         self.in_shape = tuple(in_shape or self._matrix.shape[1:])
         if (math.prod(self.out_shape), math.prod(self.in_shape)) != self._matrix.shape:
@@ -123,7 +181,8 @@ def dot_test(operator: Operator, *, rng: np.random.Generator | int | None = 0) -
     """``abs(<H x, y> - <x, H.T y>) / (norm(H x) * norm(y))`` for random x and y; near 1e-16 if the adjoint is right."""
     rng = np.random.default_rng(rng)
     x, y = rng.standard_normal(operator.in_shape), rng.standard_normal(operator.out_shape)
-    return float(
-        abs(np.vdot(operator(x), y) - np.vdot(x, operator.adjoint(y)))
-        / (np.linalg.norm(operator(x)) * np.linalg.norm(y) or 1)
-    )
+    if np.iscomplexobj(seen := operator(x)):
+        y = y + 1j * rng.standard_normal(y.shape)
+    if np.iscomplexobj(back := operator.adjoint(y)):
+        seen = operator(x := x + 1j * rng.standard_normal(x.shape))
+    return float(abs((np.vdot(seen, y) - np.vdot(x, back)).real) / (np.linalg.norm(seen) * np.linalg.norm(y) or 1))

@@ -9,7 +9,7 @@ from scipy import fft
 from clearbayes.core.errors import InputError
 from clearbayes.core.threads import free_threads
 from clearbayes.core.types import Floats
-from clearbayes.operators.base import Operator, Shape
+from clearbayes.operators.base import Operator, Shape, Stencil
 
 _SMALL = 2**16  # values that are not worth waking a thread
 
@@ -26,6 +26,8 @@ def radial_frequency(shape: Shape) -> Floats:
 
 def multiply_spectrum(values: Floats, transfer: Floats) -> Floats:
     """Filter periodically, in the precision of `values`. Axes along which `transfer` is constant are skipped."""
+    if np.iscomplexobj(values):
+        return multiply_spectrum(values.real, transfer) + 1j * multiply_spectrum(values.imag, transfer)
     axes = [axis for axis in range(-transfer.ndim, -1) if transfer.shape[axis] > 1]
     with fft.set_workers(free_threads() if values.size > _SMALL else 1):
         spectrum = fft.rfftn(values, axes=[*axes, -1])
@@ -33,17 +35,22 @@ def multiply_spectrum(values: Floats, transfer: Floats) -> Floats:
         return fft.irfft(fft.ifftn(spectrum, axes=axes, overwrite_x=True), values.shape[-1])  # irfftn would copy
 
 
-def transfer_of(psf: Any, shape: Shape) -> Floats:
-    """The transfer function of a kernel whose centre is at ``size // 2``; one larger than `shape` wraps around."""
+def _checked(psf: Any, shape: Shape) -> Floats:
     psf = np.asarray(psf)
     psf = psf.astype(np.result_type(psf, np.float32)).reshape((1,) * (len(shape) - psf.ndim) + psf.shape)
     if psf.ndim > len(shape) or not psf.size or not np.isfinite(psf).all():
         raise InputError(
             f"the kernel has the shape {psf.shape} for images of {shape}; pass finite values on no more axes."
         )
+    return psf
+
+
+def transfer_of(psf: Any, shape: Shape) -> Floats:
+    """The transfer function of a kernel whose centre is at ``size // 2``; one larger than `shape` wraps around."""
+    psf = _checked(psf, shape)
     sides = [
-        side if own > 1 or axis == len(shape) - 1 else 1
-        for axis, (own, side) in enumerate(zip(psf.shape, shape, strict=True))
+        side if size > 1 or axis == len(shape) - 1 else 1
+        for axis, (size, side) in enumerate(zip(psf.shape, shape, strict=True))
     ]
     for axis in reversed(range(len(shape))):  # axis by axis, so that the empty rest is never transformed
         placed = np.zeros((sides[axis], *np.delete(psf.shape, axis)), psf.dtype)
@@ -76,6 +83,7 @@ class Identity(Filter):
 
     def __init__(self, shape: Shape) -> None:
         super().__init__(np.ones((1,) * len(shape)), shape)
+        self.stencil = Stencil.of(1, len(shape))
 
     def _forward(self, x: Floats) -> Floats:
         return x.copy()
@@ -89,6 +97,7 @@ class Convolution(Filter):
 
     def __init__(self, psf: Any, shape: Shape) -> None:
         super().__init__(transfer_of(psf, shape), shape)
+        self.stencil = Stencil.of(psf, len(shape), periodic=True)
 
 
 class Shift(Filter):
@@ -122,8 +131,15 @@ class ValidConvolution(Operator):
         self.in_shape = tuple(
             fft.next_fast_len(side + size - 1, real=True) if size > 1 else side for side, size in pairs
         )
-        self.out_shape, self._periodic = tuple(shape), Convolution(psf, self.in_shape)
+        self.out_shape, self._psf = tuple(shape), _checked(psf, shape)
         self.inside = tuple(slice((size - 1) // 2, (size - 1) // 2 + side) for side, size in pairs)
+        self._margins = [(part.start, side - part.stop) for part, side in zip(self.inside, self.in_shape, strict=True)]
+        self.stencil = Stencil.of(psf, len(shape), margins=self._margins)
+
+    @cached_property
+    def _periodic(self) -> Convolution:
+        """Built on first use, since an image that is solved in tiles may be too large for one transform."""
+        return Convolution(self._psf, self.in_shape)
 
     @cached_property
     def normal_spectrum(self) -> Floats | None:
@@ -132,12 +148,33 @@ class ValidConvolution(Operator):
 
     def extend(self, y: Floats, mode: Any = "constant") -> Floats:
         """Pad an observation to the shape of x, in one of ``np.pad``'s modes."""
-        return np.pad(
-            y, [(part.start, side - part.stop) for part, side in zip(self.inside, self.in_shape, strict=True)], mode
-        )
+        return np.pad(y, self._margins, mode)
 
     def _forward(self, x: Floats) -> Floats:
         return self._periodic(x)[self.inside]
 
     def _backward(self, y: Floats) -> Floats:
         return self._periodic.adjoint(self.extend(y))
+
+
+class FourierSampling(Operator):
+    """Some values of the image's unitary Fourier transform, as in MRI: ``H x = sampled * fftn(x, norm="ortho")``.
+
+    Parameters
+    ----------
+    sampled : array_like of bool
+        Of the image's shape: True at each frequency that is measured, in FFT order (zero frequency first).
+    real : bool
+        The image is known to be real. By default it is complex.
+    """
+
+    def __init__(self, sampled: Any, *, real: bool = False) -> None:
+        self.unobserved, self._real = ~np.asarray(sampled, bool), real
+        self.in_shape = self.out_shape = self.unobserved.shape
+
+    def _forward(self, x: Floats) -> Floats:
+        return np.where(self.unobserved, 0, fft.fftn(x, norm="ortho"))
+
+    def _backward(self, y: Floats) -> Floats:
+        x = fft.ifftn(np.where(self.unobserved, 0, y), norm="ortho")
+        return x.real if self._real else x

@@ -7,18 +7,19 @@ import numpy as np
 
 from clearbayes.core.errors import InputError
 from clearbayes.core.types import Floats
-from clearbayes.operators.base import Operator, Shape
+from clearbayes.operators.base import Operator, Shape, Stencil
 
 
 class Mask(Operator):
     """Sets the pixels where `missing` is True to zero."""
 
     def __init__(self, missing: Any) -> None:
-        self._kept = ~np.asarray(missing, bool)
-        self.in_shape = self.out_shape = self._kept.shape
+        self.unobserved = np.asarray(missing, bool)
+        self.in_shape = self.out_shape = self.unobserved.shape
+        self.stencil = Stencil.of(1, len(self.in_shape))
 
     def _forward(self, x: Floats) -> Floats:
-        return np.where(self._kept, x, 0)
+        return np.where(self.unobserved, 0, x)
 
     def _backward(self, y: Floats) -> Floats:
         return self._forward(y)
@@ -35,6 +36,7 @@ class Downsampling(Operator):
             )
         self.in_shape = tuple(shape)
         self.out_shape = tuple(int(side // step) for side, step in zip(shape, self._factors, strict=True))
+        self.stencil = Stencil(np.ones((1,) * len(shape)), tuple(map(int, self._factors)))
 
     def _forward(self, x: Floats) -> Floats:
         for axis, step in enumerate(map(int, self._factors)):

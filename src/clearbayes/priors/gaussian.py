@@ -26,6 +26,11 @@ class GaussianPrior(ABC):
         return None
 
     @property
+    def shape(self) -> Shape:
+        """The shape of the images that it describes; empty if it suits any."""
+        return np.shape(self.mean)
+
+    @property
     def is_singular(self) -> bool:
         """Whether L has no inverse."""
         return False
@@ -56,6 +61,11 @@ class White(GaussianPrior):
     def __post_init__(self) -> None:
         if not np.all(np.isfinite(self.sigma) & np.greater(self.sigma, 0)):
             raise InputError("the prior's sigma must be finite and above 0.")
+
+    @property
+    def shape(self) -> Shape:
+        """That of its maps, if it has any."""
+        return np.broadcast_shapes(np.shape(self.mean), np.shape(self.sigma))
 
     def covariance_power(self, values: Floats, power: float) -> Floats:
         """``sigma**(2 * power) * values``."""

@@ -54,9 +54,12 @@ class LowRank(GaussianPrior):
         if patch is not None:
             step = max(patch // 2, 1)
             examples = np.concatenate(
-                [sliding_window_view(own, (patch, patch))[::step, ::step].reshape(-1, patch, patch) for own in examples]
+                [
+                    sliding_window_view(image, (patch, patch))[::step, ::step].reshape(-1, patch, patch)
+                    for image in examples
+                ]
             )
-        if len({np.shape(own) for own in examples}) != 1 or len(examples) < 2 or not np.isfinite(examples).all():
+        if len({np.shape(image) for image in examples}) != 1 or len(examples) < 2 or not np.isfinite(examples).all():
             raise InputError("PCA needs two or more finite examples of one shape.")
         examples = np.asarray(examples, np.float64)
         mean = examples.mean(axis=0)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -24,6 +25,9 @@ class Penalty(ABC):
     """`weight` multiplies the penalty; the negative log-likelihood is added to it as it is."""
 
     weight: float
+
+    shape: ClassVar[tuple[int, ...]] = ()
+    """A penalty suits images of any shape."""
 
     def __post_init__(self) -> None:
         if not 0 <= self.weight < np.inf:

@@ -76,7 +76,7 @@ class PowerLaw(GaussianPrior):
         ]
         frequency, power = np.hstack(found)
         _, rings, counts = np.unique(np.round(_RINGS * np.log2(frequency)), return_inverse=True, return_counts=True)
-        logs, means = (np.bincount(rings, own) / counts for own in (np.log(frequency), power))
+        logs, means = (np.bincount(rings, values) / counts for values in (np.log(frequency), power))
         # The log of a mean of few periodogram values is low: by Euler's constant, for one.
         heights = np.log(means + 1e-300) + np.log(counts) - special.digamma(counts)
         alpha, beta = np.polyfit(logs, heights, 1, w=counts**0.5)
@@ -122,3 +122,13 @@ class PowerLaw(GaussianPrior):
                 break
         prior = cls(float(guess[0]), float(guess[1] + np.log(unit)), float(observed.mean()))
         return prior, float(np.exp(guess[2]) * unit) if noise_power is None else noise_power
+
+
+def stopband_ratio(observed: Floats, noise_power: float, psf: Floats) -> float:
+    """The amplitude of a blurred image over that of its fitted spectrum, where the blur passes least; 1 if it fits."""
+    prior, _ = PowerLaw.fit_observation(observed, noise_power, psf)
+    (chosen, power), signal = _periodogram(observed.astype(np.float64)), prior.spectrum(observed.shape)
+    gain = np.broadcast_to(abs(transfer_of(psf, observed.shape)) ** 2, signal.shape).ravel()[chosen]
+    ratios = (power / (gain * signal.ravel()[chosen] + noise_power))[np.argsort(gain)[: len(gain) // 10]]
+    # A periodogram is exponentially distributed, so the mean of its log is low by Euler's constant.
+    return float(np.exp((np.mean(np.log(ratios + 1e-300)) + np.euler_gamma) / 2))

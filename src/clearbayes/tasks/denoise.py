@@ -1,24 +1,23 @@
 """Denoising one image."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
-from clearbayes.core.errors import choose
+from clearbayes.core.errors import InputError, choose
 from clearbayes.core.source import Source
 from clearbayes.core.survey import Survey
 from clearbayes.core.tiling import plan_tiles
-from clearbayes.estimators.any_prior import builder_of
-from clearbayes.estimators.methods import PRESETS
+from clearbayes.estimators.any_prior import method_builder, prior_builder
+from clearbayes.estimators.methods import PRESETS, Setting
 from clearbayes.estimators.prior import Prior
 from clearbayes.estimators.tiled import apply_plans, fit_channels
-from clearbayes.estimators.under_law import LawDenoiser
+from clearbayes.estimators.under_law import ALIGNMENT, LawDenoiser
 from clearbayes.noise import NoiseLaw
 from clearbayes.noise.gaussian import as_law
 from clearbayes.noise_estimation.fit_law import estimate_law
 from clearbayes.tasks.estimate import Estimate, Origin, recorded
 from clearbayes.tasks.path import carried_metadata
-
-_ALIGNMENT = (1, 96)  # every lattice of references, on two scales, repeats in this many pixels
 
 
 @dataclass(frozen=True)
@@ -38,11 +37,23 @@ class DenoiseDetails:
     weights: tuple[Any, ...] = field(default=(), repr=False)
 
 
+def _posterior_mode(source: Source, law: NoiseLaw | None, options: tuple[Any, ...]) -> Estimate:
+    """Under an explicit density, the solver uses the law's own likelihood. It is imported late, with SciPy's FFT."""
+    from clearbayes.estimators.inverse.solver import solve
+    from clearbayes.observation.model import ObservationModel
+    from clearbayes.operators.fourier import Identity
+    from clearbayes.tasks.inverse import estimate_of, settings_for
+
+    found = solve(source, ObservationModel(Identity(source.layout.shape), law), settings_for(source, *options))
+    return estimate_of(source, found, "denoised", lambda other: _posterior_mode(other, law, options))
+
+
 @recorded
 def denoise(
     image: Any,
     noise: Any = None,
     *,
+    prior: Any = None,
     method: str | Prior = "auto",
     preset: str = "balanced",
     axes: str | None = None,
@@ -64,6 +75,10 @@ def denoise(
         Any real type and units. NaN, infinities and masked values are missing.
     noise : NoiseLaw, float or array_like, optional
         A law, or a Gaussian sigma in the image's units. By default it is estimated.
+    prior : optional
+        In place of the default: ``prior(image, sigma)``, any function that removes white Gaussian noise in the
+        image's units, such as a trained network. Or a method's name, a shrinkage rule, a `Shrinkage`, or a prior
+        from `clearbayes.priors`. A Gaussian prior or a penalty gives the posterior's mode.
     method : str or object
         ``auto``, ``nlbayes``, ``nlmeans``, ``wiener``, ``wavelet``, ``gsm``, ``curvelet`` and ``combined`` are
         our own variants. For a method as its authors state it, put ``published-`` before ``nlbayes``, ``nlmeans``,
@@ -93,7 +108,13 @@ def denoise(
     source, given = Source.of(image, axes, mask), None if noise is None else as_law(noise)
     layout = source.layout
     level = choose(PRESETS, preset, "preset")
-    build = builder_of(method)
+    if prior is not None and method != "auto":
+        raise InputError("a method has a prior of its own; pass either method= or prior=.")
+    build = prior_builder(prior, layout) or method_builder(method)
+    if prior is not None and build(Setting(level, layout.extent, False)).proximal:
+        if hot_pixels:
+            raise InputError("a Gaussian prior or a penalty cannot tell hot pixels; mask them, or use another prior.")
+        return _posterior_mode(source, given, (prior, preset, uncertainty, workers))
 
     def fit(survey: Survey, known: NoiseLaw | None) -> tuple[NoiseLaw, LawDenoiser]:
         law = known or estimate_law(survey)
@@ -103,16 +124,10 @@ def denoise(
     law, plans, sigmas, notes = fit_channels(source, given, fit, workers)
     if count := sum(fitted.plan.lone_count for fitted in plans):
         notes.append(f"{'replaced' if hot_pixels else 'kept'} {count} lone bright pixel{'s' * (count > 1)}")
-    options = {
-        "method": method,
-        "preset": preset,
-        "uncertainty": uncertainty,
-        "hot_pixels": hot_pixels,
-        "workers": workers,
-    }
-    tiles, weighed = plan_tiles(layout, plans[0].prior.halo, _ALIGNMENT), max(fitted.weighed for fitted in plans)
+    again = partial(denoise, noise=noise, prior=prior, method=method, preset=preset, workers=workers)
+    tiles, weighed = plan_tiles(layout, plans[0].prior.halo, ALIGNMENT), max(fitted.weighed for fitted in plans)
     plans = [replace(fitted, weighed=weighed) for fitted in plans]
-    image, std, weights = apply_plans(source, plans, tiles, [sigmas], workers, with_std=uncertainty, weighed=weighed)
+    image, std, weights = apply_plans(source, plans, tiles, sigmas, workers, with_std=uncertainty, weighed=weighed)
     return Estimate(
         image,
         law,
@@ -122,5 +137,7 @@ def denoise(
         axes=layout.axes,
         metadata=carried_metadata(source, f"denoised ({preset}) under {law}"),
         origin=Origin(source.image, source.mask),
-        companions=tuple(denoise(other, noise, **options) for other in source.image.companions),  # type: ignore[arg-type]
+        companions=tuple(
+            again(other, uncertainty=uncertainty, hot_pixels=hot_pixels) for other in source.image.companions
+        ),
     )

@@ -1,7 +1,5 @@
 """Enlarging one image."""
 
-import math
-from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
@@ -9,20 +7,12 @@ import numpy as np
 
 from clearbayes.core.errors import InputError
 from clearbayes.core.source import Source
-from clearbayes.core.survey import Survey
-from clearbayes.core.types import Floats
-from clearbayes.estimators.error_maps import unresolved_detail
-from clearbayes.estimators.methods import METHODS
-from clearbayes.estimators.plug_and_play import Exact, Schedule
-from clearbayes.estimators.under_law import LawDenoiser
+from clearbayes.estimators.inverse.solver import solve
+from clearbayes.observation.model import ObservationModel
 from clearbayes.operators.sampling import Downsampling
-from clearbayes.registration.interpolation import enlarge
 from clearbayes.tasks.estimate import Estimate, recorded
-from clearbayes.tasks.inverse import Footing, InversePlan, Job, refuse_mosaic, run_job
+from clearbayes.tasks.inverse import estimate_of, refuse_mosaic, settings_for
 
-SCHEDULE = Schedule(rounds=20, first=0.9, least=0.1, momentum=0.88)
-_PATCH = 32
-_FAINT = 0.18  # of the contrast
 _LARGEST = 8
 
 
@@ -33,43 +23,13 @@ def checked_factor(factor: Any, largest: int) -> int:
     return int(float(factor))
 
 
-@dataclass(frozen=True, eq=False)
-class _Coarse(InversePlan):
-    """Denoises on the coarse grid, where the noise law holds, then interpolates what is left."""
-
-    factors: tuple[int, int, int]
-    cleaner: LawDenoiser
-    belief: float
-
-    def observe(self, clean: Floats) -> Floats:
-        return Downsampling((1, *self.factors), clean.shape)(clean)
-
-    @property
-    def noise_share(self) -> float:
-        return self.belief * super().noise_share
-
-    def unobserved(self, estimate: Floats, valid: Any) -> Floats:
-        return unresolved_detail(estimate, self.factors[-1] * 1.05)
-
-    def restore(self, observed: Floats, weights: Floats) -> Floats:
-        footing, known = self.footing, weights > 0
-        sigmas = np.where(known, weights, 1) ** -0.5
-        clean = self.cleaner(observed, np.ones_like(known), None if np.all(sigmas == 1) else sigmas)[0]
-        clean = observed + (clean - observed) * self.belief
-        start = np.array([[enlarge(plane, self.factors[1:]) for plane in colour] for colour in clean])
-        blocks, count = Downsampling((1, *self.factors), start.shape), math.prod(self.factors)
-        data = Exact(lambda x: x + count * blocks.adjoint((clean - blocks(x)) * known))
-        return footing.solve(
-            data, start, SCHEDULE, footing.prior.for_interpolation(_PATCH, np.ones_like(start[0], bool))
-        )
-
-
 @recorded
 def super_resolve(
     image: Any,
     factor: int,
     noise: Any = None,
     *,
+    prior: Any = None,
     preset: str = "balanced",
     axes: str | None = None,
     mask: Any = None,
@@ -86,7 +46,7 @@ def super_resolve(
         Its rows and columns are enlarged; planes are not.
     factor : int
         From 1 to 8.
-    noise, preset, axes, mask, uncertainty, workers
+    noise, prior, preset, axes, mask, uncertainty, workers
         As in `denoise`.
 
     Returns
@@ -94,20 +54,13 @@ def super_resolve(
     Estimate
         Written to a file, it has the new pixel size and coordinates.
     """
-    source, factor = Source.of(image, axes, mask), checked_factor(factor, _LARGEST)
-    refuse_mosaic(source, "enlarged")
-    factors = 1, 1 if source.layout.roles[2] is None else factor, factor
+    factor = checked_factor(factor, _LARGEST)
 
-    def plan(footing: Footing, survey: Survey) -> InversePlan:
-        # Faint noise that was only estimated is as likely to be fine texture, which enlarging needs.
-        strength = (float(np.mean(footing.sigmas)) / (_FAINT * footing.contrast or 1)) ** 6
-        belief = strength / (1 + strength) if noise is None else 1.0
-        return _Coarse(
-            footing,
-            factors,
-            LawDenoiser.fit(footing.law, survey, source.layout.extent, METHODS["auto"], footing.effort),
-            belief,
-        )
+    def run(source: Source) -> Estimate:
+        refuse_mosaic(source, "enlarged")
+        factors = source.layout.zooms(factor)
+        model = ObservationModel(Downsampling(factors, tuple(np.multiply(source.layout.shape, factors))), noise)
+        found = solve(source, model, settings_for(source, prior, preset, uncertainty, workers))
+        return estimate_of(source, found, f"enlarged {factor} times", run, factor)
 
-    job = Job(f"enlarged {factor} times", plan, (2, 24), factor)
-    return run_job(source, job, noise, preset, uncertainty, workers)
+    return run(Source.of(image, axes, mask))

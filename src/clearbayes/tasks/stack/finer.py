@@ -1,41 +1,41 @@
 """Many frames onto a finer grid: each frame's pixels are means over patches of the fine image."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property, partial
-from itertools import product
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from clearbayes.core.filters import neighbours, regional_mean
 from clearbayes.core.layout import Index
-from clearbayes.core.survey import Survey
+from clearbayes.core.source import Source
 from clearbayes.core.thinning import thinned
 from clearbayes.core.threads import thread_map
-from clearbayes.core.tiling import Tile, cut
 from clearbayes.core.types import Floats
 from clearbayes.estimators.error_maps import simulated_error, unresolved_detail
-from clearbayes.estimators.plug_and_play import Schedule
+from clearbayes.estimators.inverse import schedules
+from clearbayes.estimators.inverse.channel import Settings
+from clearbayes.estimators.inverse.problem import Observed, Problem
+from clearbayes.estimators.inverse.rounds import RoundPriors
+from clearbayes.estimators.inverse.solver import Restoration, solve
+from clearbayes.estimators.inverse.splitting import Denoise
+from clearbayes.estimators.solving import Solution
 from clearbayes.noise import Gaussian
-from clearbayes.registration.interpolation import Interpolator, enlarge
+from clearbayes.noise.composite import join_channels
+from clearbayes.observation.model import ObservationModel
+from clearbayes.operators import Downsampling
+from clearbayes.registration.interpolation import Interpolator
 from clearbayes.registration.motion import Motion
-from clearbayes.tasks.inverse import Footing
 from clearbayes.tasks.stack.combining import PlaneRule
 from clearbayes.tasks.stack.holding import Reader
 from clearbayes.tasks.stack.splines import SplineData
 
-SCHEDULE = Schedule(rounds=12, first=0.3, last=0.9, least=0.04, trust=0.27, momentum=0.5, closing=12.0)
-_TILE_SAMPLES, _HALO = 1_200_000, 32  # on the fine grid
-_AT_ONCE = 2  # tiles, and frames in each
+_AT_ONCE = 2  # frames
 _NOISE_SHARE = 0.7  # of the simulated error, since the weights also allow for faults that are not noise
 _OUTLIER = 5.0
 _DRIFT = 2.0  # where a frame is lighter or darker than the others, its differences would pass for detail
 _MISPLACED = 0.15  # pixels: how wrong real shifts and pixel shapes may be, which matters on edges
-
-
-def _box(planes: range, lines: Index) -> Index:
-    return slice(planes.start, planes.stop), *lines
 
 
 def _steepness(plane: Floats) -> Floats:
@@ -58,28 +58,30 @@ class FinerGrid:
     def _least_noises(self) -> list[float]:
         return [5e-3 * float(thinned(plane, 2**16).std()) or 1.0 for plane in self.coarse]
 
-    def _gather(self, planes: range, tile: Tile, levels: Floats, unit: float) -> SplineData:
-        """What all frames say of these planes, less their `levels`, in a tile of the coarse grid."""
-        shape, factor, coarse = self.coarse.shape[1:], self.factor, self.coarse[_box(planes, tile.outer)]
-        rows, columns = (range(part.start, part.stop) for part in tile.outer)
+    def gather(self, planes: Sequence[int], box: Index, levels: Floats, unit: float) -> SplineData:
+        """What all frames say of these planes, less their `levels`, in a box of the coarse grid."""
+        shape, factor, coarse = self.coarse.shape[1:], self.factor, [self.coarse[plane][box] for plane in planes]
+        rows, columns = (range(part.start, part.stop) for part in box)
         guides = [
-            (Interpolator(own - level), Interpolator(_steepness(own)))
-            for own, level in zip(coarse, levels, strict=True)
+            (Interpolator(plane - level), Interpolator(_steepness(plane)))
+            for plane, level in zip(coarse, levels, strict=True)
         ]
         # What the splines lack of a pixel's width, and the lens's blur.
         variance = (factor**2 - 4) / 12 + (self.blur * factor) ** 2
         data = SplineData.empty((len(planes), len(rows) * factor, len(columns) * factor), variance, unit)
 
         def samples(slot: int) -> list[tuple[Floats, Floats, Floats]]:
-            own_rows, own_columns, places = self.motions[slot].seeing(rows, columns, shape)
+            frame_rows, frame_columns, places = self.motions[slot].seeing(rows, columns, shape)
             places, found = places - complex(columns.start, rows.start), []
-            run = slice(own_rows.start * shape[1], own_rows.stop * shape[1])
+            run = slice(frame_rows.start * shape[1], frame_rows.stop * shape[1])
             for plane, level, (expected, steepness) in zip(planes, levels, guides, strict=True):
                 if not places.size:
                     break
                 rule, near, steep = self.rules[plane], expected(places), abs(steepness(places))
                 seen = self.read(plane, run, range(slot, slot + 1)).reshape(-1, shape[1])
-                seen = (seen[:, own_columns.start : own_columns.stop] - rule.offsets[slot]) / rule.gains[slot] - level
+                seen = (seen[:, frame_columns.start : frame_columns.stop] - rule.offsets[slot]) / rule.gains[
+                    slot
+                ] - level
                 deviation = np.maximum(rule.deviation(np.nan_to_num(near) + level), self._least_noises[plane])
                 deviation *= rule.variances[slot] ** 0.5
                 # Aliasing is what carries the detail, so only what exceeds the local slope is an outlier.
@@ -94,38 +96,52 @@ class FinerGrid:
                 thread_map(lambda entry: data.add(entry[0], *entry[1]), enumerate(found))
         return data
 
-    def _solve(self, footing: Footing, planes: range, outputs: Sequence[Floats], tile: Tile) -> None:
-        """Write one tile of these planes' fine image, and of its error map if `outputs` has room for that."""
-        zooms, colours = (self.factor, self.factor), len(footing.laws)
-        start = np.array([enlarge(plane, zooms) for plane in self.coarse[_box(planes, tile.outer)]])
-        start = start.reshape(colours, -1, *start.shape[1:])
-        level = start.mean(axis=(1, 2, 3), keepdims=True)
-        data = self._gather(planes, tile, level.repeat(start.shape[1]), float(np.mean(footing.sigmas)) or 1.0)
-        solve = partial(footing.solve, start=(start - level).astype(np.float32), schedule=SCHEDULE)
-        results = [(found := solve(data)) + level]
-        if footing.uncertainty:
-            # m frames hold at most as many samples as a grid sqrt(m) times finer.
-            resolution = self.factor * max(len(self.motions) ** -0.5, 0.72 * (1 + self.blur))
-            by_noise = simulated_error(found, lambda clean, rng: solve(data.observing(clean, rng)))
-            results.append(np.hypot(_NOISE_SHARE * by_noise, unresolved_detail(found, resolution)))
-        fine = tile.zoomed(zooms)
-        for output, result in zip(outputs, results, strict=True):
-            output[_box(planes, fine.core)] = result.reshape(data.targets.shape)[:, *fine.inner]
+    def restore(self, units: int, colours: int, settings: Settings) -> Restoration:
+        """Solve for the fine planes of so many separate `units`, as (units, colours, planes, rows, columns).
 
-    def restore(self, units: int, colours: int, effort: int, uncertainty: bool) -> tuple[Floats, Floats | None, bool]:
-        """The fine planes of so many separate `units`, any error map, and whether the solver converged."""
-        (count, *sides), factor, converged = self.coarse.shape, self.factor, True
-        shape, depth = (count, *(side * factor for side in sides)), count // units
-        outputs = [np.empty(shape, self.coarse.dtype) for _ in range(1 + uncertainty)]
-        most = math.isqrt(_TILE_SAMPLES * 3 // (2 + depth)) // factor
-        cuts = product(*(cut(side, most, -(-_HALO // factor), 1) for side in sides))
-        tiles = [Tile(*zip(*parts, strict=True)) for parts in cuts]
-        for planes in (range(first, first + depth) for first in range(0, count, depth)):
-            values = self.coarse[_box(planes, ())].reshape(colours, -1, *sides)
-            survey = Survey(values, np.ones(values.shape, bool))
-            noise = np.mean([np.mean(self.rules[at].deviation(self.rules[at].levels)) for at in planes])
-            law = Gaussian(noise * factor / len(self.motions) ** 0.5)
-            footing = Footing.fit(survey, law, (values.shape[1], *shape[1:]), effort, uncertainty)
-            thread_map(partial(self._solve, footing, planes, outputs), tiles, at_once=_AT_ONCE)
-            converged &= not footing.unsettled
-        return outputs[0], outputs[1] if uncertainty else None, converged
+        The model is that of the stack, whose pixels are means of blocks of the fine image. The frames then replace
+        the stack in its likelihood.
+        """
+        source = Source.of(self.coarse.reshape(units, colours, -1, *self.coarse.shape[1:]), "CSZYX")
+        factors, deviations = (
+            source.layout.zooms(self.factor),
+            [np.mean(rule.deviation(rule.levels)) for rule in self.rules],
+        )
+        # Each fine pixel has 1 / factor**2 of the samples.
+        sigmas = np.reshape(deviations, (units, -1)).mean(axis=1) * self.factor / len(self.motions) ** 0.5
+        operator = Downsampling(factors, tuple(np.multiply(source.layout.shape, factors)))
+        model = ObservationModel(operator, join_channels([Gaussian(sigma) for sigma in sigmas]))
+        numbers = np.arange(len(self.coarse)).reshape(source.layout.shape[:3])
+        return solve(source, model, settings, specialise=lambda general, _: _FromFrames(*general.parts, self, numbers))
+
+
+@dataclass(frozen=True, eq=False)
+class _FromFrames(Problem):
+    """`numbers` has the place among the grid's planes of each (unit, colour, plane)."""
+
+    grid: FinerGrid
+    numbers: Any
+
+    halo = 0, 0
+    alignment = 1, 1
+
+    def restore(self, observed: Observed) -> tuple[Solution, Floats | None]:
+        grid, outer, start = self.grid, observed.tile.outer, self.enlarged(observed.values)
+        level = start.mean(axis=(1, 2, 3), keepdims=True)  # the normal equations are kept in float32
+        data = grid.gather(
+            self.numbers[outer[:3]].ravel().tolist(), outer[3:], level.repeat(start.shape[1]), self.channel.sigma
+        )
+
+        def at_level(priors: RoundPriors) -> Denoise:
+            return lambda x, sigma, left: (priors(x + level, sigma, left) - level).astype(x.dtype, copy=False)
+
+        def solved(data: SplineData) -> Solution:
+            return self.channel.iterate(data, (start - level).astype(np.float32), schedules.FRAMES, adapt=at_level)
+
+        found, std = solved(data), None
+        if self.channel.settings.uncertainty:
+            # m frames hold at most as many samples as a grid sqrt(m) times finer.
+            resolution = grid.factor * max(len(grid.motions) ** -0.5, 0.72 * (1 + grid.blur))
+            by_noise = simulated_error(found.image, lambda clean, rng: solved(data.observing(clean, rng)).image)
+            std = np.hypot(_NOISE_SHARE * by_noise, unresolved_detail(found.image, resolution))
+        return replace(found, image=found.image + level), std

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -30,7 +31,9 @@ def _noise_sample(read: Reader, rule: PlaneRule, plane: int, top: int, shape: tu
     return (gap / (1.25 * np.mean(abs(np.nan_to_num(gap))) or 1)).astype(np.float32)
 
 
-def denoise_stack(stacked: Estimate, planes: Floats, read: Reader, rules: Sequence[PlaneRule], preset: str) -> Estimate:
+def denoise_stack(
+    stacked: Estimate, planes: Floats, read: Reader, rules: Sequence[PlaneRule], preset: str, prior: Any
+) -> Estimate:
     """Denoise under the map of standard errors, and the correlation that cameras and resampling give the noise."""
     image = Image(stacked.image, stacked.axes, stacked.metadata)
     law: Gaussian | Composite = Gaussian(np.nan_to_num(stacked.std))
@@ -47,5 +50,5 @@ def denoise_stack(stacked: Estimate, planes: Floats, read: Reader, rules: Sequen
         )
         if spectra.mean(axis=(1, 2)).all():
             law = Composite(law, spectra / np.mean(basis**2 @ spectra.mean(axis=(1, 2))), basis)
-    found = denoise(image, law, preset=preset, uncertainty=True)
+    found = denoise(image, law, prior=prior, preset=preset, uncertainty=True)
     return replace(stacked, image=found.image, std=found.std, notes=(*stacked.notes, f"denoised ({preset})"))

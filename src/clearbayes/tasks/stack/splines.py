@@ -20,22 +20,31 @@ class SplineData:
     """Samples of planes, each through a quadratic B-spline two pixels wide, after a Gaussian blur of this `variance`.
 
     `bands` and `targets` hold ``H.T W H`` and ``H.T W y``, where a weight of 1 stands for noise of sigma `unit`.
+    `sums` holds ``y.T W y`` and the number of samples, for each plane.
     """
 
     bands: Floats
     targets: Floats
+    sums: Floats
     variance: float
     unit: float
 
     @classmethod
     def empty(cls, shape: tuple[int, ...], variance: float, unit: float) -> "SplineData":
         """For (planes, rows, columns), before any sample is added."""
-        return cls(np.zeros((shape[0], BANDS, *shape[1:]), np.float32), np.zeros(shape, np.float32), variance, unit)
+        return cls(
+            np.zeros((shape[0], BANDS, *shape[1:]), np.float32),
+            np.zeros(shape, np.float32),
+            np.zeros((shape[0], 2)),
+            variance,
+            unit,
+        )
 
     def add(self, plane: int, places: Floats, values: Floats, precisions: Floats) -> None:
         """Add samples of one plane, at places ``column + 1j * row`` inside it."""
         parts = places.imag, places.real, values, precisions * self.unit**2
         add_samples(*(np.ascontiguousarray(part, np.float32) for part in parts), self.bands[plane], self.targets[plane])
+        self.sums[plane] += np.sum(parts[3] * np.square(values, dtype=np.float64)), values.size
 
     def _blur(self, x: Floats) -> Floats:
         for _ in range(steps := int(np.ceil(self.variance / _WIDEST_STEP))):
@@ -52,7 +61,7 @@ class SplineData:
         """The same everywhere."""
         return 1.0
 
-    def pull(self, x: Floats, precision: Floats | float) -> Floats:
+    def step(self, x: Floats, precision: Floats | float, guess: Floats) -> Floats:
         """A few conjugate-gradient steps from x, plane by plane."""
         planes, ridge = x.reshape(self.targets.shape), float(np.mean(precision)) * self.unit**2
 
@@ -65,6 +74,13 @@ class SplineData:
             return planes[plane] + step.image
 
         return np.reshape(thread_map(pulled, range(len(planes))), x.shape)
+
+    def misfit(self, x: Floats) -> float:
+        """The root mean square of the weighted residuals, from ``y.T W y - 2 x.T H.T W y + x.T H.T W H x``."""
+        planes, (squares, count) = self._blur(x).reshape(self.targets.shape), self.sums.sum(axis=0)
+        for index, plane in enumerate(planes):
+            squares += np.sum(plane * (self._multiply(index, plane) - 2 * self.targets[index]), dtype=np.float64)
+        return float(np.sqrt(max(squares, 0) / max(count, 1))) / self.unit
 
     def observing(self, clean: Floats, rng: np.random.Generator) -> "SplineData":
         """The same samples of another image, with fresh noise."""

@@ -11,11 +11,11 @@ from clearbayes.core.filters import fill_missing
 from clearbayes.core.masks import painted
 from clearbayes.core.threads import using_workers
 from clearbayes.core.types import Floats
-from clearbayes.estimators.methods import PRESETS
+from clearbayes.estimators.inverse.channel import Settings
 from clearbayes.noise.gaussian import as_law
 from clearbayes.registration.aligner import LEAST_SIDE
 from clearbayes.tasks.estimate import Estimate, Origin, recorded
-from clearbayes.tasks.inverse import refuse_mosaic
+from clearbayes.tasks.inverse import refuse_mosaic, settings_for
 from clearbayes.tasks.path import carried_metadata
 from clearbayes.tasks.stack.aligning import Alignment, register
 from clearbayes.tasks.stack.combining import METHODS, PlaneRule, combine_planes
@@ -36,14 +36,15 @@ def _metadata(frames: Frames, history: str, zoom: int = 1) -> dict[str, Any]:
     return carried_metadata(replace(first, image=image), history, zoom) | {"role": "stack"}
 
 
-def _enlarged(stacked: Estimate, frames: Frames, grid: FinerGrid, effort: int, uncertainty: bool) -> Estimate:
+def _enlarged(stacked: Estimate, frames: Frames, grid: FinerGrid, settings: Settings) -> Estimate:
     layout, factor = frames.first.layout, grid.factor
-    image, std, converged = grid.restore(len(layout.units()), layout.colours, effort, uncertainty)
+    found = grid.restore(len(layout.units()), layout.colours, settings)
+    planes = -1, *found.solution.image.shape[3:]
     return replace(
         stacked,
-        image=frames.assemble(image, with_alpha=True, zoom=factor),
-        std=None if std is None else frames.assemble(std, zoom=factor),
-        notes=(*stacked.notes, f"enlarged {factor} times", *([] if converged else ["the solver did not converge"])),
+        image=frames.assemble(found.solution.image.reshape(planes), with_alpha=True, zoom=factor),
+        std=None if found.std is None else frames.assemble(found.std.reshape(planes), zoom=factor),
+        notes=(*stacked.notes, f"enlarged {factor} times", *found.notes),
         metadata=_metadata(frames, f"{stacked.metadata['history']}, enlarged {factor} times", factor),
     )
 
@@ -82,6 +83,7 @@ def stack(
     dark: Any = None,
     flat: Any = None,
     denoise: bool = False,
+    prior: Any = None,
     factor: int = 1,
     blur: float = 0.0,
     uncertainty: bool = False,
@@ -112,6 +114,8 @@ def stack(
         that their files state is taken off each of the three once.
     denoise : bool
         Then denoise the result, with `preset`, under the noise that is left.
+    prior : optional
+        As in `clearbayes.denoise`, for that denoising or for the finer grid. Giving one implies `denoise`.
     factor : int
         From 2 to 4: solve for a grid that many times finer, with the frames' shifts and the
         pixels' area as the observation model and the denoiser as the prior.
@@ -133,7 +137,7 @@ def stack(
     """
     reducer, given = choose(METHODS, method, "method"), None if noise is None else as_law(noise)
     source = Frames(*split_frames(frames, axes), painted(mask), dark, flat, given)
-    factor, effort = checked_factor(factor, 4), choose(PRESETS, preset, "preset")
+    factor, settings = checked_factor(factor, 4), settings_for(source.first, prior, preset, uncertainty, None)
     if factor > 1:
         refuse_mosaic(source.first, "enlarged")
         if min(source.first.layout.extent[1:]) < LEAST_SIDE or not 0 <= blur <= 10:
@@ -154,12 +158,12 @@ def stack(
 
         with held(source, indices, None if alignment.is_still else alignment.warp, visit) as read:
             estimate, image, rules = _combined(source, alignment, read, samples, method)
-            if denoise and factor == 1:
-                estimate = denoise_stack(estimate, image, read, rules, preset)
+            if (denoise or prior is not None) and factor == 1:
+                estimate = denoise_stack(estimate, image, read, rules, preset, prior)
         if factor > 1:
             with held(source, indices, None if alignment.spots is None else alignment.without_spots) as read:
                 grid = FinerGrid(read, alignment.motions, rules, fill_missing(image, np.isfinite(image)), factor, blur)
-                estimate = _enlarged(estimate, source, grid, effort, uncertainty)
+                estimate = _enlarged(estimate, source, grid, settings)
     if getattr(frames, "ndim", 0) == 1 or (isinstance(frames, list | tuple) and np.isscalar(frames[0])):
         return replace(estimate, image=estimate.image[0], std=estimate.std[0], axes=None, origin=None)
     return estimate

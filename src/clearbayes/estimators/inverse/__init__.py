@@ -1,0 +1,1 @@
+"""The solver for inverse problems: any observation model, with any prior."""

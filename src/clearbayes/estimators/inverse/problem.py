@@ -1,0 +1,175 @@
+"""Restoring one tile under a local operator. This is the general way; other modules have better ones for some."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clearbayes.core.filters import fill_missing
+from clearbayes.core.survey import Survey
+from clearbayes.core.tiling import Tile
+from clearbayes.core.types import Floats
+from clearbayes.estimators.error_maps import resolution_of, simulated_error, unresolved_detail
+from clearbayes.estimators.inverse import schedules
+from clearbayes.estimators.inverse.channel import Channel, judged
+from clearbayes.estimators.inverse.rounds import RoundPriors
+from clearbayes.estimators.inverse.splitting import Denoise
+from clearbayes.estimators.law_plan import per_colour
+from clearbayes.estimators.solving import Solution
+from clearbayes.estimators.wiener import middle_window
+from clearbayes.noise.outliers import replace_outliers
+from clearbayes.operators import Convolution, Downsampling, Identity, Operator, ValidConvolution
+from clearbayes.operators.base import Shape, Stencil
+from clearbayes.operators.fourier import transfer_of
+from clearbayes.priors.power_law import stopband_ratio
+from clearbayes.registration.interpolation import enlarge
+
+_LEAST_WINDOW = 2000  # values; with fewer, chance alone could fail the test of the stopband
+
+
+@dataclass(frozen=True, eq=False)
+class Observed:
+    """One tile's data, as (colours, planes, rows, columns).
+
+    `weights` is the relative precision of each value. Where it is 0, `values` are filled in from their
+    neighbours. `sigmas` is a map that multiplies the law's deviation, and `start` the user's first estimate.
+    """
+
+    values: Floats
+    weights: Floats
+    sigmas: Floats | None
+    start: Floats | None
+    tile: Tile
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Restores the tiles of one channel, which was seen through a `stencil` on (planes, rows, columns).
+
+    `extent` is the whole observation's.
+    """
+
+    channel: Channel
+    stencil: Stencil
+    extent: Shape
+
+    alignment: ClassVar[tuple[int, int]] = 1, 48
+    """Tiles start at multiples of these (planes, pixels), where the lattices of reference patches repeat."""
+
+    @property
+    def parts(self) -> tuple[Channel, Stencil, Shape]:
+        """The first arguments of any problem that takes this one's place."""
+        return self.channel, self.stencil, self.extent
+
+    @property
+    def note(self) -> str:
+        """What the user is told, if the data and not the model chose this way of solving."""
+        return ""
+
+    @property
+    def halo(self) -> tuple[int, int]:
+        """How many observed (planes, pixels) around a tile affect it, besides the prior's reach."""
+        return len(self.stencil.psf) // 2, min(max(self.stencil.psf.shape[1:]), 200)
+
+    def geometry(self, observed: Floats) -> tuple[Operator, Any]:
+        """A tile's operator for one colour, and the margins by which x extends past the tile's own grid."""
+        psf, factors = self.stencil.psf.astype(observed.dtype), self.stencil.factors
+        shape = tuple(np.multiply(observed.shape[1:], factors).tolist())
+        # Only the whole image wraps around; what surrounds a tile is unknown.
+        kind = Convolution if self.stencil.periodic and observed.shape[1:] == self.extent else ValidConvolution
+        blur: Any = kind(psf, shape) if self.stencil.blurs else Identity(shape)
+        margins = np.vstack([[0, 0], np.broadcast_to(blur.stencil.margins, (3, 2))])
+        return Downsampling(factors, shape) @ blur if max(factors) > 1 else blur, margins
+
+    def enlarged(self, values: Floats) -> Floats:
+        """Observed values on the grid of x."""
+        if max(factors := self.stencil.factors) == 1:
+            return values
+        return np.array([[enlarge(plane, factors[1:]) for plane in colour] for colour in values])
+
+    def inliers(self, observed: Observed) -> Observed:
+        """The tile with its clear outliers missing. A data step would fit them, and they could then not be told."""
+        if not self.channel.has_outliers:
+            return observed
+        values = per_colour(replace_outliers, [noise.law for noise in self.channel.noises], observed.values)
+        return replace(observed, values=values, weights=observed.weights * (values == observed.values))
+
+    def solve(self, observed: Observed) -> Solution:
+        """The estimate of one tile."""
+        channel, (operator, margins), observed = self.channel, self.geometry(observed.values), self.inliers(observed)
+        start = self.enlarged(observed.values) / channel.gain if observed.start is None else observed.start
+        inside = inside_of(start, margins)
+
+        def on_the_image(priors: RoundPriors) -> Denoise:
+            def denoise(x: Floats, sigma: Any, rounds_left: int) -> Floats:
+                x = x.copy()
+                x[inside] = priors(x[inside], sigma[inside[1:]] if np.ndim(sigma) else sigma, rounds_left)
+                return x
+
+            return priors if priors.final.halo else denoise  # a prior for the whole image knows no margins
+
+        passed = float(np.sum(self.stencil.psf**2)) / channel.gain**2 / math.prod(self.stencil.factors)
+        data = channel.data(operator, observed.values, observed.weights)
+        found = channel.iterate(
+            data,
+            np.pad(start, margins, "edge"),
+            schedules.for_operator(schedules.DEBLURRING, passed),
+            adapt=on_the_image,
+        )
+        return replace(found, image=found.image[inside])
+
+    def judged(self, found: Solution, observed: Observed) -> Solution:
+        """Test the residual of an estimate that has no margins."""
+        return judged(found, self.channel.data(self.geometry(observed.values)[0], observed.values, observed.weights))
+
+    def stopband_misfit(self, survey: Survey) -> float:
+        """The size of the data over what the model allows, at the tenth of the frequencies that the blur weakens most.
+
+        If the law understates the noise, the solver fits the noise there, and so the residual cannot show it. The
+        model is ``abs(H)**2 * L + N``, for a fitted power law L. The result is 0 where that does not apply.
+        """
+        psf, ratios = self.stencil.psf, [0.0]
+        for noise, colour, valid in zip(self.channel.noises, survey.values, survey.valid, strict=True):
+            window = middle_window(colour, valid)
+            white = not (noise.law.has_outliers or noise.law.spectrum is not None or survey.sigmas is not None)
+            if white and len(psf) == 1 < psf.size and noise.ceiling == np.inf and window.size >= _LEAST_WINDOW:
+                ratios.append(stopband_ratio(window, float(np.mean(noise.deviation(window) ** 2)), psf[0]))
+        return max(ratios)
+
+    @property
+    def noise_share(self) -> float:
+        """How much of the law's noise is taken to be noise, and not signal."""
+        return float(not self.channel.noiseless)
+
+    def unobserved(self, estimate: Floats, valid: NDArray[np.bool_]) -> Floats:
+        """The standard deviation of the detail that the instrument could not see."""
+        psf, shape = (
+            self.stencil.psf / self.channel.gain,
+            tuple(max(side, 64) if side > 1 else 1 for side in self.stencil.psf.shape),
+        )
+        blurred = resolution_of(abs(transfer_of(psf, shape)) ** 2, shape, self.channel.contrast / self.channel.sigma)
+        return unresolved_detail(estimate, max(blurred, 1.05 * self.stencil.factors[-1]))
+
+    def restore(self, observed: Observed) -> tuple[Solution, Floats | None]:
+        """One tile's solution and, if it is asked for, the standard deviation of its error."""
+        found, valid = self.solve(observed), observed.weights > 0
+        if not self.channel.settings.uncertainty:
+            return found, None
+
+        def again(clean: Floats, rng: np.random.Generator) -> Floats:
+            operator, margins = self.geometry(observed.values)
+            expected = np.array([operator(colour) for colour in np.pad(clean, margins, "symmetric")])
+            pairs = zip((noise.law for noise in self.channel.noises), expected, strict=True)
+            noise = np.array([law.sample(np.maximum(mean, law.least_clean), rng=rng) for law, mean in pairs]) - expected
+            values = (expected + noise * (1 if observed.sigmas is None else observed.sigmas)).astype(clean.dtype)
+            return self.solve(replace(observed, values=fill_missing(values, valid))).image
+
+        by_noise = self.noise_share * simulated_error(found.image, again) if self.noise_share > 0.1 else 0
+        return found, np.hypot(by_noise, self.unobserved(found.image, valid))
+
+
+def inside_of(image: Floats, margins: Any) -> tuple[slice, ...]:
+    """Where `image` lies once it is padded by `margins`."""
+    return tuple(slice(before, before + side) for side, (before, _) in zip(image.shape, margins, strict=True))

@@ -1,0 +1,153 @@
+"""The one solver: from an observation and its model to the estimate, tile by tile."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clearbayes.core.errors import InputError
+from clearbayes.core.filters import fill_missing
+from clearbayes.core.layout import Layout
+from clearbayes.core.source import Source
+from clearbayes.core.survey import Survey
+from clearbayes.core.tiling import Tile, plan_tiles
+from clearbayes.core.types import Floats
+from clearbayes.estimators.inverse.channel import LARGEST_MISFIT, Channel, Settings, verdict_notes
+from clearbayes.estimators.inverse.denoising import Denoising
+from clearbayes.estimators.inverse.enlarging import Enlarging, share_of_noise
+from clearbayes.estimators.inverse.inpainting import Inpainting
+from clearbayes.estimators.inverse.point_sources import PointSources
+from clearbayes.estimators.inverse.problem import Observed, Problem
+from clearbayes.estimators.methods import METHODS
+from clearbayes.estimators.solving import Solution
+from clearbayes.estimators.tiled import apply_plans, fit_channels
+from clearbayes.estimators.under_law import LawDenoiser
+from clearbayes.noise import NoiseLaw
+from clearbayes.noise_estimation.fit_law import estimate_law
+from clearbayes.observation.model import ObservationModel
+from clearbayes.operators.base import Stencil
+
+
+@dataclass(frozen=True, eq=False)
+class Restoration:
+    """What the solver returns: the image in its `solution`, the error map or None, the law, and notes.
+
+    A lazy image is not yet solved, so its ``converged`` is None unless the survey already contradicts the model.
+    """
+
+    solution: Solution
+    std: Any
+    law: NoiseLaw
+    notes: tuple[str, ...] = ()
+
+
+def stencil_on_planes(model: ObservationModel, layout: Layout) -> Stencil | None:
+    """The model as a stencil on (planes, rows, columns); None if it cannot be solved in tiles."""
+    if model.linear is None or (stencil := model.linear.stencil) is None:
+        return None
+    roles = layout.roles[1:]
+    psf = np.moveaxis(stencil.psf, moved := [role for role in roles if role is not None], range(len(moved)))
+    shape, factors = (
+        [1 if role is None else sizes[role] for role in roles] for sizes in (stencil.psf.shape, stencil.factors)
+    )
+    # Tiles do not mix channels, and a result's rows and columns are enlarged alike.
+    if psf.size > np.prod(shape) or stencil.factors != layout.zooms(factors[2]) or psf.sum() <= 1e-6 * abs(psf).sum():
+        return None
+    return Stencil(psf.reshape(shape), tuple(factors), stencil.periodic)
+
+
+def _best_problem(general: Problem, survey: Survey, *, law: NoiseLaw, estimated: bool) -> Problem:
+    """The way of solving that suits the operator, the prior and the scene."""
+    channel, stencil, settings = general.channel, general.stencil, general.channel.settings
+    proximal, zoomed = channel.priors.final.proximal, max(stencil.factors) > 1
+
+    def denoiser() -> LawDenoiser:
+        return LawDenoiser.fit(law, survey, general.extent, settings.prior or METHODS["auto"], settings.effort)
+
+    if stencil.blurs:
+        suits = not (proximal or zoomed) and PointSources.suits(channel, survey)
+        return PointSources(*general.parts) if suits else general
+    if zoomed:
+        removed = share_of_noise(channel) if estimated else 1.0
+        return general if settings.prior else Enlarging(*general.parts, denoiser(), removed)
+    if settings.fill and (channel.noiseless or not proximal):
+        return Inpainting(*general.parts, None if channel.noiseless else denoiser())
+    if proximal or settings.start is not None or settings.iterations:
+        return general
+    return Denoising(*general.parts, replace(denoiser(), uncertainty=settings.uncertainty))
+
+
+@dataclass(frozen=True, eq=False)
+class _TileSolver:
+    """One channel's plan. It keeps the verdict on each tile in `solved`."""
+
+    problem: Problem
+    layout: Layout
+    stopband_misfit: float
+    solved: list[Solution] = field(default_factory=list)
+
+    def __call__(self, values: Floats, valid: NDArray[np.bool_], sigmas: Floats | None, tile: Tile) -> list[Floats]:
+        settings, start = self.problem.channel.settings, None
+        if settings.start is not None:
+            start = self.layout.arrange(settings.start[tile.result_box]).astype(values.dtype)
+        weights = (valid if sigmas is None else valid / np.maximum(sigmas, 1e-2) ** 2).astype(values.dtype)
+        found, std = self.problem.restore(Observed(fill_missing(values, valid), weights, sigmas, start, tile))
+        self.solved.append(replace(found, image=np.empty(0)))
+        outputs = [found.image] if std is None else [found.image, std]
+        if settings.fill or valid.all():
+            return outputs
+        _, down, across = self.problem.stencil.factors
+        return [np.where(valid.repeat(down, -2).repeat(across, -1), output, np.nan) for output in outputs]
+
+
+def solve(
+    source: Source,
+    model: ObservationModel,
+    settings: Settings,
+    *,
+    specialise: Callable[[Problem, Survey], Problem] | None = None,
+    find_law: Callable[[Survey, Floats], NoiseLaw] | None = None,
+) -> Restoration:
+    """Restore an observation under a local model. The result covers the same area, without the model's margins.
+
+    Parameters
+    ----------
+    specialise : callable, optional
+        Chooses each channel's way of solving, given the general one and the channel's survey.
+    find_law : callable, optional
+        Estimates a channel's noise from its survey and the PSF, if the model has none.
+    """
+    layout = source.layout
+    if (stencil := stencil_on_planes(model, layout)) is None:
+        raise InputError("this model mixes distant pixels or channels, so it cannot be solved in tiles; use restore.")
+    zoom, extent = stencil.factors[-1], tuple(np.multiply(layout.extent, stencil.factors).tolist())
+    # A blur makes the scene itself look like correlated noise.
+    plain = not (stencil.blurs or zoom > 1 or settings.fill)
+
+    def fit(survey: Survey, known: NoiseLaw | None) -> tuple[NoiseLaw, _TileSolver]:
+        if not survey.valid.any() and survey.share == 1:
+            raise InputError(
+                "every pixel is missing or masked, so there is nothing to restore from; True in a mask means missing."
+            )
+        law = known or (find_law(survey, stencil.psf) if find_law else estimate_law(survey, may_correlate=plain))
+        general = Problem(Channel.fit(survey, law, extent, settings, float(stencil.psf.sum())), stencil, layout.extent)
+        choose = specialise or partial(_best_problem, law=law, estimated=known is None)
+        problem = choose(general, survey)
+        return law, _TileSolver(problem, layout, problem.stopband_misfit(survey))
+
+    law, plans, sigmas, notes = fit_channels(source, model.noise, fit, settings.workers)
+    problem, reach = plans[0].problem, plans[0].problem.channel.priors.final.halo
+    halo = reach and (problem.halo[0] + reach[0], problem.halo[1] + -(-reach[1] // zoom))
+    tiles = plan_tiles(layout, halo, problem.alignment, shrink=zoom**2)
+    image, std, _ = apply_plans(
+        source, plans, tiles, sigmas, settings.workers, with_std=settings.uncertainty, zoom=zoom
+    )
+    solved = [solution for plan in plans for solution in plan.solved]
+    misfit = max([*(plan.stopband_misfit for plan in plans), *(solution.misfit or 0.0 for solution in solved)])
+    converged: Any = misfit <= LARGEST_MISFIT and (all(solution.converged for solution in solved) if solved else None)
+    notes += [*sorted({plan.problem.note for plan in plans} - {""}), *verdict_notes(converged, misfit)]
+    iterations = max((solution.iterations for solution in solved), default=0)
+    return Restoration(Solution(image, converged, iterations, misfit), std, law, tuple(notes))

@@ -1,0 +1,73 @@
+"""Two ways of taking turns between the data and the prior."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+import numpy as np
+
+from clearbayes.core.types import Floats
+from clearbayes.estimators.inverse.schedules import Schedule
+from clearbayes.estimators.solving import Solution
+
+Denoise = Callable[[Floats, Floats | float, int], Floats]
+"""``denoise(x, sigma, rounds_left)`` removes white noise of that sigma, a number or a map."""
+_SETTLED = 0.1  # of the contrast
+_TOLERANCE = 1e-3  # of the contrast
+
+
+class DataTerm(Protocol):
+    """The likelihood's side of a round."""
+
+    def scale(self, x: Floats) -> Floats | float:
+        """How the noise varies over the image, as multiples of its typical level."""
+
+    def step(self, x: Floats, precision: Floats | float, guess: Floats) -> Floats:
+        """The u that maximises ``log p(y | u) - sum(precision * (u - x)**2) / 2``, found from `guess`."""
+
+    def misfit(self, x: Floats) -> float:
+        """The size of the residual that x leaves, over that of the noise."""
+
+
+def _rms(values: Floats) -> float:
+    return float(np.sqrt(np.mean(np.square(values, dtype=np.float64))))
+
+
+def plug_and_play(
+    data: DataTerm, denoise: Denoise, start: Floats, schedule: Schedule, contrast: float, sigma: float
+) -> Solution:
+    """Half-quadratic splitting, with a denoiser whose level falls from about the contrast to about the noise.
+
+    `contrast` and `sigma` are the typical signal and noise, in the units of x.
+    """
+    last = max(schedule.last * sigma, schedule.least * contrast)
+    if not last:
+        return Solution(start)
+    x = before = start
+    for done, level in enumerate(np.geomspace(last, max(schedule.first * contrast, last), schedule.rounds)[::-1]):
+        sigmas, ahead = float(level) * data.scale(x), x + schedule.momentum * (x - before)
+        x, before = (
+            denoise(data.step(ahead, schedule.prior_weight / sigmas**2, ahead), sigmas, schedule.rounds - done),
+            x,
+        )
+    settled = _rms(x - before) <= _SETTLED * max(contrast, sigma, float(x.std()))
+    return Solution(data.step(x, schedule.final_weight / sigmas**2, x), settled, schedule.rounds)
+
+
+def alternating_directions(data: DataTerm, denoise: Denoise, start: Floats, most: int, contrast: float) -> Solution:
+    """The posterior's mode by ADMM, if `denoise` is the prior's proximal map.
+
+    Any level leads to the same mode. It is moved until the two estimates differ about as much as they
+    change, which is where they get there fastest.
+    """
+    x, dual, level = start, np.zeros_like(start), (contrast or 1) / 4
+    for done in range(1, most + 1):
+        fitted = data.step(x - dual, level**-2, x)
+        x, before = denoise(fitted + dual, level, 1), x
+        dual += fitted - x
+        gap, change = _rms(fitted - x), _rms(x - before)
+        # A slow change means little while it is as large as the prior's whole force.
+        if max(gap, change) <= _TOLERANCE * min(contrast or np.inf, 10 * _rms(dual) or np.inf):
+            return Solution(fitted, True, done)
+        factor = 0.5 if gap > 3 * change else 2.0 if change > 3 * gap else 1.0
+        level, dual = level * factor**0.5, dual * factor
+    return Solution(fitted, False, most)

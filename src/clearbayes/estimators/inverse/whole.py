@@ -1,0 +1,165 @@
+"""The solver for any model. Local ones are passed on to be solved in tiles; others take the image whole."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from clearbayes.core.layout import Layout
+from clearbayes.core.source import Source
+from clearbayes.core.survey import survey_of
+from clearbayes.core.types import Floats
+from clearbayes.estimators.error_maps import resolution_of, simulated_error, unresolved_detail
+from clearbayes.estimators.inverse import schedules
+from clearbayes.estimators.inverse.channel import Channel, Settings, noise_of, verdict_notes
+from clearbayes.estimators.inverse.data_terms import NoisyData
+from clearbayes.estimators.inverse.rounds import RoundPriors, contrast_of
+from clearbayes.estimators.inverse.solver import Restoration, solve, stencil_on_planes
+from clearbayes.estimators.inverse.splitting import Denoise
+from clearbayes.estimators.maximum_posterior import starting_point
+from clearbayes.estimators.solving import Solution, conjugate_gradients
+from clearbayes.noise.averages import mean
+from clearbayes.noise.outliers import replace_outliers
+from clearbayes.noise_estimation.fit_law import estimate_law
+from clearbayes.observation.model import ObservationModel
+
+_MARGIN_STEPS = 8  # stopping early keeps the noise from being amplified
+
+
+def informative(views: Floats, model: ObservationModel) -> Floats:
+    """The views, with NaN where the operator passes nothing of x."""
+    unobserved = None if model.linear is None else model.linear.unobserved
+    return views if unobserved is None else np.where(unobserved, np.nan, views)
+
+
+def _inliers(views: Floats, model: ObservationModel) -> Floats:
+    """The informative views, with NaN at clear outliers too."""
+    views = informative(views, model)
+    cleaned = np.reshape([replace_outliers(model.noise, np.atleast_2d(view)) for view in views], views.shape)
+    return np.where(cleaned == views, views, np.nan)
+
+
+def with_law(views: Floats, model: ObservationModel) -> tuple[ObservationModel, list[str]]:
+    """The model with a noise law, and a note if that had to be estimated.
+
+    One law serves all values. It is estimated from the first view, both as a picture and as one long signal.
+    Detail can only add to an estimate, so the lower is taken.
+    """
+    if model.noise is not None:
+        return model, []
+    view = informative(views, model)[0]
+    # Short axes, such as colours, go first.
+    view = np.atleast_2d(view.transpose(np.argsort(np.array(view.shape) > 4, kind="stable")))
+    forms = Source.of(view.reshape(-1, *view.shape[-2:]), "ZYX"), Source.of(view.ravel())
+    laws = [estimate_law(survey_of(form, 0), may_correlate=False) for form in forms]
+    law = min(laws, key=lambda law: np.mean(law.deviation(view[np.isfinite(view)]) ** 2))
+    return replace(model, noise=law), [f"found {law}"]
+
+
+def data_of(views: Floats, model: ObservationModel) -> NoisyData:
+    """The likelihood of all views, as one colour."""
+    values, counts = mean(views := _inliers(views, model)), np.isfinite(views).sum(axis=0)
+    known = values[counts > 0]
+    values = np.nan_to_num(values, nan=known.mean())
+    sigma = float(np.sqrt(np.mean(model.noise.deviation(values) ** 2, where=counts > 0)))
+    gain = 0.0
+    if model.linear is not None and model.linear.in_shape == values.shape:
+        gain = max(float(np.mean(model.linear(np.ones(values.shape)))), 0)
+    return NoisyData(
+        model,
+        [noise_of(model.noise, sigma, float(known.std()))],
+        values[None],
+        counts[None],
+        gain,
+    )
+
+
+def _by_units(priors: RoundPriors, layout: Layout, parts: int) -> Denoise:
+    """The priors for an x of `parts` arrays in the user's layout, applied to each part's channels in turn."""
+    units: Any = [((part, *unit), priors.for_one_solve()) for part in range(parts) for unit in layout.units()]
+
+    def denoise(x: Floats, sigma: Any, rounds_left: int) -> Floats:
+        images, result = x.reshape(parts, *layout.shape), np.empty((parts, *layout.shape))
+        for unit, prior in units:
+            level = layout.arrange(sigma.reshape(images.shape)[unit]).mean(axis=0) if np.ndim(sigma) else sigma
+            result[unit] = layout.pack(prior(layout.arrange(images[unit]), level, rounds_left), images[unit])
+        return result.reshape(x.shape)
+
+    return denoise
+
+
+def _at_once(views: Floats, model: ObservationModel, layout: Layout, settings: Settings) -> tuple[Solution, Channel]:
+    data, rough = data_of(views, model), starting_point(_inliers(views, model), model)
+    (noise,), parts = data.noises, rough.reshape(-1, *layout.shape)
+    survey = survey_of(Source.of(max(parts, key=np.std), layout.axes), 0)
+    weights, jacobian = (
+        data.counts[0] * noise.weighed(data.observed[0], model.expected(rough))[1],
+        model.jacobian(rough),
+    )
+    # The Fisher information for each pixel of a uniform change, and of a change like white noise.
+    changes = np.ones(rough.shape), np.random.default_rng(0).standard_normal(rough.shape)
+    uniform, white = (float(np.sum(weights * jacobian(change) ** 2)) / rough.size for change in changes)
+    information = max(uniform, white) or 1.0
+    priors = RoundPriors.fit(survey, layout.extent, settings.effort, settings.prior)
+    channel = Channel(data.noises, contrast_of(survey), priors, settings, information**0.5)
+    start, blurs = (
+        rough if settings.start is None else settings.start,
+        getattr(model.operator, "transfer", None) is not None,
+    )
+    schedule = schedules.for_operator(schedules.DEBLURRING if blurs else schedules.PROJECTIONS, white / information)
+    found = channel.iterate(data, start[None], schedule, adapt=lambda priors: _by_units(priors, layout, len(parts)))
+    return replace(found, image=found.image[0]), channel
+
+
+def _error(image: Floats, views: Floats, model: ObservationModel, layout: Layout, channel: Channel) -> Floats:
+    """What noise does, by simulation, and the detail that too few values or too weak a transfer leave out."""
+    letters = layout.axes.rjust(image.ndim, "C")
+    order = np.argsort([letter not in "SC" for letter in letters], kind="stable")  # maps are pooled over the last axes
+
+    def pooled(values: Floats) -> Floats:
+        return np.atleast_2d(values.transpose(order))
+
+    def again(_: Floats, rng: np.random.Generator) -> Floats:
+        simulated = np.array([model.sample(image, rng=rng) + 0 * view for view in views])
+        return pooled(_at_once(simulated, model, layout, channel.settings)[0].image)
+
+    resolution = max(image.size / np.isfinite(informative(views, model)).any(axis=0).sum(), 1) ** 0.5
+    if model.linear is not None and (power := model.linear.normal_spectrum) is not None and np.ptp(power):
+        resolution *= resolution_of(
+            power, image.shape, float(image.std()) * len(views) ** 0.5 / channel.noises[0].sigma
+        )
+    std = np.hypot(simulated_error(pooled(image), again), unresolved_detail(pooled(image), resolution))
+    return std.reshape(image.transpose(order).shape).transpose(np.argsort(order))
+
+
+def _in_tiles(view: Floats, model: ObservationModel, axes: str, settings: Settings) -> Restoration:
+    operator: Any = model.operator
+    margins, valid = np.broadcast_to(operator.stencil.margins, (view.ndim, 2)), np.isfinite(view)
+    inside = tuple(
+        slice(before, side - after) for side, (before, after) in zip(operator.in_shape, margins, strict=True)
+    )
+    start = None if settings.start is None else settings.start[inside]
+    found = solve(Source.of(view, axes), model, replace(settings, fill=not valid.all(), start=start))
+    if not margins.any():
+        return found
+    # What lies around the frame is a mirror image, corrected by least squares for what the data say of it.
+    x, outside = (
+        np.pad(found.solution.image, margins, "symmetric"),
+        np.pad(np.zeros_like(found.solution.image), margins, constant_values=1),
+    )
+    target = outside * operator.adjoint(np.where(valid, view - operator(x), 0))
+    x += conjugate_gradients(
+        lambda u: outside * operator.adjoint(valid * operator(u)), target, most=_MARGIN_STEPS
+    ).image
+    std = None if found.std is None else np.pad(found.std, margins, "symmetric") + outside * x.std()
+    return replace(found, solution=replace(found.solution, image=x), std=std)
+
+
+def solve_views(views: Floats, model: ObservationModel, layout: Layout, settings: Settings) -> Restoration:
+    """Restore x, of this `layout`, from views on a first axis. A complex x has its two parts on a first axis too."""
+    if len(views) == 1 and stencil_on_planes(model, layout):
+        return _in_tiles(informative(views, model)[0], model, layout.axes, settings)
+    (model, notes), views = with_law(views, model), views.astype(np.float64)
+    found, channel = _at_once(views, model, layout, settings)
+    std = _error(found.image, views, model, layout, channel) if settings.uncertainty else None
+    return Restoration(found, std, model.noise, (*notes, *verdict_notes(found.converged, found.misfit)))
