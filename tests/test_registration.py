@@ -7,7 +7,7 @@ from scipy import interpolate, ndimage
 from clearbayes.core.filters import double, fill_missing, halve, median
 from clearbayes.registration.interpolation import Interpolator, grid, shifted
 from clearbayes.registration.motion import Motion
-from clearbayes.tasks.stack.splines import SplineData
+from clearbayes.stacking.splines import SplineData
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (5, 8), (2, 3, 7, 9)])

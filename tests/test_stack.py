@@ -12,7 +12,7 @@ from skimage import data
 
 import clearbayes as cb
 from clearbayes.cli import main
-from clearbayes.tasks.stack import holding
+from clearbayes.stacking import holding
 
 INNER = np.s_[16:-16, 16:-16]
 

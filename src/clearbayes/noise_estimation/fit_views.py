@@ -55,10 +55,12 @@ def fit_views(views: Floats, variances: Floats) -> Stabilisable:
     levels = np.where(np.isfinite(levels), levels, centres)
     bins = level_bins(levels)
     members = [bins == index for index in range(bins.max() + 1)]
-    powers = np.maximum([_power(gaps[:, own]) for own in members], 1e-4 * overall)
-    errors = np.hypot(np.sqrt([3 / gaps[:, own].size for own in members]), MODEL_ERROR)
+    powers = np.maximum([_power(gaps[:, member]) for member in members], 1e-4 * overall)
+    errors = np.hypot(np.sqrt([3 / gaps[:, member].size for member in members]), MODEL_ERROR)
     return choose_law(
-        Points(np.array([levels[own].mean() for own in members]), powers, errors), Limits(), float(np.nanmin(views))
+        Points(np.array([levels[member].mean() for member in members]), powers, errors),
+        Limits(),
+        float(np.nanmin(views)),
     )
 
 

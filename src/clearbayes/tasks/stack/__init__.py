@@ -1,6 +1,6 @@
 """Restoring one image from many frames."""
 
-from clearbayes.tasks.stack.reporting import FrameReport, StackDetails
+from clearbayes.stacking.reporting import FrameReport, StackDetails
 from clearbayes.tasks.stack.task import stack
 
 __all__ = ["FrameReport", "StackDetails", "stack"]

@@ -14,10 +14,10 @@ from clearbayes.noise import Composite, Gaussian
 from clearbayes.noise.averages import mean
 from clearbayes.noise.colour import TIED, mix, principal_colours, sharing
 from clearbayes.noise_estimation.fit_spectrum import SIZE, fit_spectra
+from clearbayes.stacking.combining import PlaneRule
+from clearbayes.stacking.holding import Reader
 from clearbayes.tasks.denoise import denoise
 from clearbayes.tasks.estimate import Estimate
-from clearbayes.tasks.stack.combining import PlaneRule
-from clearbayes.tasks.stack.holding import Reader
 
 _MOST_FRAMES = 8
 _MOST_PIXELS = 2**17

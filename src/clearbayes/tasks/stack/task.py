@@ -14,16 +14,16 @@ from clearbayes.core.types import Floats
 from clearbayes.estimators.inverse.channel import Settings
 from clearbayes.noise.gaussian import as_law
 from clearbayes.registration.aligner import LEAST_SIDE
+from clearbayes.stacking.aligning import Alignment, register
+from clearbayes.stacking.combining import METHODS, PlaneRule, combine_planes
+from clearbayes.stacking.finer import FinerGrid
+from clearbayes.stacking.frames import Frames, split_frames
+from clearbayes.stacking.holding import Reader, held
+from clearbayes.stacking.planning import FrameSamples, law_of_all, plan_planes
+from clearbayes.stacking.reporting import StackDetails, notes_on, report_frames
 from clearbayes.tasks.estimate import Estimate, Origin, recorded
 from clearbayes.tasks.inverse import refuse_mosaic, settings_for
 from clearbayes.tasks.path import carried_metadata
-from clearbayes.tasks.stack.aligning import Alignment, register
-from clearbayes.tasks.stack.combining import METHODS, PlaneRule, combine_planes
-from clearbayes.tasks.stack.finer import FinerGrid
-from clearbayes.tasks.stack.frames import Frames, split_frames
-from clearbayes.tasks.stack.holding import Reader, held
-from clearbayes.tasks.stack.planning import FrameSamples, law_of_all, plan_planes
-from clearbayes.tasks.stack.reporting import StackDetails, notes_on, report_frames
 from clearbayes.tasks.stack.residual import denoise_stack
 from clearbayes.tasks.super_resolve import checked_factor
 

@@ -27,9 +27,9 @@ from clearbayes.observation.model import ObservationModel
 from clearbayes.operators import Downsampling
 from clearbayes.registration.interpolation import Interpolator
 from clearbayes.registration.motion import Motion
-from clearbayes.tasks.stack.combining import PlaneRule
-from clearbayes.tasks.stack.holding import Reader
-from clearbayes.tasks.stack.splines import SplineData
+from clearbayes.stacking.combining import PlaneRule
+from clearbayes.stacking.holding import Reader
+from clearbayes.stacking.splines import SplineData
 
 _AT_ONCE = 2  # frames
 _NOISE_SHARE = 0.7  # of the simulated error, since the weights also allow for faults that are not noise

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from clearbayes.core.types import Floats
-from clearbayes.tasks.stack.aligning import Alignment
-from clearbayes.tasks.stack.combining import PlaneRule
-from clearbayes.tasks.stack.frames import Frames
+from clearbayes.stacking.aligning import Alignment
+from clearbayes.stacking.combining import PlaneRule
+from clearbayes.stacking.frames import Frames
 
 
 @dataclass(frozen=True)

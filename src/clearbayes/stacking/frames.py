@@ -141,8 +141,8 @@ class Frames:
     def __getitem__(self, index: int) -> Floats:
         """``(frame - dark) / flat``, with NaN where it is missing. It may share the input's memory."""
         shape = self.first.layout.shape
-        own = self.mask is not None and np.shape(self.mask) == (len(self), *shape)
-        planes = self._like_first(self.items[index], f"frame {index}", self.mask[index] if own else self.mask)
+        per_frame = self.mask is not None and np.shape(self.mask) == (len(self), *shape)
+        planes = self._like_first(self.items[index], f"frame {index}", self.mask[index] if per_frame else self.mask)
         if self.law is not None:
             self.law.check(planes)
         dark, flat = self.calibration

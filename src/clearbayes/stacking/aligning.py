@@ -11,7 +11,7 @@ from clearbayes.registration.aligner import LEAST_SIDE, Aligner, show_one_scene
 from clearbayes.registration.defects import fixed_spots
 from clearbayes.registration.motion import Motion, centre_of
 from clearbayes.registration.refinement import Fit
-from clearbayes.tasks.stack.frames import Frames
+from clearbayes.stacking.frames import Frames
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,8 +17,8 @@ from clearbayes.noise_estimation.fit_law import estimate_law
 from clearbayes.noise_estimation.fit_views import fit_tails, fit_views, relative_variances
 from clearbayes.registration.motion import Motion
 from clearbayes.registration.photometry import block_means, exposure_of
-from clearbayes.tasks.stack.combining import METHODS, PlaneRule
-from clearbayes.tasks.stack.frames import Frames
+from clearbayes.stacking.combining import METHODS, PlaneRule
+from clearbayes.stacking.frames import Frames
 
 _VALUES = 100_000
 
@@ -41,8 +41,8 @@ class FrameSamples:
     def take(self, slot: int, planes: Floats) -> None:
         """Sample one aligned frame."""
         self.pixels[:, slot] = self.pick(planes)
-        for at, own in enumerate(self._blocks if slot else ()):
-            self.gains[at, slot], self.offsets[at, slot] = exposure_of(own, block_means(planes[at]))
+        for at, blocks in enumerate(self._blocks if slot else ()):
+            self.gains[at, slot], self.offsets[at, slot] = exposure_of(blocks, block_means(planes[at]))
 
 
 def _plane_laws(frames: Frames, law: NoiseLaw, count: int) -> list[NoiseLaw]:
@@ -96,15 +96,15 @@ def plan_planes(
         centres = central_mean(views, 0)[0]
         centres = centres[np.isfinite(centres)] if np.isfinite(centres).any() else np.zeros(1)
         if known is not None:
-            own, variances = known[plane], kept * _given_variances(known[plane], centres.mean(), gains, offsets)
+            plane_law, variances = known[plane], kept * _given_variances(known[plane], centres.mean(), gains, offsets)
         elif len(views) == 1:
-            own, variances = estimate_law(survey_of(Source.of(frames.reference[plane]), 0)), kept
+            plane_law, variances = estimate_law(survey_of(Source.of(frames.reference[plane]), 0)), kept
         else:
             variances = relative_variances(views) * np.median(kept)  # so the law is that of a frame as it was taken
-            own = fit_views(views, variances)
-            own = fit_tails(views, own) if method in ("mle", "moments") else own
-        levels = [centres.mean()] if own.is_gaussian else np.quantile(centres, [0.02, 0.5, 0.98])
-        reducer = METHODS["mle" if method == "auto" and own.heavy_tailed else method]
-        return PlaneRule(reducer, own, gains, offsets, variances, np.unique(levels))
+            plane_law = fit_views(views, variances)
+            plane_law = fit_tails(views, plane_law) if method in ("mle", "moments") else plane_law
+        levels = [centres.mean()] if plane_law.is_gaussian else np.quantile(centres, [0.02, 0.5, 0.98])
+        reducer = METHODS["mle" if method == "auto" and plane_law.heavy_tailed else method]
+        return PlaneRule(reducer, plane_law, gains, offsets, variances, np.unique(levels))
 
     return list(map(plan, range(count))), maps

@@ -85,8 +85,8 @@ class SplineData:
     def observing(self, clean: Floats, rng: np.random.Generator) -> "SplineData":
         """The same samples of another image, with fresh noise."""
         targets = np.empty_like(self.targets)
-        for plane, own in enumerate(self._blur(clean).reshape(targets.shape)):
-            noise = smooth(rng.standard_normal(own.shape, np.float32), 0.14)
-            deviation = self.unit * np.sqrt(self._multiply(plane, np.ones_like(own)))
-            targets[plane] = self._multiply(plane, own) + deviation * noise
+        for plane, blurred in enumerate(self._blur(clean).reshape(targets.shape)):
+            noise = smooth(rng.standard_normal(blurred.shape, np.float32), 0.14)
+            deviation = self.unit * np.sqrt(self._multiply(plane, np.ones_like(blurred)))
+            targets[plane] = self._multiply(plane, blurred) + deviation * noise
         return replace(self, targets=targets)

@@ -11,7 +11,7 @@ import numpy as np
 
 from clearbayes.core.errors import InputError
 from clearbayes.core.types import Floats
-from clearbayes.tasks.stack.frames import Frames
+from clearbayes.stacking.frames import Frames
 
 Reader = Callable[[int, slice, range], Floats]
 """``read(plane, run, slots)`` gives the same run of a plane's values from each of these frames."""

@@ -13,7 +13,7 @@ from clearbayes.core.types import Floats
 from clearbayes.estimators.multiview import mean, method_of_moments, mode, robust_mean
 from clearbayes.noise import Gaussian, NoiseLaw
 from clearbayes.noise.averages import central_mean
-from clearbayes.tasks.stack.holding import Reader
+from clearbayes.stacking.holding import Reader
 
 Reducer = Callable[[Floats, NoiseLaw], tuple[Floats, Floats]]
 """Gives each pixel's estimate, and how many views it has."""
@@ -113,8 +113,8 @@ def combine_planes(
 
     def combine(part: tuple[int, slice]) -> Floats:
         plane, run = part
-        own = (given[plane].ravel()[run] if np.ndim(given) else given for given in maps)
-        image[part], std[part], counts[part], rejected = rules[plane](read(plane, run, slots), *own)
+        parts = (given[plane].ravel()[run] if np.ndim(given) else given for given in maps)
+        image[part], std[part], counts[part], rejected = rules[plane](read(plane, run, slots), *parts)
         std[part][np.isnan(image[part])] = np.nan
         return rejected
 
