@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import tifffile
 from skimage import data
 
 
@@ -26,6 +27,17 @@ def stars(side, places, fwhm, flux):
     return sum(flux * np.exp(-((y - a) ** 2 + (x - b) ** 2) / (2 * variance)) for a, b in places) / (
         2 * np.pi * variance
     )
+
+
+def dng(name, data, pattern="RGGB", changes=()):
+    """A raw file with a black level of 2048. `changes` are further tags, as {code: (type, count, value)}."""
+    side = int(len(pattern) ** 0.5)
+    identity = [part for entry in np.eye(3, dtype=int).ravel() for part in (entry, 1)]
+    tags = {33421: ("H", 2, (side, side)), 33422: ("B", len(pattern), tuple(map("RGB".index, pattern)))}
+    tags |= {50706: ("B", 4, (1, 4, 0, 0)), 50708: ("s", 0, "Test"), 50714: ("H", 1, 2048), 50717: ("H", 1, 16383)}
+    tags |= {50721: ("2i", 9, identity), 50728: ("2I", 3, (1, 1) * 3), 33434: ("2I", 1, (1, 4))}
+    extras = [(code, *tag) for code, tag in (tags | dict(changes)).items()]
+    tifffile.imwrite(name, np.round(data).astype("u2"), photometric="cfa", extratags=extras, metadata=None)
 
 
 @pytest.fixture(autouse=True)

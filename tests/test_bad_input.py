@@ -87,7 +87,7 @@ def test_zeros_that_belong_to_a_file_are_accepted(colour_photo):
     ("content", "cause"),
     [
         (b"RIFF\0\0\0\0AVI LIST", "video"),
-        (b"ZISRAWFILE" + bytes(99), "CZI"),
+        (b"XISF0100" + bytes(99), "XISF"),
         (gzip.compress(b"a NIfTI volume"), "gzipped"),
     ],
 )

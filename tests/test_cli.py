@@ -13,7 +13,7 @@ from conftest import rms
 
 import clearbayes as cb
 from clearbayes.cli import main
-from clearbayes.files.disk import DiskArray
+from clearbayes.files.samples import Converter
 
 
 @pytest.fixture(autouse=True)
@@ -101,7 +101,7 @@ def test_a_failed_write_keeps_the_old_output(monkeypatch, error, code):
 
     Path("out.tif").write_text("earlier")
     before = files()
-    monkeypatch.setattr(DiskArray, "__setitem__", fail)
+    monkeypatch.setattr(Converter, "convert", fail)
     assert main(["denoise", "a.png", "-o", "out.tif", "--overwrite"]) == code
     assert files() == before
 

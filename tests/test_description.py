@@ -17,7 +17,7 @@ import xarray
 import zarr
 from astropy.io import fits
 from astropy.wcs import WCS, DistortionLookupTable
-from conftest import rms, shapes
+from conftest import dng, rms, shapes
 from ome_zarr_models import open_ome_zarr
 from PIL import ImageOps
 from rasterio.transform import Affine
@@ -332,15 +332,6 @@ def test_micro_manager_s_planes_keep_their_places(rng, planned):
     found = found.transpose([letters.index(letter) for letter in "TZCYX"])
     np.testing.assert_array_equal(found[:2], data)
     assert pixels.get("PhysicalSizeX") == "0.1" and np.isnan(found[2:]).all()
-
-
-def dng(name, data, pattern="RGGB", black=2048):
-    side = int(len(pattern) ** 0.5)
-    identity = [part for entry in np.eye(3, dtype=int).ravel() for part in (entry, 1)]
-    tags = [(33421, "H", 2, (side, side)), (33422, "B", len(pattern), tuple(map("RGB".index, pattern)))]
-    tags += [(50706, "B", 4, (1, 4, 0, 0)), (50708, "s", 0, "Test"), (50714, "H", 1, black), (50717, "H", 1, 16383)]
-    tags += [(50721, "2i", 9, identity), (50728, "2I", 3, (1, 1) * 3), (33434, "2I", 1, (1, 4))]
-    tifffile.imwrite(name, np.round(data).astype("u2"), photometric="cfa", extratags=tags, metadata=None)
 
 
 @pytest.mark.parametrize("options", ["--dark d.dng", "--flat f.dng", "--dark d.dng --flat f.dng", "--dark d.fits"])

@@ -6,6 +6,7 @@ from . import priors as priors
 from . import transforms as transforms
 from .core.description import Calibration as Calibration
 from .core.description import Description as Description
+from .core.description import Optics as Optics
 from .core.description import Spacing as Spacing
 from .core.errors import InputError as InputError
 from .core.image import Image as Image

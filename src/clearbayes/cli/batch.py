@@ -21,7 +21,7 @@ def run_batch(
 ) -> int:
     """Call ``job(source, target, options)``, which returns notes, for each input. Return the exit code."""
     sources, failures = expand(inputs, tag)
-    targets = batch_targets(inputs, sources, options.output, tag)
+    targets = batch_targets(inputs, sources, options.output, tag, options.suffix)
     page = options.report if len(sources) > 1 else None
     jobs = [
         (source, target, replace(options, report=page.with_stem(f"{page.stem}_{target.name}")) if page else options)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from cyclopts import Parameter
 
-from clearbayes.core.errors import InputError
+from clearbayes.core.errors import InputError, missing_extra
 
 if TYPE_CHECKING:
     from clearbayes.core.image import Image
@@ -37,7 +37,7 @@ class Cluster:
 
             client = Client(self.scheduler, timeout=10)
         except ModuleNotFoundError as error:
-            raise InputError("--scheduler needs Dask; install clearbayes with its 'all' extra.") from error
+            raise missing_extra("--scheduler", error, "all") from error
         except (OSError, ValueError) as error:
             raise InputError(f"cannot reach a Dask scheduler at {self.scheduler}: {error}") from error
         with client:

@@ -24,6 +24,8 @@ class Output:
     ----------
     output
         A file, or a folder for several inputs. By default, beside each input under a longer name.
+    format
+        The ending of the outputs that -o does not name, such as dng, png or ome.zarr.
     dtype
         The sample type to write, such as uint16 or float32. Values are not stretched to its range.
     overwrite
@@ -37,11 +39,17 @@ class Output:
     """
 
     output: Annotated[str | None, Parameter(name=("--output", "-o"))] = None
+    format: str | None = None
     dtype: str | None = None
     overwrite: Flag = False
     skip_existing: Flag = False
     uncertainty: Flag = False
     report: Path | None = None
+
+    @property
+    def suffix(self) -> str | None:
+        """The ending that --format asks for."""
+        return self.format and f".{self.format.lstrip('.')}"
 
     def files(self, target: Path) -> list[Path]:
         """Everything that writing one result creates."""

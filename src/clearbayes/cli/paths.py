@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from clearbayes.core.errors import InputError, unreadable
-from clearbayes.files.formats import PICTURE_FORMATS, RAW, by_name, is_zarr, stem_of, suffix_of
+from clearbayes.files.formats import PICTURE_FORMATS, by_name, is_zarr, stem_of, suffix_of
 
 
 def _is_folder(path: Path) -> bool:
@@ -27,11 +27,11 @@ def _outside_store(source: Path) -> Path:
     )
 
 
-def _named(source: Path, tag: str) -> str:
-    """An output's name. Raw files, and files with no known ending, become TIFF."""
-    if not suffix_of(source) or by_name(source) is RAW:
-        return f"{source.stem}{tag}.tif"
-    return f"{stem_of(source)}{tag}{suffix_of(source)}"
+def _named(source: Path, tag: str, suffix: str | None = None) -> str:
+    """An output's name, in the input's format unless that is only read, or unknown."""
+    if not suffix_of(source):
+        return f"{source.stem}{tag}{suffix or '.tif'}"
+    return f"{stem_of(source)}{tag}{suffix or by_name(source).result_suffix or suffix_of(source)}"
 
 
 def _images_in(folder: Path, tag: str) -> list[Path]:
@@ -73,11 +73,13 @@ def refuse_inputs(targets: Iterable[Path], inputs: Sequence[Path]) -> None:
             raise InputError(f"the output {target} would change an input; choose another name with -o.")
 
 
-def batch_targets(inputs: Sequence[Path], sources: Sequence[Path], output: str | None, tag: str) -> list[Path]:
-    """Where each of the `sources`, which `expand` found in `inputs`, goes."""
+def batch_targets(
+    inputs: Sequence[Path], sources: Sequence[Path], output: str | None, tag: str, suffix: str | None
+) -> list[Path]:
+    """Where each of the `sources`, which `expand` found in `inputs`, goes. `suffix` is from --format."""
     to_folder, sources = len(inputs) > 1 or _is_folder(inputs[0]), list(map(_outside_store, sources))
     if output is None:
-        return [source.parent / _named(source, tag) for source in sources]
+        return [source.parent / _named(source, tag, suffix) for source in sources]
     place = Path(output)
     if not ((output.endswith(("/", "\\")) and not is_zarr(place)) or _is_folder(place)):
         if not to_folder or (len(sources) == 1 and suffix_of(place)):
@@ -85,14 +87,14 @@ def batch_targets(inputs: Sequence[Path], sources: Sequence[Path], output: str |
             return [place]
         if suffix_of(place) or os.path.exists(place):
             raise InputError(f"there are {len(sources)} inputs and -o names one file, {place}; name a folder.")
-    return [place / _named(source, tag if _real(source.parent) == _real(place) else "") for source in sources]
+    return [place / _named(source, tag if _real(source.parent) == _real(place) else "", suffix) for source in sources]
 
 
-def stack_target(first_input: Path, first_file: Path, output: str | None, tag: str) -> Path:
+def stack_target(first_input: Path, first_file: Path, output: str | None, tag: str, suffix: str | None) -> Path:
     """Where a stack goes: named after the first input, as TIFF unless the frames' format holds floats."""
     first_file = _outside_store(first_file)
     name = Path(_named(first_file, tag))
-    suffix = ".tif" if by_name(name).name in PICTURE_FORMATS else suffix_of(name)
+    suffix = suffix or (".tif" if by_name(name).name in PICTURE_FORMATS else suffix_of(name))
     beside, stem = first_file, stem_of(name)
     if _is_folder(first_input):
         beside, stem = _real(first_input), _real(first_input).name + tag

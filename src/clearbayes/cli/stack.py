@@ -74,7 +74,7 @@ def stack(
     helpers = [path for path in (dark, flat, reading.mask, known.noise) if path]
     given = set(map(os.path.realpath, helpers))
     paths, others = frames_among([path for path in found if os.path.realpath(path) not in given] or found)
-    target = stack_target(inputs[0], paths[0], output.output, _TAG)
+    target = stack_target(inputs[0], paths[0], output.output, _TAG, output.suffix)
     # An earlier stack in the frames' folder may be replaced; a dark there may not.
     calibrations = [path for path, kind in others.items() if kind.endswith("frame")]
     refuse_inputs(output.touched(target), [*paths, *calibrations, *helpers])

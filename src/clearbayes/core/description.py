@@ -1,6 +1,7 @@
 """What an image's pixels mean, in terms that do not depend on the file's format."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
@@ -12,6 +13,12 @@ from clearbayes.core.units import UNITS, symbol_of
 
 TOP_DOWN, BOTTOM_UP = 1, 4
 """The EXIF orientations that only say which row comes first."""
+_MODES = {
+    "multi.?photon|two.?photon": "two-photon",
+    "spim|light.?sheet": "light-sheet",
+    "confocal": "confocal",
+    "wide.?field|camera": "widefield",
+}
 
 
 @dataclass(frozen=True)
@@ -65,6 +72,38 @@ class Calibration:
 
 
 @dataclass(frozen=True)
+class Optics:
+    """How a microscope imaged one channel. What the file does not say is None.
+
+    Parameters
+    ----------
+    mode : str
+        ``"widefield"``, ``"confocal"``, ``"two-photon"``, ``"light-sheet"``, or empty.
+    na : float, optional
+        The objective's numerical aperture.
+    immersion : float, optional
+        The refractive index of its immersion medium.
+    emission, excitation : float, optional
+        Wavelengths in micrometres.
+    pinhole : float, optional
+        Its diameter in Airy units.
+    """
+
+    mode: str = ""
+    na: float | None = None
+    immersion: float | None = None
+    emission: float | None = None
+    excitation: float | None = None
+    pinhole: float | None = None
+
+    @classmethod
+    def stated(cls, mode: str = "", **numbers: Any) -> "Optics":
+        """From a header's own words for the mode, and its numbers or their texts, where 0 means unknown."""
+        modes = (name for words, name in _MODES.items() if re.search(words, mode, re.IGNORECASE))
+        return cls(next(modes, ""), **{name: max(float(value or 0), 0) or None for name, value in numbers.items()})
+
+
+@dataclass(frozen=True)
 class Description:
     """What an image's pixels mean. Every format is read into this and written from it.
 
@@ -77,6 +116,8 @@ class Description:
     channels : tuple of str
         The name of each ``C`` channel, or else of each ``S`` sample.
     calibration : tuple of Calibration
+        One for all channels, or one for each.
+    optics : tuple of Optics
         One for all channels, or one for each.
     display : tuple of (float, float)
         The range of values that a viewer shows, for all channels or for each.
@@ -118,6 +159,7 @@ class Description:
     spacing: Mapping[str, Spacing] = field(default_factory=dict)
     channels: tuple[str, ...] = ()
     calibration: tuple[Calibration, ...] = ()
+    optics: tuple[Optics, ...] = ()
     display: tuple[tuple[float, float], ...] = ()
     dtype: np.dtype | None = None
     bits: int | None = None
@@ -139,7 +181,7 @@ class Description:
     def __post_init__(self) -> None:
         if not (isinstance(self.spacing, Mapping) and all(isinstance(step, Spacing) for step in self.spacing.values())):
             raise InputError(f"spacing is {self.spacing!r}; give one for each axis, as in {{'X': Spacing(0.1, 'um')}}.")
-        for name, kind in ("calibration", Calibration), ("channels", str):
+        for name, kind in ("calibration", Calibration), ("channels", str), ("optics", Optics):
             values = getattr(self, name)
             if not (isinstance(values, tuple | list) and all(isinstance(value, kind) for value in values)):
                 raise InputError(f"{name} is {values!r}; pass a tuple of {kind.__name__}.")
@@ -159,6 +201,7 @@ class Description:
             spacing={letter: step for letter, step in self.spacing.items() if letter in axes},
             channels=self.channels if len(self.channels) == count else (),
             calibration=self.calibration if len(self.calibration) in (1, count) else (),
+            optics=self.optics if len(self.optics) in (1, count) and set(self.optics) != {Optics()} else (),
             display=self.display if len(self.display) in (1, count) else (),
             alpha=self.alpha if "S" in axes else 0,
         )

@@ -39,3 +39,8 @@ def unreadable(what: object, otherwise: str = "it is truncated or damaged") -> I
         if isinstance(error, InputError) and str(error).startswith("cannot read"):
             raise
         raise InputError(f"cannot read {what}: {cause_of(error, otherwise)}.") from error
+
+
+def missing_extra(what: str, error: ImportError, extra: str) -> InputError:
+    """The error for a library that is not installed."""
+    return InputError(f"{what} needs {error.name}; install it with: pip install 'clearbayes[{extra}]'.")

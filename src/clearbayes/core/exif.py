@@ -1,17 +1,29 @@
 """EXIF, which travels between formats as the bytes of a small TIFF file."""
 
 import struct
+import warnings
 from contextlib import suppress
 from numbers import Real
-from typing import Literal
+from pathlib import Path
+from typing import Any, Literal
 
 from PIL.ExifTags import IFD, Base
 from PIL.Image import Exif
+from PIL.TiffImagePlugin import IFDRational
 
 from clearbayes.core.description import TOP_DOWN
 from clearbayes.core.image import Image
 
 PREFIX = b"Exif\0\0"
+_TEXTS = Base.Make, Base.Model, Base.DateTime, Base.Artist, Base.Copyright
+# These go stale with the grid, or in a maker's note, with the offsets of the tags.
+_OF_THE_GRID = (
+    Base.MakerNote,
+    Base.ExifImageWidth,
+    Base.ExifImageHeight,
+    Base.FocalPlaneXResolution,
+    Base.FocalPlaneYResolution,
+)
 
 
 def parsed(content: bytes) -> Exif:
@@ -20,6 +32,13 @@ def parsed(content: bytes) -> Exif:
     with suppress(SyntaxError, struct.error):
         tags.load(content)
     return tags
+
+
+def _packed(tags: Exif) -> bytes:
+    """Empty if some tag's value does not suit its type, which is no reason to lose the pixels."""
+    with suppress(struct.error, TypeError, ValueError, AttributeError):
+        return tags.tobytes().removeprefix(PREFIX)
+    return b""
 
 
 def _orientation(tags: Exif) -> int:
@@ -49,21 +68,45 @@ def current(image: Image) -> bytes:
         if known.dpi
         else ()
     )
-    # A maker's note holds offsets that no longer apply once the tags have moved.
-    stale = (
-        Base.MakerNote,
-        Base.ExifImageWidth,
-        Base.ExifImageHeight,
-        Base.FocalPlaneXResolution,
-        Base.FocalPlaneYResolution,
-    )
-    for directory, code in (*((details, code) for code in stale), (tags, Base.ImageWidth), (tags, Base.ImageLength)):
+    for directory, code in (
+        *((details, code) for code in _OF_THE_GRID),
+        (tags, Base.ImageWidth),
+        (tags, Base.ImageLength),
+    ):
         directory.pop(code, None)
-    if lacks_exposure:
-        details[Base.ExposureTime] = known.exposure
+    if lacks_exposure and known.exposure is not None:
+        details[Base.ExposureTime] = IFDRational(known.exposure)
     if details:
         tags[IFD.Exif] = details
-    return tags.tobytes().removeprefix(PREFIX)
+    return _packed(tags) or with_orientation(orientation)
+
+
+def essentials(tags: Exif, **missing: Any) -> bytes:
+    """EXIF with only what describes the exposure, for a file in which the offsets of a maker's note would be wrong.
+
+    `missing` are further tags by name, for where the file has none.
+    """
+    kept, details, place = Exif(), dict(tags.get_ifd(IFD.Exif)), dict(tags.get_ifd(IFD.GPSInfo))
+    kept.update({code: tags[code] for code in _TEXTS if code in tags})
+    for name, value in missing.items():
+        if value and not (directory := kept if Base[name] in _TEXTS else details).get(Base[name]):
+            directory[Base[name]] = IFDRational(value) if isinstance(value, float) else value
+    for code in (*_OF_THE_GRID, IFD.Interop):
+        details.pop(code, None)
+    kept.update({code: entries for code, entries in ((IFD.Exif, details), (IFD.GPSInfo, place)) if entries})
+    return _packed(kept)
+
+
+def in_tiff(path: Path) -> bytes:
+    """The EXIF of the first page of a TIFF file."""
+    with (
+        path.open("rb") as file,
+        suppress(SyntaxError, struct.error, OSError),
+        warnings.catch_warnings(action="ignore"),
+    ):
+        (tags := Exif()).load_from_fp(file)
+        return essentials(tags)
+    return b""
 
 
 def with_orientation(orientation: int) -> bytes:

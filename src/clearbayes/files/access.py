@@ -19,6 +19,7 @@ from clearbayes.core.writing import check_replaceable, removing, replacing, toge
 from clearbayes.files import sidecars
 from clearbayes.files.error_maps import error_map, in_one_pass
 from clearbayes.files.formats import (
+    DNG,
     FORMATS,
     PICTURE_FORMATS,
     RAW,
@@ -34,6 +35,7 @@ from clearbayes.files.samples import Converter
 
 WATCHED: dict[str, tuple[str, Callable[[Image], Any]]] = {
     "spacing": ("pixel size", lambda image: image.description.spacing),
+    "optics": ("optics", lambda image: image.description.optics),
     "channels": ("channel names", lambda image: image.description.channels),
     "calibration": ("value calibration", lambda image: set(image.description.calibration) - {Calibration()}),
     "curve": ("value calibration", lambda image: image.metadata.get("curve")),
@@ -52,7 +54,8 @@ def read(path: str | PathLike[str], *, in_memory: int = 100_000_000) -> Image:
     Parameters
     ----------
     path : path
-        PNG, JPEG, TIFF, FITS, NPY, MRC, BMP, PGM, PPM, WebP, camera raw, or an array or image in a Zarr store.
+        PNG, JPEG, TIFF, FITS, NPY, MRC, BMP, PGM, PPM, WebP, HEIC, camera raw, CZI, ND2, LIF,
+        or an array or image in a Zarr store.
     in_memory : int
         An image with more samples than this stays on disk if its format allows. Its ``data`` can
         then be sliced, and tasks and `write` stream it, for as long as the file is unchanged.
@@ -73,17 +76,18 @@ def _remembering_type(image: Image) -> Image:
 
 
 def role_of(path: Path) -> str:
-    """What a file says it is, as `Description.role`. Pictures and raw files cannot say, and are not decoded."""
+    """What a file says it is, as `Description.role`. Formats that cannot say are not decoded."""
     with suppress(InputError):
-        if by_name(path).name not in (RAW.name, *PICTURE_FORMATS):
+        if not ((kind := by_name(path)).result_suffix or kind.name in PICTURE_FORMATS):
             return read(path, in_memory=0).description.role
     return ""
 
 
 def check_target(path: Path) -> Format:
     """The format that `path` asks for, if an image may be written there without destroying anything else."""
-    if (kind := by_name(path)) is RAW:
-        raise InputError(f"cannot write {path}: camera raw files are only read; write a .tif.")
+    if (kind := by_name(path)).result_suffix and kind is not DNG:
+        remedy = kind.result_suffix + " or a .dng" * (kind is RAW)
+        raise InputError(f"cannot write {path}: that format is only read; write a {remedy}.")
     check_replaceable(path, folder=kind is ZARR)
     if kind is ZARR and path.exists():
         kind.module.check_replaceable(path)

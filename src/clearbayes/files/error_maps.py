@@ -8,7 +8,7 @@ from clearbayes.core.image import Image
 from clearbayes.core.tiling import Tile, TiledArray
 from clearbayes.files.disk import DiskArray
 
-_OF_THE_PICTURE = "std", "icc", "raw", "curve"
+_OF_THE_PICTURE = "std", "icc", "raw", "curve", "exif", "xmp"
 
 
 def error_map(image: Image) -> Image:

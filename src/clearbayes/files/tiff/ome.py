@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import cycle
 from typing import Any
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
@@ -10,13 +11,20 @@ from xml.etree.ElementTree import Element
 import numpy as np
 import tifffile
 
-from clearbayes.core.description import Description, Spacing, spacings
+from clearbayes.core.description import Description, Optics, Spacing, spacings
 from clearbayes.core.errors import InputError
 from clearbayes.core.image import Image
 from clearbayes.core.text import xml_safe
 
 TYPES = "uint8", "int8", "uint16", "int16", "uint32", "int32", "float32", "float64"
 _TYPE_NAMES = {"float32": "float", "float64": "double"}
+_IMMERSIONS = {"Air": 1.0, "Water": 1.333, "WaterDipping": 1.333, "Glycerol": 1.47, "Oil": 1.518}
+_MODES = {
+    "widefield": "WideField",
+    "confocal": "LaserScanningConfocalMicroscopy",
+    "two-photon": "MultiPhotonMicroscopy",
+    "light-sheet": "SPIM",
+}
 _STEPS = {letter: (f"PhysicalSize{letter}", "length", "µm") for letter in "XYZ"} | {"T": ("TimeIncrement", "time", "s")}
 """Each axis's attribute, and the kind and default of its unit."""
 
@@ -25,16 +33,42 @@ def _pixels_in(root: Element) -> list[Element]:
     return [pixels for pixels in root.iterfind(".//{*}Pixels") if pixels.find("{*}MetadataOnly") is None]
 
 
-def series_in(document: str | None) -> list[Element]:
-    """The ``Pixels`` element of each series; none if the document is damaged, which does not harm the pixels."""
+def series_in(document: str | None) -> list[tuple[Element, Element]]:
+    """The root and ``Pixels`` element of each series; none if the document is damaged, which harms no pixel."""
     try:
-        return _pixels_in(ElementTree.fromstring(document)) if document else []
+        root = ElementTree.fromstring(document or "")
     except ElementTree.ParseError:
         return []
+    return [(root, pixels) for pixels in _pixels_in(root)]
 
 
-def described(known: Description, pixels: Element) -> Description:
-    """With the voxel size, channel names, bit depth and exposure of one series."""
+def _owner(root: Element, pixels: Element) -> Element:
+    return next(image for image in root.iterfind("{*}Image") if pixels in image)
+
+
+def _micrometres(channel: Element, name: str) -> float | None:
+    length = spacings({name: (channel.get(name), channel.get(f"{name}Unit", "nm"))}).get(name)
+    return length.to("µm") if length and length.kind == "length" else None
+
+
+def _optics(root: Element, pixels: Element) -> tuple[Optics, ...]:
+    settings = next((child.attrib for child in _owner(root, pixels).iterfind("{*}ObjectiveSettings")), {})
+    objectives = {child.get("ID"): child.attrib for child in root.iterfind(".//{*}Objective")}
+    objective = objectives.get(settings.get("ID"), next(iter(objectives.values())) if len(objectives) == 1 else {})
+    return tuple(
+        Optics.stated(
+            mode=channel.get("AcquisitionMode", ""),
+            na=objective.get("LensNA"),
+            immersion=settings.get("RefractiveIndex", _IMMERSIONS.get(objective.get("Immersion", ""))),
+            emission=_micrometres(channel, "EmissionWavelength"),
+            excitation=_micrometres(channel, "ExcitationWavelength"),
+        )
+        for channel in pixels.iterfind("{*}Channel")
+    )
+
+
+def described(known: Description, root: Element, pixels: Element) -> Description:
+    """With the voxel size, channel names, optics, bit depth and exposure of one series."""
     steps = {letter: (pixels.get(name), pixels.get(f"{name}Unit", unit)) for letter, (name, _, unit) in _STEPS.items()}
     names = tuple(channel.get("Name", "") for channel in pixels.iterfind("{*}Channel"))
     times = {(plane.get("ExposureTime"), plane.get("ExposureTimeUnit", "s")) for plane in pixels.iterfind("{*}Plane")}
@@ -43,6 +77,7 @@ def described(known: Description, pixels: Element) -> Description:
         known,
         spacing={**known.spacing, **spacings(steps)},
         channels=names if any(names) else known.channels,
+        optics=_optics(root, pixels),
         bits=int(pixels.get("SignificantBits", 0)) or known.bits,
         exposure=exposure.to("s") if exposure and exposure.kind == "time" else known.exposure,
     )
@@ -68,7 +103,13 @@ def _skeleton(images: Sequence[Image], dtypes: Sequence[np.dtype]) -> Element:
         samples = (1, sides.get("S", 1)) if axes.endswith("S") else (sides.get("S", 1), 1)
         try:
             stored = _pages(image), samples[0], 1, sides["Y"], sides["X"], samples[1]
-            document.addimage(dtype, image.data.shape, stored, axes=axes)
+            document.addimage(
+                dtype,
+                image.data.shape,
+                stored,
+                axes=axes,
+                **({"Name": xml_safe(name)} if (name := image.metadata.get("name")) else {}),
+            )
         except (KeyError, ValueError, tifffile.OmeXmlError) as error:
             raise InputError(f"OME-TIFF cannot hold the axes {axes}; write a plain .tif.") from error
     return ElementTree.fromstring(document.tostring())
@@ -115,6 +156,23 @@ def _update(pixels: Element, image: Image, dtype: np.dtype, place: Element) -> N
     pixels.insert(len(channels), place)
 
 
+def _add_optics(root: Element, pixels: Element, optics: Sequence[Optics], number: int) -> None:
+    """Describe the objective and the channels. The schema fixes the order of the elements."""
+    for channel, stated in zip(pixels.iterfind("{*}Channel"), cycle(optics)):
+        lengths = {"EmissionWavelength": stated.emission, "ExcitationWavelength": stated.excitation}
+        channel.attrib |= {name: f"{1000 * length:.9g}" for name, length in lengths.items() if length}
+        channel.attrib |= {"AcquisitionMode": _MODES[stated.mode]} if stated.mode in _MODES else {}
+    if optics and optics[0].na:
+        owner, names = _owner(root, pixels), {kind: f"{kind}:{number}" for kind in ("Instrument", "Objective")}
+        root.insert(len(root.findall("Instrument")), instrument := Element("Instrument", ID=names["Instrument"]))
+        instrument.append(Element("Objective", ID=names["Objective"], LensNA=repr(optics[0].na)))
+        medium = {"RefractiveIndex": repr(optics[0].immersion)} if optics[0].immersion else {}
+        owner[:0] = (
+            Element("InstrumentRef", ID=names["Instrument"]),
+            Element("ObjectiveSettings", medium, ID=names["Objective"]),
+        )
+
+
 def document_for(images: Sequence[Image], dtypes: Sequence[np.dtype], carried: str | None) -> str:
     """The input's document brought up to date, or a new one if that describes other series."""
     try:
@@ -124,6 +182,8 @@ def document_for(images: Sequence[Image], dtypes: Sequence[np.dtype], carried: s
     found = [] if root is None else _pixels_in(root)
     if len(found) != len(images) or not all(map(_fits, found, images)):
         found = _pixels_in(root := _skeleton(images, dtypes))
+        for number, (pixels, image) in enumerate(zip(found, images, strict=True)):
+            _add_optics(root, pixels, image.description.optics, number)
     namespace, first = root.tag.removesuffix("OME"), 0
     root.attrib.pop("UUID", None)  # it names the input file
     for pixels, image, dtype in zip(found, images, dtypes, strict=True):

@@ -27,6 +27,7 @@ from clearbayes.files.tiff.tags import record_of, with_tags
 
 _MOST_EXPANSION = {COMPRESSION.NONE: 1, COMPRESSION.PACKBITS: 64, COMPRESSION.LZW: 4096}
 _MOST_EXPANSION |= dict.fromkeys((COMPRESSION.DEFLATE, COMPRESSION.ADOBE_DEFLATE), DEFLATE_RATIO)
+_NARROW = 8192
 _SMALL_SEGMENT = 2**24
 _OTHER_COLOUR_SPACES = PHOTOMETRIC.YCBCR, PHOTOMETRIC.CIELAB, PHOTOMETRIC.ICCLAB, PHOTOMETRIC.ITULAB
 
@@ -73,8 +74,8 @@ def _pixels(path: Path, series: Any, place: tuple[int, int], in_memory: int) -> 
                 key.size * np.min(key.bitspersample) / 8 / _MOST_EXPANSION.get(key.compression, np.inf),
                 sum(page.databytecounts),
             )
-    # Compressed strips span the whole width, so they are streamed only when they must be.
-    cheap = key.is_tiled or key.is_final or samples > MAX_PIXELS
+    # Compressed strips span the whole width, so wide ones are streamed only when they must be.
+    cheap = key.is_tiled or key.is_final or key.imagewidth <= _NARROW or samples > MAX_PIXELS
     bounded = key.is_final or math.prod(key.chunks) <= _SMALL_SEGMENT
     if (
         samples > in_memory
@@ -127,8 +128,8 @@ def _interpreted(image: Image, path: Path, series: Any) -> Image:
     return image
 
 
-def _image(path: Path, file: tifffile.TiffFile, place: tuple[int, int], pixels: Any, in_memory: int) -> Image:
-    """One series. `pixels` is its element in the OME-XML, if it has one."""
+def _image(path: Path, file: tifffile.TiffFile, place: tuple[int, int], elements: Any, in_memory: int) -> Image:
+    """One series. `elements` describe it in the OME-XML, if that has any."""
     series: Any = file.series[place[0]].levels[place[1]]
     key, axes = series.keyframe, _distinct(series.axes)
     decoded_to_rgb = key.photometric == PHOTOMETRIC.YCBCR and key.compression in (COMPRESSION.JPEG, COMPRESSION.OJPEG)
@@ -145,7 +146,7 @@ def _image(path: Path, file: tifffile.TiffFile, place: tuple[int, int], pixels: 
             if (curve := imagej.curve_in(record.imagej))
             else image
         )
-    known = known if pixels is None else ome.described(known, pixels)
+    known = known if elements is None else ome.described(known, *elements)
     image = image.described(known.fitted(str(image.axes), image.data.shape))
     if series.dataoffset is None and not (present := np.array(list(map(_is_present, series.pages)))).all():
         outer = len(axes) - key.ndim

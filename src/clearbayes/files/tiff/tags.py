@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,9 +18,10 @@ from clearbayes.files.tiff import geo
 
 _ORIENTATION, _EXPOSURE, _ICC, _GDAL, _NODATA = 274, 33434, 34675, 42112, 42113
 _CFA_PERIOD, _CFA_PATTERN, _BLACK_PERIOD, _BLACK = 33421, 33422, 50713, 50714
+_XMP, _IPTC = 700, 33723
 _CFA_COLOURS = "RGBCMYW"
 _TEXTS = 269, 271, 272, 306, 315, 316, 33432
-_CARRIED = *_TEXTS, *geo.TAGS, 700, 33723
+_CARRIED = *_TEXTS, *geo.TAGS, _XMP, _IPTC
 _EXIF_TEXTS = 271, 272, 306, 315, 33432
 _INCHES = {RESUNIT.INCH: 1, RESUNIT.CENTIMETER: 1 / 2.54}
 _SOFTWARE = re.compile(r"clearbayes \((.*)\)")
@@ -46,12 +48,11 @@ def record_of(image: Image) -> Record:
     return image.metadata.get("tiff") or Record()
 
 
-def _portable(tag: Any) -> tuple[Any, ...]:
+def portable(tag: Any) -> tuple[Any, ...]:
     """A tag for tifffile's writer: numbers as numbers, since the byte order may change; the rest as bytes."""
-    numeric = tag.dtype in (tifffile.DATATYPE.SHORT, tifffile.DATATYPE.DOUBLE)
-    return (
-        (tag.code, int(tag.dtype), tag.count, tuple(np.ravel(tag.value).tolist()), True) if numeric else tag.astuple()
-    )
+    if tag.dtype in (tifffile.DATATYPE.BYTE, tifffile.DATATYPE.ASCII, tifffile.DATATYPE.UNDEFINED) or tag.code == _IPTC:
+        return tag.astuple()
+    return tag.code, int(tag.dtype), tag.count, tuple(np.ravel(tag.value).tolist()), True
 
 
 def _numbers(page: Any, code: int) -> list[float]:
@@ -80,7 +81,7 @@ def with_tags(image: Image, page: Any, file: tifffile.TiffFile) -> Image:
     tags, bits, extras = page.tags, int(np.max(page.bitspersample)), page.extrasamples
     has_resolution = all(name in tags and all(tags[name].value) for name in ("XResolution", "YResolution"))
     record = Record(
-        tags=tuple(_portable(tags[code]) for code in _CARRIED if code in tags),
+        tags=tuple(portable(tags[code]) for code in _CARRIED if code in tags),
         photometric=page.photometric,
         text="" if page.is_ome or page.is_imagej or page.is_shaped else page.description,
         resolution=(*page.resolution, page.resolutionunit) if has_resolution else None,
@@ -111,6 +112,10 @@ def with_tags(image: Image, page: Any, file: tifffile.TiffFile) -> Image:
     )
     metadata = {"tiff": record, "alpha": 0, "cmyk": page.photometric == PHOTOMETRIC.SEPARATED}
     metadata |= {"icc": tags[_ICC].value} if _ICC in tags else {}
+    if page.index == 0 and ("ExifTag" in tags or "GPSTag" in tags):
+        from clearbayes.core import exif
+
+        metadata["exif"] = exif.in_tiff(Path(file.filehandle.path))
     metadata |= {"coordinates": "map"} if geo.is_placed(record.tags) else {}
     return replace(image, metadata=metadata).described(known)
 
@@ -121,7 +126,7 @@ def _rationals(code: int, values: Any) -> tuple[Any, ...]:
 
 
 def _sensor_tags(known: Description) -> list[Any]:
-    tags: list[Any] = [_rationals(_EXPOSURE, [known.exposure])] if known.exposure else []
+    tags: list[Any] = []
     if known.mosaic != (1, 1):
         tags.append((_CFA_PERIOD, "H", 2, known.mosaic, False))
         tags += [(_BLACK_PERIOD, "H", 2, known.mosaic, False)] if len(known.black) > 1 else []
@@ -136,6 +141,8 @@ def tags_for(image: Image, nodata: float | None, *, describe_bands: bool) -> lis
     tags = geo.refined(record.tags, known.zoom) + _sensor_tags(known)
     if items := gdal.tag_for(known if describe_bands else Description(), record.gdal, band_count(image)):
         tags.append((_GDAL, "s", 0, items, True))
+    if known.exposure and "exif" not in metadata:  # which has its own place for it
+        tags.append(_rationals(_EXPOSURE, [known.exposure]))
     if "icc" in metadata:
         tags.append((_ICC, 7, len(metadata["icc"]), metadata["icc"], True))
     if nodata is not None:
@@ -145,8 +152,12 @@ def tags_for(image: Image, nodata: float | None, *, describe_bands: bool) -> lis
     if "exif" in metadata:
         from clearbayes.core.exif import parsed
 
-        exif = parsed(metadata["exif"])
-        tags += [(code, "s", 0, str(exif[code]).encode(), True) for code in _EXIF_TEXTS if code in exif]
+        exif, present = parsed(metadata["exif"]), {tag[0] for tag in tags}
+        tags += [
+            (code, "s", 0, str(exif[code]).encode(), True) for code in _EXIF_TEXTS if code in exif.keys() - present
+        ]
+    if "xmp" in metadata:
+        tags.append((_XMP, "B", len(metadata["xmp"]), metadata["xmp"], True))
     return tags
 
 

@@ -1,8 +1,10 @@
-"""Writing TIFF files. They are uncompressed, so that tiles can be stored in any order."""
+"""Writing TIFF files."""
 
 import math
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any, Literal
@@ -14,17 +16,19 @@ from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
 from clearbayes.core.image import Image
 from clearbayes.core.layout import Index
-from clearbayes.files.blocks import reordered
+from clearbayes.core.threads import usable_cores
+from clearbayes.files.blocks import origin_of, reordered
 from clearbayes.files.disk import DiskArray
 from clearbayes.files.formats import suffix_of
 from clearbayes.files.samples import FLOATS, INTEGERS, Converter, storable_nodata, white_of
-from clearbayes.files.tiff import geo, imagej, ome
+from clearbayes.files.tiff import directories, geo, imagej, ome
 from clearbayes.files.tiff.tags import options_for, record_of, tags_for
 
 Flavour = Literal["plain", "imagej", "ome"]
 _CLASSIC_BYTES = 2**32 - 2**27
 _STRIP_BYTES = 2**18
 _MASK_TILE = 512
+_MOST_COMPRESSED_BYTES = 2**29  # larger files stay uncompressed, so that tiles go straight to their places
 
 
 def _file_axes(image: Image) -> str:
@@ -64,6 +68,8 @@ def _flavour(path: Path, image: Image, dtype: np.dtype) -> Flavour:
     if record.ome or suffix_of(path).lower().startswith(".ome."):
         return "ome"
     in_tags = "tiff" in image.metadata and not record.imagej and set(known.spacing) <= set("YX")
+    if known.optics and dtype.name in ome.TYPES:
+        return "ome"
     if in_tags or not (record.imagej or known.spacing or known.channels):
         return "plain"
     if imagej.suits(image, _file_axes(image), dtype):
@@ -132,6 +138,29 @@ class _Mask:
             file.write(tiles, shape=self.missing.shape, dtype=bool, tile=(_MASK_TILE,) * 2, metadata=None, **options)
 
 
+def _gathered(path: Path, image: Image, dtype: np.dtype, store: Callable[[Any], None]) -> NDArray[Any]:
+    """The values in the file's type, to be compressed in order. Streamed tiles come in any order, and wait on disk."""
+    if isinstance(origin_of(image.data), np.ndarray):
+        store(values := np.empty(image.data.shape, dtype))
+        return values
+    path.write_bytes(b"")
+    store(DiskArray(path, 0, image.data.shape, dtype).reserved())
+    return np.memmap(path, dtype, "r", shape=image.data.shape)
+
+
+def _compression(dtype: np.dtype, image: Image) -> dict[str, Any]:
+    """Deflate, which every reader knows. ImageJ knows no predictor but that for whole numbers of up to 16 bits."""
+    predictor = (dtype.kind != "f" and dtype.itemsize <= 2) or (
+        dtype.kind == "f" and geo.is_placed(record_of(image).tags)
+    )
+    return {
+        "compression": "zlib",
+        "compressionargs": {"level": 1},
+        "predictor": predictor,
+        "maxworkers": usable_cores(),
+    }
+
+
 def _kept(image: Image, dtype: np.dtype, flavour: Flavour) -> set[str]:
     spacing, is_placed = image.description.spacing, geo.is_placed(record_of(image).tags)
     holds = {
@@ -140,6 +169,7 @@ def _kept(image: Image, dtype: np.dtype, flavour: Flavour) -> set[str]:
         "plain": all(letter in "YX" and step.kind == "length" for letter, step in spacing.items()),
     }
     conditions = {"spacing": is_placed or holds[flavour], "coordinates": is_placed}
+    conditions["optics"] = flavour == "ome"
     conditions["curve"] = flavour == "imagej" and dtype.kind != "f"
     return {"channels", "calibration", "mosaic", "orientation", "inverted", *filter(conditions.get, conditions)}
 
@@ -163,6 +193,12 @@ def write(path: Path, image: Image, converter: Converter) -> set[str]:
         for each, dtype in zip(images, dtypes, strict=True)
     )
     is_large, in_imagej, offsets = size > _CLASSIC_BYTES, flavour == "imagej", list[int]()
+    with_exif = not is_large and len(images) == 1
+
+    def store(each: Image, target: Any) -> None:
+        is_in_alpha = each.description.masked and each.description.alpha
+        converter.store(each, target, storable_nodata(each, target.dtype), (lambda *_: None) if is_in_alpha else mask)
+
     file: Any
     with (
         path.open("wb") as handle,  # tifffile would pass over an error in closing a file of its own
@@ -173,7 +209,7 @@ def write(path: Path, image: Image, converter: Converter) -> set[str]:
         for each, dtype in zip(images, dtypes, strict=True):
             options = _page_options(each, dtype) | options_for(each, in_imagej=in_imagej)
             options["metadata"] = None if mask or flavour == "ome" else {"axes": _file_axes(each)}
-            if flavour == "ome" and not offsets:
+            if flavour == "ome" and each is images[0]:
                 in_file = [replace(other, axes=_file_axes(other)) for other in images]
                 options["description"] = ome.document_for(in_file, dtypes, record.ome)
             elif in_imagej:
@@ -182,13 +218,16 @@ def write(path: Path, image: Image, converter: Converter) -> set[str]:
             elif flavour == "plain" and record_of(each).text:
                 options["description"] = record_of(each).text.encode()
             tags = tags_for(each, storable_nodata(each, dtype), describe_bands=not in_imagej)
-            offsets.append(
-                file.write(shape=each.data.shape, dtype=dtype, extratags=tags, returnoffset=True, **options)[0]
-            )
-    for each, dtype, offset in zip(images, dtypes, offsets, strict=True):
-        target = DiskArray(path, offset, each.data.shape, dtype.newbyteorder("<")).checked()
-        is_in_alpha = each.description.masked and each.description.alpha
-        converter.store(each, target, storable_nodata(each, dtype), (lambda *_: None) if is_in_alpha else mask)
+            options["extratags"] = tags + (directories.placeholders(each) if with_exif else [])
+            if size <= _MOST_COMPRESSED_BYTES:
+                values = _gathered(path.with_name("values"), each, dtype, partial(store, each))
+                file.write(values, **options, **_compression(dtype, each))
+            else:
+                offsets.append(file.write(shape=each.data.shape, dtype=dtype, returnoffset=True, **options)[0])
+    for each, dtype, offset in zip(images, dtypes, offsets, strict=False):
+        store(each, DiskArray(path, offset, each.data.shape, dtype.newbyteorder("<")).checked())
+    if with_exif:
+        directories.append(path, images[0])
     if mask:
         mask.append(path)
     return _kept(images[0], dtypes[0], flavour)

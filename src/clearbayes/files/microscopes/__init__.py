@@ -1,0 +1,1 @@
+"""The files of microscope makers. They are only read; results go to OME-TIFF."""
