@@ -12,6 +12,7 @@ import numpy as np
 import PIL.Image
 import pytest
 import tifffile
+import zarr
 from astropy.io import fits
 from conftest import rms, shapes
 
@@ -180,7 +181,9 @@ def test_a_closed_pipe_does_not_stop_a_batch():
     assert (run.returncode, run.stderr, Path("other_denoised.png").exists()) == (0, b"", True)
 
 
-@pytest.mark.parametrize(("mark", "dtype"), [(-3.4e38, "f4"), (1e20, "f4"), (-3.4e38, "f8"), (-1.7e308, "f8")])
+@pytest.mark.parametrize(
+    ("mark", "dtype"), [(-3.4e38, "f4"), (1e20, "f4"), (-(2.0**31), "f4"), (-3.4e38, "f8"), (-1.7e308, "f8")]
+)
 @pytest.mark.parametrize(
     "task",
     [
@@ -269,3 +272,47 @@ def test_memory_follows_a_long_series_of_tiny_frames(rng):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.5 * peaks[0]
+
+
+@pytest.mark.parametrize("options", [{"ome": True}, {"metadata": None}, {}], ids=str)
+def test_a_zero_filled_tiff_series_is_refused(rng, options):
+    tifffile.imwrite("a.tif", rng.integers(1, 256, (6, 32, 32), "u1"), **options)
+    content = Path("a.tif").read_bytes()
+    Path("a.tif").write_bytes(content[: len(content) // 2].ljust(len(content), b"\0"))
+    with pytest.raises(cb.InputError, match="truncated"):
+        cb.read("a.tif")
+
+
+@pytest.mark.parametrize(("count", "checksum"), [(2, False), (1, True)])
+def test_a_zero_filled_fits_file_is_refused(noisy, count, checksum):
+    dark_edge = np.where(np.arange(64)[:, None] < 50, noisy, 0)
+    fits.HDUList([fits.PrimaryHDU(dark_edge), fits.ImageHDU(dark_edge)][:count]).writeto("a.fits", checksum=checksum)
+    np.testing.assert_array_equal(cb.read("a.fits").data, dark_edge)
+    content = Path("a.fits").read_bytes()
+    Path("a.fits").write_bytes(content[:9000].ljust(len(content), b"\0"))
+    with pytest.raises(cb.InputError, match="truncated"):
+        cb.read("a.fits")
+
+
+ODD = {
+    "bare ampersand": lambda data: tifffile.imwrite("a", data, extratags=[(42112, "s", 0, "<GDALMetadata>&</a>")]),
+    "exposure as text": lambda data: tifffile.imwrite("a", data, extratags=[(33434, "s", 0, "long")]),
+    "scale of 0": lambda data: tifffile.imwrite("a", data, imagej=True, metadata={"cf": 0, "c0": 1, "c1": 0}),
+    "empty sidecar": lambda data: (tifffile.imwrite("a", data), Path("a.aux.xml").touch()),
+    "cut sidecar": lambda data: (tifffile.imwrite("a", data), Path("a.aux.xml").write_text("<PAMDataset><")),
+    "comment at the end": lambda data: Path("a").write_bytes(b"P5 9 9 255\n" + data.tobytes() + b"\0\0\n# end\n"),
+    "units by axis": lambda data: zarr.create_array("a", data=data, attributes={"units": ["nm", "nm"]}),
+    "mark in words": lambda data: zarr.create_array("a", data=data, attributes={"missing_value": "none"}),
+    "extreme cards": lambda data: fits.writeto(
+        "a", data, fits.Header({"CDELT1": 1e-12, "CDELT2": 1e-12, "CUNIT1": "m", "CUNIT2": "m", "EXPTIME": 1e12})
+    ),
+    "one axis": lambda data: fits.writeto("a", data.ravel(), fits.Header({"CDELT1": 2.0, "CUNIT1": "mm"})),
+}
+
+
+@pytest.mark.parametrize("kind", ODD)
+@pytest.mark.parametrize("suffix", [".tif", ".fits", ".zarr"])
+def test_odd_metadata_do_not_stop_the_pixels(rng, kind, suffix):
+    ODD[kind](data := rng.integers(1, 256, (9, 9), "u1"))
+    assert main(["denoise", "a", "-o", f"b{suffix}", "--sigma", "0"]) == 0
+    np.testing.assert_array_equal(cb.read(f"b{suffix}").data.ravel(), data.ravel())

@@ -179,7 +179,7 @@ def test_a_geotiff_s_mask_is_missing(rng, kind, in_memory):
     image = cb.read("a.tif", in_memory=in_memory)
     results = [(cb.denoise(image, 50, preset="fast"), valid)]
     results.append((cb.super_resolve(image, 2, 3, preset="fast"), valid.repeat(2, 0).repeat(2, 1)))
-    results += [] if kind == "alpha" else [(cb.inpaint(image, preset="fast"), valid | True)]
+    results.append((cb.inpaint(image, preset="fast"), valid | True))
     for estimate, expected in results:
         assert cb.write("b.tif", estimate) == ()
         with rasterio.open("b.tif") as file:
@@ -375,18 +375,29 @@ def test_x_trans_keeps_its_period(rng):
 def test_flags_errors_and_models_are_left_alone(rng, noisy):
     science = (1000 * noisy).astype("f4")
     flags, y, x = rng.choice([0, 1, 4, 512], (64, 64)), *np.mgrid[:64, :64]
-    named = ["PIXELDQ", "GROUPDQ", "SEGMAP", "APERTURE", "CCD1.FLG", "ERRS", "Chip 1 uncert", "PSFIMAGE"]
+    named = [
+        "PIXELDQ",
+        "GROUPDQ",
+        "SEGMAP",
+        "APERTURE",
+        "CCD1.FLG",
+        "ERRS",
+        "Chip 1 uncert",
+        "PSFIMAGE",
+        "VARMAP",
+        "SKY",
+    ]
     others = {name: rng.normal(50, 5, (64, 64)).astype("f4") for name in named}
     others |= {"A": flags.astype("i4"), "B": (y // 9 * x // 30).astype("f4"), "C": np.sqrt(science)}
     others |= {"D": np.exp(-((y - 30) ** 2 + (x - 30) ** 2) / 400), "E": science[:9, :9], "F": science.T}
     units = [fits.ImageHDU(data, name=name) for name, data in others.items()]
     units[-1].header["HDUCLAS2"] = "QUALITY"
-    bands = [fits.ImageHDU(science, name="SCI"), fits.ImageHDU(science[::-1], name="HALPHA")]
+    bands = [fits.ImageHDU(science, name="SCI"), fits.ImageHDU(science[::-1], name="COUNT_RATE")]
     fits.HDUList([fits.PrimaryHDU(), units[0], bands[0], *units[1:], bands[1]]).writeto("a.fits")
     run("denoise a.fits --sigma 50")
     with fits.open("a.fits") as before, fits.open("a_denoised.fits") as after:
         changed = [old.name for old, new in zip(before, after, strict=True) if not np.array_equal(old.data, new.data)]
-        assert changed == ["SCI", "HALPHA"] and "C_INPUT" in after and "SEGMAP" in after
+        assert changed == ["SCI", "COUNT_RATE"] and "C_INPUT" in after and "SEGMAP" in after
 
 
 def sky(header):
@@ -431,6 +442,8 @@ def polynomial():
         lambda: sky(fits.Header({"CDELT1": -1e-3, "CDELT2": 2e-3, "CROTA2": 30.0})),
         lambda: sky(fits.Header({"PC1_1": 1e-3, "PC1_2": 2e-4, "PC2_2": 1e-3})),
         lambda: sky(fits.Header({"CD1_1": 1e-3, "CD2_1": 2e-4, "CD2_2": 1e-3, "CDELT1": 1e-3})),
+        lambda: sky(fits.Header({"CD001001": 1e-3, "CD001002": 2e-4, "CD002002": 1e-3})),
+        lambda: sky(fits.Header({"CD1_1": 1e-3})),
         lambda: fits.Header({"CDELT1": 2.0, "CRVAL2": 5.0, "CTYPE1A": "U", "CDELT2A": 3.0}),
     ],
 )
@@ -493,3 +506,16 @@ def test_particles_do_not_help_each_other(rng):
     with mrcfile.open("a_denoised.mrcs") as file:
         assert file.is_image_stack() and file.voxel_size.x == 1.5
         np.testing.assert_allclose(file.data[2], cb.denoise(particles[2], 0.05, preset="fast").image, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "packing", [{"dtype": "uint16", "_FillValue": 0}, {"dtype": "i1", "_Unsigned": "true", "_FillValue": -1}]
+)
+def test_a_swath_means_the_same_to_xarray(rng, packing):
+    values, (y, x) = np.where(np.eye(10, 12), np.nan, rng.integers(150, 250, (10, 12))), np.mgrid[:10, :12]
+    dataset = xarray.Dataset({"sst": (("y", "x"), values)}, {"lat": (("y", "x"), 3.0 * y + 0.3 * x)})
+    dataset.to_zarr("ds.zarr", zarr_format=2, encoding={"sst": packing})
+    copy("ds.zarr/sst", "a.zarr")
+    xarray.testing.assert_allclose(xarray.open_zarr("a.zarr", consolidated=False), dataset)
+    enlarge("ds.zarr/sst", "b.zarr")
+    np.testing.assert_allclose(xarray.open_zarr("b.zarr", consolidated=False).lat[1::3, 1::3], dataset.lat, atol=1e-9)

@@ -226,3 +226,51 @@ def test_a_signal_leaves_nothing_behind(number):
         os.kill(run.pid, number)
         assert (run.wait(), len(run.stderr.readlines())) == (130, 1)
     assert files() == before
+
+
+def test_what_belongs_to_another_image_is_not_replaced(capsys):
+    Path("a.tfw").write_text("10\n0\n0\n-10\n5\n5\n")
+    Path("a.prj").write_text("one projection")
+    Path("roads.prj").write_text("another")
+    Path("roads.shp").touch()
+    level = {"multiscales": [{"axes": ["y", "x"], "datasets": [{"path": "s0/image"}]}]}
+    group = zarr.create_group("s.zarr", attributes={"ome": level})
+    for name in ("s0/image", "s0/mask"):
+        group.create_array(name, data=np.ones((4, 4)))
+    assert denoise("a.tif -o a.png") == denoise("a.tif -o r.tif --uncertainty") == 0
+    before = files()
+    for words, cause in (
+        ("a.tiff", "a.tfw also belongs to a.tif"),
+        ("roads.tif", "roads.prj also belongs to roads.shp"),
+        ("r.png --uncertainty", "r_std.tif is the error map of r.tif"),
+        ("s.zarr", "also holds s0/mask"),
+    ):
+        assert (
+            main(["super-resolve", "a.tif", "--sigma", "0", "--preset", "fast", "--overwrite", "-o", *words.split()])
+            == 2
+        )
+        assert cause in capsys.readouterr().err
+    assert files() == before
+
+
+def test_every_file_of_an_image_is_an_input(capsys):
+    places = "".join(
+        f'<TiffData FirstC="{at}" IFD="0" PlaneCount="1"><UUID FileName="c{at}.ome.tif">urn:uuid:{at}</UUID></TiffData>'
+        for at in (0, 1)
+    )
+    for at in (0, 1):
+        document = (
+            f'<?xml version="1.0"?><OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06" UUID="urn:uuid:{at}">'
+            '<Image ID="Image:0"><Pixels ID="Pixels:0" DimensionOrder="XYCZT" Type="uint8" SizeX="9" SizeY="9" '
+            f'SizeC="2" SizeZ="1" SizeT="1">{places}</Pixels></Image></OME>'
+        )
+        tifffile.imwrite(f"c{at}.ome.tif", np.full((9, 9), at, "u1"), description=document, metadata=None)
+    assert denoise("c0.ome.tif -o c1.ome.tif --overwrite") == 2
+    assert "would change an input" in capsys.readouterr().err
+
+
+def test_the_sidecar_of_an_earlier_result_goes_with_it():
+    cb.write("p.png", np.ones((9, 9), "u1"))
+    Path("p.png.aux.xml").write_text("<PAMDataset><GeoTransform>0, 10, 0, 0, 0, -10</GeoTransform></PAMDataset>")
+    assert denoise("p.png -o out.tif") == 0 and Path("out.tif.aux.xml").exists()
+    assert denoise("a.tif -o out.tif --overwrite") == 0 and not Path("out.tif.aux.xml").exists()

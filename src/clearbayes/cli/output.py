@@ -10,6 +10,7 @@ from cyclopts import Parameter
 import clearbayes as cb
 from clearbayes.cli.console import command_line
 from clearbayes.cli.options import Flag
+from clearbayes.cli.paths import refuse_inputs
 from clearbayes.core.errors import InputError
 from clearbayes.core.writing import check_replaceable, together
 from clearbayes.files.formats import by_name, error_map_path, suffix_of
@@ -78,6 +79,7 @@ class Output:
 
     def write(self, target: Path, estimate: Any, title: str) -> list[str]:
         """Write a result and its report, and return notes on them."""
+        refuse_inputs(self.touched(target), estimate.metadata.get("files", ()))  # an image may span several files
         with together("replace" if self.overwrite else "keep" if self.skip_existing else "refuse"):
             notes = list(cb.write(target, estimate if self.uncertainty else _without_std(estimate), dtype=self.dtype))
             if self.report is not None:

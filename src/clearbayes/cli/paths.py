@@ -34,14 +34,20 @@ def _named(source: Path, tag: str, suffix: str | None = None) -> str:
     return f"{stem_of(source)}{tag}{suffix or by_name(source).result_suffix or suffix_of(source)}"
 
 
+def _is_error_map(path: Path) -> bool:
+    from clearbayes.files.access import role_of
+
+    return stem_of(path).endswith("_std") and role_of(path) == "error map"
+
+
 def _images_in(folder: Path, tag: str) -> list[Path]:
     """Its images, less this command's earlier results and the error maps of any."""
     with unreadable(folder):
         images = sorted(entry for entry in folder.iterdir() if suffix_of(entry) and not entry.name.startswith("."))
     if not images:
         raise InputError(f"the folder {folder} holds no image files.")
-    results = {stem_of(image) + ending for image in images for ending in (tag, f"{tag}_std", "_std")}
-    return [image for image in images if stem_of(image) not in results]
+    results = {stem_of(image) + ending for image in images for ending in (tag, f"{tag}_std")}
+    return [image for image in images if stem_of(image) not in results and not _is_error_map(image)]
 
 
 def expand(inputs: Iterable[Path], tag: str) -> tuple[list[Path], dict[Path, InputError]]:

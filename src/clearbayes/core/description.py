@@ -58,7 +58,10 @@ class Spacing:
 
 def spacings(stated: Mapping[str, tuple[Any, Any]]) -> dict[str, Spacing]:
     """The usable ones among a header's (size, unit) for each axis. Headers write 0, or nothing, for unknown."""
-    sizes = {letter: (abs(float(size or 0)), str(unit or "")) for letter, (size, unit) in stated.items()}
+    sizes = {
+        letter: (abs(float(str(size or 0).replace(",", "."))), str(unit or ""))
+        for letter, (size, unit) in stated.items()
+    }
     return {letter: Spacing(size, unit) for letter, (size, unit) in sizes.items() if 0 < size < math.inf}
 
 
@@ -69,6 +72,10 @@ class Calibration:
     scale: float = 1.0
     offset: float = 0.0
     unit: str = ""
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.unit, str) and self.scale and math.isfinite(self.scale + self.offset)):
+            raise InputError(f"{self} is no calibration; pass a scale other than 0, an offset, and the unit as text.")
 
 
 @dataclass(frozen=True)

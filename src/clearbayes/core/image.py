@@ -44,3 +44,7 @@ class Image:
         """The same pixels under another description, or with some of its fields changed."""
         changed = replace(description or self.description, **changes)
         return replace(self, metadata=with_description(self.metadata, changed))
+
+    def noting(self, note: str) -> "Image":
+        """With a note on how its file was understood, which a task repeats in its own notes."""
+        return replace(self, metadata={**self.metadata, "notes": (*self.metadata.get("notes", ()), note)})

@@ -11,22 +11,23 @@ from clearbayes.core.types import Floats
 
 _HUGE = float(np.sqrt(np.finfo(np.float32).max)) / 2  # past this, a squared difference overflows
 _APART = 2.0**40  # more than the dynamic range of any instrument
+_DEEP, _BELOW = 2.0**30, 2.0**20  # the same for negative values, which no bright source gives
 _MARKS = 2  # one of each sign
 
 
 def usable(values: Floats) -> NDArray[np.bool_]:
-    """False for NaN, infinities and undeclared fill values such as -3.4e38.
+    """False for NaN, infinities and undeclared fill values such as -3.4e38 and -2147483648.
 
     A fill value is huge, and far above the other values. Data in huge units are not.
     """
-    valid = (values > -_HUGE) & (values < _HUGE)
+    valid = (values > -_DEEP) & (values < _HUGE)
     if valid.all() or np.count_nonzero(finite := np.isfinite(values)) == np.count_nonzero(valid):
         return valid
     known = values[finite]
     levels = np.unique(abs(thinned(known, 4096)))
     # Each level counts once, so a fill value is not typical even where it covers most of the image.
     typical = float(levels[max(len(levels) - _MARKS - 1, 0) // 2]) if len(levels) > 1 or known.size == 1 else 0.0
-    return valid | (finite & (abs(values) / _APART <= typical))
+    return valid | (finite & (values / _APART <= typical) & (values / _BELOW >= -typical))
 
 
 def painted(mask: Any) -> Any:

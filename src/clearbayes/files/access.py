@@ -8,6 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from clearbayes.core.description import TOP_DOWN, Calibration
@@ -20,7 +21,6 @@ from clearbayes.files import sidecars
 from clearbayes.files.error_maps import error_map, in_one_pass
 from clearbayes.files.formats import (
     DNG,
-    FORMATS,
     PICTURE_FORMATS,
     RAW,
     TIFF,
@@ -30,6 +30,7 @@ from clearbayes.files.formats import (
     by_name,
     error_map_path,
     stem_of,
+    suffix_of,
 )
 from clearbayes.files.samples import Converter
 
@@ -94,14 +95,18 @@ def check_target(path: Path) -> Format:
     return kind
 
 
+def _owner_of(error_map: Path) -> Path | None:
+    """The result beside which a file was written as the error map; None if it is no error map."""
+    with suppress(InputError):
+        if (found := read(error_map, in_memory=0)).description.role == "error map":
+            suffix = found.metadata.get("result_suffix", suffix_of(error_map))
+            return error_map.with_name(stem_of(error_map).removesuffix("_std") + suffix)
+    return None
+
+
 def earlier_error_map(path: Path) -> Path | None:
-    """The error map of the result that is at `path` now, if there is one and it can belong to no other."""
-    beside = error_map_path(path)
-    if not (os.path.exists(path) and os.path.exists(beside) and role_of(beside) == "error map"):
-        return None
-    namesakes = (path.with_name(stem_of(path) + suffix) for kind in FORMATS for suffix in kind.suffixes)
-    rivals = (other for other in namesakes if os.path.exists(other) and not other.samefile(path))
-    return None if any(error_map_path(other) == beside for other in rivals) else beside
+    """The error map of the result that is at `path` now, if it has one."""
+    return beside if os.path.exists(path) and _owner_of(beside := error_map_path(path)) == path else None
 
 
 def write(path: str | PathLike[str], image: Any, *, dtype: DTypeLike | None = None) -> tuple[str, ...]:
@@ -132,15 +137,20 @@ def write(path: str | PathLike[str], image: Any, *, dtype: DTypeLike | None = No
     with together(), replacing(path, folder=kind is ZARR) as temporary:
         checked, converter = in_one_pass(checked, temporary.parents[1] / "std"), Converter(dtype)
         if "raw" in checked.metadata and kind.name in _RASTERS:
-            picture = RAW.module.develop(checked, 16 if kind.name in ("tiff", "png") else 8)
+            is_deep = kind.name in ("tiff", "png") if dtype is None else dtype not in ("uint8", np.uint8)
+            picture = RAW.module.develop(checked, 16 if is_deep else 8)
         else:
             picture = checked
         notes = _write_one(path, temporary, kind, picture, converter)
         if "std" in checked.metadata and kind.name != "fits":
-            beside = error_map_path(path)
+            if (owner := _owner_of(beside := error_map_path(path))) and owner != path and os.path.exists(owner):
+                raise InputError(
+                    f"cannot write {path}: {beside.name} is the error map of {owner.name}; choose another name."
+                )
             with replacing(beside, folder=check_target(beside) is ZARR) as temporary:
                 # The map follows any scaling of the values. That of a raw file stays in the sensor's units.
                 errors = error_map(converter.stored if picture is checked and converter.stored else checked)
+                errors = replace(errors, metadata={**errors.metadata, "result_suffix": suffix_of(path)})
                 _write_one(beside, temporary, by_name(beside), errors, Converter())
         elif stale := earlier_error_map(path):
             check_target(stale)

@@ -16,7 +16,7 @@ from clearbayes.files.limits import check_claim, check_size, refuse_animation
 from clearbayes.files.pictures import picture_of
 from clearbayes.files.samples import Converter
 
-_MOST_DPI = 65535  # JPEG has 16 bits for it
+MOST_DPI = 65535  # JPEG has 16 bits for it
 
 
 def decoded(picture: ImageFile, size: int, most_pixels_per_byte: float = np.inf) -> Image:
@@ -36,7 +36,7 @@ def save(path: Path, data: NDArray[Any], image: Image, **options: Any) -> None:
     """Encode with Pillow, which drops whatever metadata it is not handed."""
     metadata, dpi, tags = image.metadata, image.description.dpi, exif.current(image)
     options |= {key: metadata[key] for key in ("xmp", "comment") if key in metadata}
-    options |= {"dpi": dpi} if dpi and max(dpi) <= _MOST_DPI else {}
+    options |= {"dpi": dpi} if dpi and max(dpi) <= MOST_DPI else {}
     options |= {"icc_profile": metadata.get("icc"), "exif": tags and exif.PREFIX + tags}
     picture = (
         PIL.Image.frombytes("CMYK", data.shape[1::-1], data.tobytes())

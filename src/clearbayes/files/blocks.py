@@ -81,7 +81,7 @@ def origin_of(data: Any) -> Any:
 
 
 def mapped(data: Any, function: Callable[[NDArray[Any]], NDArray[Any]], dtype: np.dtype) -> Any:
-    """``function(data)`` for a function of each value by itself, computed when it is sent."""
+    """``function(data)`` for a function of each pixel by itself, computed when it is sent."""
     return _Derived(data, data.shape, dtype, lambda index, values: (index, function(values)))
 
 

@@ -1,6 +1,7 @@
 """GDAL's two ways to describe bands in XML: a TIFF tag, and an ``.aux.xml`` file."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
@@ -11,6 +12,7 @@ import numpy as np
 from clearbayes.core.description import Calibration, Description
 from clearbayes.core.text import xml_safe
 
+_OURS = "Metadata[@domain='clearbayes']"
 _ELEMENTS = {"scale": "Scale", "offset": "Offset", "unittype": "UnitType", "description": "Description"}
 """The name in an ``.aux.xml`` file of each role in the tag."""
 
@@ -74,7 +76,9 @@ def described_by_tag(known: Description, xml: str, count: int) -> Description:
 
 def tag_for(known: Description, xml: str | None, count: int) -> bytes | None:
     """The ``GDAL_METADATA`` tag for these pixels, with the other items of the input's."""
-    root = ElementTree.fromstring(xml or "<GDALMetadata/>")
+    root = Element("GDALMetadata")
+    with suppress(ElementTree.ParseError):  # reading has said so
+        root = ElementTree.fromstring(xml or "")
     root[:] = [item for item in root if item.get("role", "").lower() not in _ELEMENTS]
     _prune(root)
     for band, role, text in _roles(known, count):
@@ -112,10 +116,12 @@ def auxiliary_for(known: Description, xml: bytes, count: int) -> bytes:
         transform.text = ", ".join(map(repr, numbers.tolist()))
     for point in root.iterfind("GCPList/GCP"):
         point.attrib |= {name: repr(float(point.attrib[name]) * known.zoom) for name in ("Pixel", "Line")}
+    if root.find(_OURS) is None:
+        SubElement(SubElement(root, "Metadata", domain="clearbayes"), "MDI", key="WRITTEN_WITH_IMAGE").text = "YES"
     return _text(root)
 
 
-def without_statistics(xml: bytes) -> bytes | None:
-    """An ``.aux.xml`` file without its statistics; None if that leaves nothing."""
+def others_work(xml: bytes) -> bytes | None:
+    """An ``.aux.xml`` file without its statistics; None if that leaves nothing, or if a result brought it."""
     _prune(root := ElementTree.fromstring(xml))
-    return _text(root) if len(root) else None
+    return _text(root) if len(root) and root.find(_OURS) is None else None

@@ -33,4 +33,4 @@ def write(path: Path, image: Image, converter: Converter) -> set[str]:
     colours = (4,) if image.metadata.get("cmyk") else (3,)
     data = picture_of(image, converter, ("uint8",), colours, longest=_LONGEST, cmyk=True)
     bitmap.save(path, data, image, format="JPEG", quality=_QUALITY, subsampling=0)
-    return kept_by_picture(image)
+    return kept_by_picture(image) - ({"spacing"} if max(image.description.dpi or (0,)) > bitmap.MOST_DPI else set())

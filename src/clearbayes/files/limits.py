@@ -1,6 +1,9 @@
 """Refusing files that are damaged or too large, before they cost memory."""
 
+from collections.abc import Callable
+
 from clearbayes.core.errors import InputError
+from clearbayes.core.image import Image
 
 MAX_PIXELS = 1_000_000_000
 """The largest image in a format that must be decoded whole."""
@@ -30,3 +33,11 @@ def refuse_animation(animated: bool) -> None:
     """Reading only the first frame would lose the others without a word."""
     if animated:
         raise InputError("it is an animation; save its frames as a TIFF stack.")
+
+
+def leniently(image: Image, what: str, describe: Callable[[Image], Image]) -> Image:
+    """``describe(image)``. Metadata that make no sense are no reason to refuse the pixels, so they only get a note."""
+    try:
+        return describe(image)
+    except (ValueError, TypeError, LookupError, ArithmeticError, SyntaxError, AttributeError):
+        return image.noting(f"{what} could not be understood, and was left aside")

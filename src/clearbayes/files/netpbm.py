@@ -19,7 +19,7 @@ from clearbayes.files.samples import Converter
 
 _LONGEST_HEADER = 4096
 _NEXT_HEADER = re.compile(rb"\s*(?=P[56][\s#])")
-_END = re.compile(rb"[\s\x1a]{0,8}\Z")
+_PADDING = re.compile(rb"[\s\x00\x1a]*(#[^\n]*\s*)*\Z")
 
 
 def _pictures(content: bytes, first: Any) -> Iterator[NDArray[Any]]:
@@ -29,7 +29,8 @@ def _pictures(content: bytes, first: Any) -> Iterator[NDArray[Any]]:
     while True:
         check_claim(at + size, len(content))
         yield np.frombuffer(content, first.dtype, math.prod(shape), at).reshape(shape)
-        if _END.match(content, at := at + size):
+        at += size
+        if len(content) - at < max(size, 3) and _PADDING.match(content, at):
             return
         if found := _NEXT_HEADER.match(content, at):
             other = netpbmfile.NetpbmFile(io.BytesIO(content[found.end() : found.end() + _LONGEST_HEADER]))

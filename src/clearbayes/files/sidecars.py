@@ -13,6 +13,7 @@ from clearbayes.core.errors import InputError, unreadable
 from clearbayes.core.image import Image
 from clearbayes.core.writing import removing, replacing
 from clearbayes.files import gdal
+from clearbayes.files.limits import leniently
 
 WORLD, PROJECTION, AUXILIARY = "world", "projection", "auxiliary"
 _DERIVED = ".ovr", ".msk", ".msk.ovr"  # overviews and masks, which hold the old pixels
@@ -48,10 +49,14 @@ def attach(path: Path, image: Image) -> Image:
     for kind, file in present.items():
         with unreadable(file):
             contents[kind] = file.read_bytes()
-            if kind == AUXILIARY:
-                image = image.described(
-                    gdal.described_by_auxiliary(image.description, contents[kind], band_count(image))
-                )
+    if xml := contents.pop(AUXILIARY, b"").strip():
+        bare, count = image, band_count(image)
+        image = leniently(
+            bare,
+            present[AUXILIARY].name,
+            lambda _: bare.described(gdal.described_by_auxiliary(bare.description, xml, count)),
+        )
+        contents |= {AUXILIARY: xml} if image.metadata.get("notes") == bare.metadata.get("notes") else {}
     is_placed = WORLD in contents or any(word in contents.get(AUXILIARY, b"") for word in (b"<GeoTransform", b"<GCP"))
     entries = ({"sidecars": contents} if contents else {}) | ({"coordinates": "map"} if is_placed else {})
     return replace(image, metadata={**image.metadata, **entries})
@@ -68,6 +73,13 @@ def _refined(world: bytes, zoom: int) -> bytes:
     return "".join(f"{term!r}\n" for term in terms.ravel().tolist()).encode()
 
 
+def _other_owner(sidecar: Path, kind: str, path: Path) -> Path | None:
+    """Another file that this sidecar describes: ``a.tfw`` serves ``a.tif`` and ``a.tiff``, and ``a.prj`` any ``a``."""
+    ours = {path, *(name for names in _names(path).values() for name in names)}
+    namesakes = (other for other in sorted(path.parent.iterdir()) if other.stem == path.stem and other not in ours)
+    return next((other for other in namesakes if sidecar in _names(other)[kind]), None)
+
+
 def write(path: Path, image: Image, stored: Description) -> set[str]:
     """Write the input's sidecars for the pixels at `path`, which `stored` describes. Return what they keep."""
     contents = dict(image.metadata.get("sidecars", {}))
@@ -76,7 +88,12 @@ def write(path: Path, image: Image, stored: Description) -> set[str]:
     if AUXILIARY in contents:
         contents[AUXILIARY] = gdal.auxiliary_for(stored, contents[AUXILIARY], band_count(image))
     for kind, content in contents.items():
-        with replacing(_names(path)[kind][0]) as temporary:
+        if os.path.isfile(file := _names(path)[kind][0]):
+            if file.read_bytes() == content:
+                continue
+            if owner := _other_owner(file, kind, path):
+                raise InputError(f"cannot write {path}: {file.name} also belongs to {owner.name}; choose another name.")
+        with replacing(file) as temporary:
             temporary.write_bytes(content)
     kept = {"coordinates"} if WORLD in contents or b"<GeoTransform" in contents.get(AUXILIARY, b"") else set()
     return kept | ({"calibration", "channels", "nodata"} if AUXILIARY in contents else set())
@@ -91,7 +108,7 @@ def retire(path: Path, written: set[str]) -> list[str]:
     others = {kind: file for kind, file in _present(path).items() if kind not in (*written, PROJECTION)}
     if AUXILIARY in others:
         with suppress(ParseError):
-            if (content := gdal.without_statistics(others[AUXILIARY].read_bytes())) is None:
+            if (content := gdal.others_work(others[AUXILIARY].read_bytes())) is None:
                 stale.append(others.pop(AUXILIARY))
             else:
                 with replacing(others[AUXILIARY]) as temporary:

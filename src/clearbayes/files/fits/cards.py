@@ -117,9 +117,7 @@ def describe(header: fits.Header, primary: fits.Header, image: Image) -> set[str
     if is_physical and any(line.unit for line in lines) and lines != set(stated.calibration):
         header["BUNIT"] = printable_ascii(known.calibration[0].unit)
     # Without this card FITS viewers show the first row at the bottom, and other formats' viewers do not.
-    if known.orientation != stated.orientation or (
-        "fits" not in image.metadata and known.dtype is not None and "mrc" not in image.metadata
-    ):
+    if known.orientation != stated.orientation or ("S" in str(image.axes) and "ROWORDER" not in header):
         header["ROWORDER"] = "BOTTOM-UP" if known.orientation == BOTTOM_UP else "TOP-DOWN"
     is_square = known.mosaic[0] == known.mosaic[1]
     if known.mosaic != (1, 1) and is_square and (known.mosaic, known.pattern) != (stated.mosaic, stated.pattern):

@@ -18,7 +18,7 @@ from clearbayes.core.layout import Index, result_type
 from clearbayes.files.disk import DiskArray, LazyArray
 from clearbayes.files.fits import cards
 from clearbayes.files.fits.roles import Candidate, roles_of
-from clearbayes.files.limits import DEFLATE_RATIO, check_claim, check_size
+from clearbayes.files.limits import DEFLATE_RATIO, ZERO_FILLED, check_claim, check_size
 
 STORED_TYPES = {8: "u1", 16: ">i2", 32: ">i4", 64: ">i8", -32: ">f4", -64: ">f8"}
 BLOCK = 2880
@@ -129,10 +129,18 @@ def _body(content: Path | bytes, raw: Any, in_memory: int) -> Any:
 
 def _check_end(content: Path | bytes, last: Any) -> None:
     """Astropy stops at a header that it cannot parse, with only a warning. The standard allows other bytes there."""
-    end, size = last["datLoc"] + last["datSpan"], len(content) if isinstance(content, bytes) else content.stat().st_size
-    rest = bytes(_stored(content, end, (min(size - end, 8),), np.dtype("u1"))[:]).rstrip(b"\0") if size > end else b""
-    if rest and b"XTENSION".startswith(rest):
+    place, size = last.fileinfo(), len(content) if isinstance(content, bytes) else content.stat().st_size
+
+    def bytes_at(start: int, count: int) -> bytes:
+        return bytes(_stored(content, start, (min(count, size - start),), np.dtype("u1"))[:]) if size > start else b""
+
+    end = place["datLoc"] + place["datSpan"]
+    if (rest := bytes_at(end, 8).rstrip(b"\0")) and b"XTENSION".startswith(rest):
         raise InputError(f"it is truncated or damaged inside the header that starts at byte {end:,}.")
+    # Data may end in zeros. They were lost if the zeros run on over further units, or if the checksum says so.
+    ends_in_zeros = last.size and not any(bytes_at(place["datLoc"] + max(last.size - BLOCK // 4, 0), BLOCK // 4))
+    if ends_in_zeros and (bytes_at(end, 2 * BLOCK) == bytes(2 * BLOCK) or last.verify_datasum() == 0):
+        raise InputError(ZERO_FILLED)
 
 
 def _science(candidate: Candidate, primary: fits.Header, in_memory: int) -> Image:
@@ -153,7 +161,7 @@ def read(path: Path, in_memory: int) -> Image:
                 _body(content, raw, 0)  # astropy would stop at a short one too
                 for card in raw.header.cards:
                     card.verify("silentfix+ignore")
-            _check_end(content, plain[-1].fileinfo())
+            _check_end(content, plain[-1])
             found = (_candidate(path, content, at, *pair) for at, pair in enumerate(zip(units, plain, strict=True)))
             candidates = {at: candidate for at, candidate in enumerate(found) if candidate}
             if not candidates:
@@ -172,8 +180,8 @@ def read(path: Path, in_memory: int) -> Image:
             ]
             first, *others = (_science(candidates[at], plain[0].header, in_memory) for at in roles if not layout[at])
     left = dict.fromkeys(candidates[at].name or f"number {at}" for at in roles if layout[at])
-    notes = {"notes": (f"extensions not taken for measurements: {', '.join(left)}",)} if left else {}
-    return replace(first, metadata={**first.metadata, "fits_layout": layout, **notes}, companions=tuple(others))
+    first = replace(first, metadata={**first.metadata, "fits_layout": layout}, companions=tuple(others))
+    return first.noting(f"extensions not taken for measurements: {', '.join(left)}") if left else first
 
 
 def has_error_map(path: Path) -> bool:

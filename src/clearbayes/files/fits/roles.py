@@ -14,15 +14,16 @@ from clearbayes.core.layout import centred
 
 Role = Literal["science", "errors", "other"]
 _ROLE_CARDS = "HDUCLAS2", "EXTTYPE", "PRODTYPE", "EXTNAME"
-_NOT_IN_WORD = "(?<![A-Z])(?:{})(?![A-Z])".format
+_WORD = "(?<![A-Z])(?:{})(?:MAP)?(?![A-Z])".format
+_LAST_WORD = "(?<![A-Z])(?:{})(?:MAP)?$".format  # of those that also begin the names of objects and quantities
 _ERRORS = re.compile(
-    "UNCERT|VARIANCE|INVVAR|WEIGHT|WTMAP|STDDEV|ERRORS?$|"
-    + _NOT_IN_WORD("ERRS?|ERROR|UNC|I?VAR|SIG(MA)?|STD|STAT|RMS|WHT|WGT|NOISE")
-    + "|(?:FLUX|SCI|DATA)(?:ERR|VAR)"
+    "UNCERT|VARIANCE|INVVAR|WEIGHT|WTMAP|STDDEV|ERRORS?$|(?:FLUX|SCI|DATA)(?:ERR|VAR)|"
+    f"{_WORD('ERRS?|ERROR|UNC|I?VAR|STD|RMS|WHT|WGT|R?D?NOISE')}|{_LAST_WORD('SIG|SIGMA|STAT')}"
 )
 _OTHER = re.compile(
-    "MASK|FLAG|QUALITY|SEGM|APERTURE|PSF|KERNEL|WAVELENGTH|EXPMAP|COVERAGE|WCSDVARR|D2IMARR|DQ(?![A-Z])|"
-    + _NOT_IN_WORD("FLG|MSK|BPM|QUAL|SEG|CTX|CON|SAMP|TIME|COUNT|AREA|WAVE|BKG|BACKGROUND|MODEL")
+    "MASK|FLAG|QUALITY|SEGM|APERTURE|PSF|KERNEL|WAVELENGTH|COVERAGE|WCSDVARR|D2IMARR|DQ(?![A-Z])|"
+    f"{_WORD('FLG|MSK|BPM|QUAL|SEG|CTX|BKG|BACKGROUND')}|"
+    f"{_LAST_WORD('CON|SAMP|TIME|COUNT|AREA|WAVE|MODEL|SKY|DARK|FLAT|BIAS|EXP|EXPOSURE')}"
 )
 _SCIENCE = re.compile(r"(SCI(ENCE)?|IM(AGE|G)?|DATA|FLUX|CCD|CHIP|AMP|DET)[\W_]*\d*")
 _WINDOW = 256
@@ -57,7 +58,7 @@ class Candidate:
 
 def _stated(image: Candidate) -> Role | None:
     """What its header says: the cards that pipelines use for an extension's role, and its name."""
-    words = " ".join(str(image.header.get(key, "")) for key in _ROLE_CARDS).upper()
+    words = " ".join(str(image.header.get(key, "")) for key in _ROLE_CARDS).strip().upper()
     if _ERRORS.search(words) or "UTYPE" in image.header:  # the last is how astropy names an uncertainty
         return "errors"
     return "other" if _OTHER.search(words) else None

@@ -8,7 +8,9 @@ from typing import Any
 
 from astropy.io import fits
 
-_PER_PIXEL = re.compile(r"CD\d_[12][A-Z]?|[XY]PIX(EL)?SZ|PIXSIZE[12]|PIXSCAL[E12]|SECPIX[12]?|IM_SCALE")
+_PER_PIXEL = re.compile(
+    r"CD0?\d_0?[12][A-Z]?|CD00\d00[12]|[XY]PIX(EL)?SZ|PIXSIZE[12]|PIXSCAL[E12]|SECPIX[12]?|IM_SCALE"
+)
 _PLACES = re.compile(r"CRPIX[12][A-Z]?|LTV[12]")
 _IN_PIXELS = re.compile(r"LTM[12]_\d|CNPIX[12]|OBJCT[XY]|[AB]_DMAX")
 _SIP = re.compile(r"[AB]P?_(\d)_(\d)")
@@ -24,16 +26,19 @@ def _moved(place: float, zoom: int) -> float:
 
 def _refine_matrix(header: fits.Header, system: str, axes: range, zoom: int) -> None:
     """Divide the first columns of ``CDELT * PC`` by `zoom`, whichever of their cards the header leaves to defaults."""
-    if any(re.fullmatch(rf"CD\d_\d{system}", key) for key in header) and f"PC1_1{system}" not in header:
-        for axis in axes:  # programs that prefer these to the matrix
-            if (key := f"CDELT{axis}{system}") in header:
-                header[key] /= zoom
+    cells = [found.groups() for key in header if (found := re.fullmatch(rf"CD0*(\d)[_0]+(\d){system}", key))]
+    if cells and f"PC1_1{system}" not in header:
+        for axis in axes:
+            if not any(str(axis) in cell for cell in cells):  # WCSLIB then takes a step of 1
+                header[f"CD{axis}_{axis}{system}"] = 1.0
+            if (key := f"CDELT{axis}{system}") in header:  # for programs that prefer it to the matrix
+                header[key] = float(header[key]) / zoom
         return
     # A sequent distortion is a function of PC's output, which must therefore stay as it is.
     in_matrix = any(f"CQDIS{axis}{system}" in header for axis in axes)
     for axis in axes:
         key = f"PC{axis}_{axis}{system}" if in_matrix else f"CDELT{axis}{system}"
-        header[key] = header.get(key, 1.0) / zoom
+        header[key] = float(header.get(key, 1.0)) / zoom
     for key in list(header):
         if (found := re.fullmatch(rf"PC(\d)_(\d){system}", key)) and found[1] != found[2]:
             row, column = (int(number) in axes for number in found.groups())

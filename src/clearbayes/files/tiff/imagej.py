@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from clearbayes.core.description import Calibration, Description, Spacing, spacings
+from clearbayes.core.description import Calibration, Spacing, spacings
 from clearbayes.core.image import Image
 from clearbayes.core.units import symbol_of
+from clearbayes.files.tiff.tags import record_of
 
 _TYPES = "uint8", "uint16", "float32"
 _STRAIGHT_LINE = 0
@@ -37,14 +38,15 @@ def _planes(sides: Mapping[str, int]) -> int:
     return math.prod(side for letter, side in sides.items() if letter not in "YXS")
 
 
-def curve_in(entries: Mapping[str, Any]) -> dict[str, Any]:
+def _curve_in(entries: Mapping[str, Any]) -> dict[str, Any]:
     """The entries of a calibration that is no straight line, which only ImageJ can apply."""
     is_curved = entries.get("cf", _STRAIGHT_LINE) != _STRAIGHT_LINE and ("c0" in entries or entries["cf"] == 21)
     return {key: value for key, value in entries.items() if _CURVE.fullmatch(key)} if is_curved else {}
 
 
-def described(known: Description, entries: Mapping[str, Any], page: Any, sides: Mapping[str, int]) -> Description:
+def described(image: Image, page: Any, sides: Mapping[str, int]) -> Image:
     """With the voxel size, channel names, calibration and display ranges that ImageJ would show."""
+    known, entries = image.description, record_of(image).imagej
     unit = _unescaped(entries.get("unit", ""))
     stated = {"T": (_number(entries, "finterval"), _unescaped(entries.get("tunit", "s")))}
     stated["Z"] = _number(entries, "spacing", float(bool(symbol_of(unit)))), _unescaped(entries.get("zunit", unit))
@@ -58,10 +60,10 @@ def described(known: Description, entries: Mapping[str, Any], page: Any, sides: 
     scale, offset = (1.0, 0.0)
     if entries.get("cf") == _STRAIGHT_LINE and page.dtype.kind != "f":
         scale, offset = _number(entries, "c1", 1.0), _number(entries, "c0")
-    value_unit = "" if curve_in(entries) else _unescaped(entries.get("vunit", "")).replace("Gray Value", "")
+    value_unit = "" if _curve_in(entries) else _unescaped(entries.get("vunit", "")).replace("Gray Value", "")
     ends = entries.get("Ranges") or [entries[key] for key in ("min", "max") if key in entries]
-    return replace(
-        known,
+    curve = {"curve": found} if (found := _curve_in(entries)) else {}
+    return replace(image, metadata={**image.metadata, **curve}).described(
         spacing={**known.spacing, **spacings(stated)},
         channels=tuple(names) if names_channels else known.channels,
         calibration=(line,) if (line := Calibration(scale, offset, value_unit)) != Calibration() else known.calibration,
@@ -77,7 +79,8 @@ def suits(image: Image, axes: str, dtype: np.dtype) -> bool:
     sides = dict(zip(axes, image.data.shape, strict=True))
     is_rgb = sides.get("S") == 3 and dtype == np.uint8 and "S" in str(image.axes)
     is_alone = not image.companions and len(set(image.description.calibration)) < 2
-    return in_order and is_alone and (is_rgb if "S" in axes else dtype.name in _TYPES)
+    is_storable = all(1e-9 < step.size < 1e9 for step in image.description.spacing.values())  # as 32-bit fractions
+    return in_order and is_alone and is_storable and (is_rgb if "S" in axes else dtype.name in _TYPES)
 
 
 def _spelled(step: Spacing, carried: Any) -> str:

@@ -78,7 +78,7 @@ def described(known: Description, root: Element, pixels: Element) -> Description
         spacing={**known.spacing, **spacings(steps)},
         channels=names if any(names) else known.channels,
         optics=_optics(root, pixels),
-        bits=int(pixels.get("SignificantBits", 0)) or known.bits,
+        bits=int(pixels.get("SignificantBits") or 0) or known.bits,
         exposure=exposure.to("s") if exposure and exposure.kind == "time" else known.exposure,
     )
 

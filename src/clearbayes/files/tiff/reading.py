@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from threading import get_ident
 from typing import Any
@@ -19,7 +20,7 @@ from clearbayes.core.image import Image
 from clearbayes.files import gdal
 from clearbayes.files.disk import DiskArray, LazyArray, Masked
 from clearbayes.files.formats import RAW
-from clearbayes.files.limits import DEFLATE_RATIO, MAX_PIXELS, check_claim, check_size
+from clearbayes.files.limits import DEFLATE_RATIO, MAX_PIXELS, ZERO_FILLED, check_claim, check_size, leniently
 from clearbayes.files.sidecars import band_count
 from clearbayes.files.tiff import imagej, ome
 from clearbayes.files.tiff.pages import SeriesArray, opened
@@ -113,12 +114,9 @@ def _interpreted(image: Image, path: Path, series: Any) -> Image:
         return image if known.nodata is None else _with_mask(image, path, indices != known.nodata, axes)
     if shaped and axes.endswith("SYX") and key.samplesperpixel == 4 and known.alpha:
         # Unless it is told the axes, tifffile saves any four planes as RGBA.
-        notes, record = (
-            ("four planes taken as frames, not as RGBA",),
-            replace(record, photometric=PHOTOMETRIC.MINISBLACK),
-        )
-        metadata = {**image.metadata, "tiff": record, "notes": notes}
-        return Image(image.data, _distinct(axes.replace("S", "Q")), metadata).described(alpha=0)
+        metadata = {**image.metadata, "tiff": replace(record, photometric=PHOTOMETRIC.MINISBLACK)}
+        image = Image(image.data, _distinct(axes.replace("S", "Q")), metadata)
+        return image.described(alpha=0).noting("four planes taken as frames, not as RGBA")
     if key.photometric <= PHOTOMETRIC.MINISBLACK and "S" in axes and "C" not in axes and not known.alpha:
         # The bands of a satellite or a microscope, not a photograph's colours.
         return Image(image.data, axes.replace("S", "C"), {**image.metadata, "tiff": replace(record, bands=True)})
@@ -126,6 +124,10 @@ def _interpreted(image: Image, path: Path, series: Any) -> Image:
         alpha = image.data[(slice(None),) * axes.index("S") + (-known.alpha,)]
         return _with_mask(image, path, alpha, axes.replace("S", ""))
     return image
+
+
+def _with_gdal(image: Image) -> Image:
+    return image.described(gdal.described_by_tag(image.description, str(record_of(image).gdal), band_count(image)))
 
 
 def _image(path: Path, file: tifffile.TiffFile, place: tuple[int, int], elements: Any, in_memory: int) -> Image:
@@ -136,23 +138,23 @@ def _image(path: Path, file: tifffile.TiffFile, place: tuple[int, int], elements
     if (key.photometric in _OTHER_COLOUR_SPACES and not decoded_to_rgb) or key.dtype is None:
         raise InputError(f"its pixels are {key.bitspersample}-bit {key.photometric.name}; save it as grey or RGB.")
     image = _interpreted(with_tags(Image(_pixels(path, series, place, in_memory), axes), key, file), path, series)
-    record, known = record_of(image), image.description
+    record, sides = record_of(image), dict(zip(axes, series.shape, strict=True))
     if record.gdal:
-        known = gdal.described_by_tag(known, record.gdal, band_count(image))
+        image = leniently(image, "GDAL's metadata", _with_gdal)
     if record.imagej:
-        known = imagej.described(known, record.imagej, key, dict(zip(axes, series.shape, strict=True)))
-        image = (
-            replace(image, metadata={**image.metadata, "curve": curve})
-            if (curve := imagej.curve_in(record.imagej))
-            else image
-        )
-    known = known if elements is None else ome.described(known, *elements)
-    image = image.described(known.fitted(str(image.axes), image.data.shape))
+        image = leniently(image, "ImageJ's description", partial(imagej.described, page=key, sides=sides))
+    if elements is not None:
+        image = leniently(image, "the OME-XML", lambda bare: bare.described(ome.described(bare.description, *elements)))
+    image = image.described(image.description.fitted(str(image.axes), image.data.shape))
+    if series.is_multifile:
+        others = {Path(page.parent.filehandle.path) for page in series.pages if page is not None}
+        image = replace(image, metadata={**image.metadata, "files": tuple(sorted(others))})
     if series.dataoffset is None and not (present := np.array(list(map(_is_present, series.pages)))).all():
         outer = len(axes) - key.ndim
         image = _with_mask(image, path, present.reshape(series.shape[:outer]), axes[:outer])
-        notes = (f"{np.count_nonzero(~present)} of {present.size} planes are not in the file, and count as missing",)
-        image = replace(image, metadata={**image.metadata, "notes": notes})
+        image = image.noting(
+            f"{np.count_nonzero(~present)} of {present.size} planes are not in the file, and count as missing"
+        )
     return image
 
 
@@ -183,6 +185,8 @@ def read(path: Path, in_memory: int) -> Image:
     with _strictly(), opened(path) as file:
         if file.is_dng:
             return RAW.module.read(path, in_memory)
+        if len(file.pages) > 1 and not file.pages.get(-1).aspage().tags:
+            raise InputError(ZERO_FILLED)
         if not (places := _places(file)):
             raise InputError("it is truncated, or holds no image.")
         described = dict(enumerate(ome.series_in(file.ome_metadata)))

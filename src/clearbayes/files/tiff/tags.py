@@ -10,9 +10,10 @@ import numpy as np
 import tifffile
 from tifffile import EXTRASAMPLE, PHOTOMETRIC, RESUNIT
 
-from clearbayes.core.description import Description, spacings
+from clearbayes.core.description import Description, Spacing, spacings
 from clearbayes.core.image import Image
 from clearbayes.files import gdal
+from clearbayes.files.limits import leniently
 from clearbayes.files.sidecars import band_count
 from clearbayes.files.tiff import geo
 
@@ -24,7 +25,7 @@ _TEXTS = 269, 271, 272, 306, 315, 316, 33432
 _CARRIED = *_TEXTS, *geo.TAGS, _XMP, _IPTC
 _EXIF_TEXTS = 271, 272, 306, 315, 33432
 _INCHES = {RESUNIT.INCH: 1, RESUNIT.CENTIMETER: 1 / 2.54}
-_SOFTWARE = re.compile(r"clearbayes \((.*)\)")
+_SOFTWARE = re.compile(r"clearbayes \((.*?)(?: of (\.\S+))?\)")
 _RATIONAL = tifffile.DATATYPE.RATIONAL, tifffile.DATATYPE.SRATIONAL
 
 
@@ -97,6 +98,7 @@ def with_tags(image: Image, page: Any, file: tifffile.TiffFile) -> Image:
     first_alpha = next((at for at, kind in enumerate(extras) if kind), len(extras))
     is_packed = page.dtype.kind == "u" and bits < 8 * page.dtype.itemsize and page.photometric != PHOTOMETRIC.PALETTE
     inches, orientation = _INCHES.get(page.resolutionunit), tags.valueof(_ORIENTATION)
+    software = _SOFTWARE.fullmatch(page.software)
     known = Description(
         spacing=spacing,
         bits=bits if is_packed else None,
@@ -107,8 +109,7 @@ def with_tags(image: Image, page: Any, file: tifffile.TiffFile) -> Image:
         premultiplied=EXTRASAMPLE.ASSOCALPHA in extras,
         orientation=int(orientation) if orientation in range(1, 9) else None,
         dpi=(page.resolution[0] / inches, page.resolution[1] / inches) if has_resolution and inches else None,
-        role=found[1] if (found := _SOFTWARE.fullmatch(page.software)) else "",
-        **_sensor(page),
+        role=software[1] if software else "",
     )
     metadata = {"tiff": record, "alpha": 0, "cmyk": page.photometric == PHOTOMETRIC.SEPARATED}
     metadata |= {"icc": tags[_ICC].value} if _ICC in tags else {}
@@ -117,11 +118,15 @@ def with_tags(image: Image, page: Any, file: tifffile.TiffFile) -> Image:
 
         metadata["exif"] = exif.in_tiff(Path(file.filehandle.path))
     metadata |= {"coordinates": "map"} if geo.is_placed(record.tags) else {}
-    return replace(image, metadata=metadata).described(known)
+    metadata |= {"result_suffix": software[2]} if software and software[2] else {}
+    image = replace(image, metadata=metadata).described(known)
+    return leniently(image, "a tag on the sensor", lambda bare: bare.described(**_sensor(page)))
 
 
 def _rationals(code: int, values: Any) -> tuple[Any, ...]:
-    fractions = (Fraction(max(value, 0)).limit_denominator(max(int(2**31 / max(value, 1)), 1)) for value in values)
+    fractions = (
+        Fraction(min(max(value, 0), 2**31)).limit_denominator(max(int(2**31 / max(value, 1)), 1)) for value in values
+    )
     return code, "2I", len(values), [part for value in fractions for part in value.as_integer_ratio()], False
 
 
@@ -161,14 +166,24 @@ def tags_for(image: Image, nodata: float | None, *, describe_bands: bool) -> lis
     return tags
 
 
+def fits_resolution(step: Spacing) -> bool:
+    """Whether a pixel size can be given in pixels per centimetre, which is a fraction of 32-bit numbers."""
+    return step.kind == "length" and 1e-9 < step.to("cm") < 1e9
+
+
 def options_for(image: Image, *, in_imagej: bool) -> dict[str, Any]:
     """The resolution and the software's name, as options of tifffile's writer."""
     record, known = record_of(image), image.description
-    options: dict[str, Any] = {"software": f"clearbayes ({known.role})" if known.role else "clearbayes"}
+    of_result = (
+        f" of {image.metadata['result_suffix']}"
+        if known.role == "error map" and "result_suffix" in image.metadata
+        else ""
+    )
+    options: dict[str, Any] = {"software": f"clearbayes ({known.role}{of_result})" if known.role else "clearbayes"}
     steps = [known.spacing[letter] for letter in "XY" if letter in known.spacing]
     if len(steps) == 2 and in_imagej:  # whose description names the unit
         return options | {"resolution": [1 / step.size for step in steps], "resolutionunit": RESUNIT.NONE}
-    if len(steps) == 2 and all(step.kind == "length" for step in steps) and not geo.is_placed(record.tags):
+    if len(steps) == 2 and all(map(fits_resolution, steps)) and not geo.is_placed(record.tags):
         return options | {"resolution": [1 / step.to("cm") for step in steps], "resolutionunit": RESUNIT.CENTIMETER}
     if known.dpi:
         return options | {"resolution": tuple(map(float, known.dpi)), "resolutionunit": RESUNIT.INCH}

@@ -17,12 +17,12 @@ from tifffile import EXTRASAMPLE, PHOTOMETRIC
 from clearbayes.core.image import Image
 from clearbayes.core.layout import Index
 from clearbayes.core.threads import usable_cores
-from clearbayes.files.blocks import origin_of, reordered
+from clearbayes.files.blocks import mapped, origin_of, reordered
 from clearbayes.files.disk import DiskArray
 from clearbayes.files.formats import suffix_of
 from clearbayes.files.samples import FLOATS, INTEGERS, Converter, storable_nodata, white_of
 from clearbayes.files.tiff import directories, geo, imagej, ome
-from clearbayes.files.tiff.tags import options_for, record_of, tags_for
+from clearbayes.files.tiff.tags import fits_resolution, options_for, record_of, tags_for
 
 Flavour = Literal["plain", "imagej", "ome"]
 _CLASSIC_BYTES = 2**32 - 2**27
@@ -53,6 +53,8 @@ def _typed(image: Image, converter: Converter, allowed: tuple[str, ...]) -> tupl
     is_picture = _is_colour(image) or bool(known.alpha) or known.inverted
     keep_depth = is_picture or "cf" in record.imagej
     dtype = converter.choose(image, allowed, keep_depth=keep_depth)
+    if known.masked and known.alpha and "history" in image.metadata and dtype.kind == "u":
+        image = _opaque_where_filled(image)
     is_finer = known.role == "stack" and known.dtype == np.uint8 and image.data.dtype.kind == "f"
     if is_finer and converter.requested is None and "curve" not in image.metadata:
         dtype = np.dtype(np.uint16)
@@ -91,7 +93,24 @@ def _for_ome(image: Image, converter: Converter) -> Image:
     return image if axes.endswith("SYX") else reordered(image, sorted(axes, key="YXS".find))
 
 
+def _opaque_where_filled(image: Image) -> Image:
+    """Where alpha is a map's mask, a pixel that was filled must stop being transparent."""
+    axis, known = str(image.axes).index("S"), image.description
+
+    def change(values: NDArray[Any]) -> NDArray[Any]:
+        if values.shape[axis] < image.data.shape[axis]:
+            return values
+        samples = np.moveaxis(values.copy(), axis, 0)
+        alpha = samples[-known.alpha]
+        alpha[(alpha == 0) & np.isfinite(samples[0])] = white_of(image, known.dtype or np.dtype(np.uint8))
+        return np.moveaxis(samples, 0, axis)
+
+    return replace(image, data=mapped(image.data, change, image.data.dtype))
+
+
 def _page_options(image: Image, dtype: np.dtype) -> dict[str, Any]:
+    if len(image.data.shape) == 1:  # left to itself, tifffile stores a signal as one row
+        return {}
     known, samples = image.description, _samples(image)
     photometric, colours = PHOTOMETRIC.MINISWHITE if known.inverted else PHOTOMETRIC.MINISBLACK, 1
     if _is_colour(image):
@@ -166,7 +185,7 @@ def _kept(image: Image, dtype: np.dtype, flavour: Flavour) -> set[str]:
     holds = {
         "imagej": all(letter in "TZYX" for letter in spacing),
         "ome": all(ome.holds(letter, step) for letter, step in spacing.items()),
-        "plain": all(letter in "YX" and step.kind == "length" for letter, step in spacing.items()),
+        "plain": all(letter in "YX" and fits_resolution(step) for letter, step in spacing.items()),
     }
     conditions = {"spacing": is_placed or holds[flavour], "coordinates": is_placed}
     conditions["optics"] = flavour == "ome"

@@ -2,16 +2,18 @@
 
 import struct
 from base64 import b64decode, b64encode
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from clearbayes.core.description import Calibration, Description
+from clearbayes.core.image import Image
 
 NAMES = "_ARRAY_DIMENSIONS"
-_FILL, _ROLE = "_FillValue", "clearbayes_role"
+_FILL, _UNSIGNED, _ROLE = "_FillValue", "_Unsigned", "clearbayes_role"
 _WORDS = {"TIME": "T", "BAND": "C", "CHANNEL": "C", "LAT": "Y", "LATITUDE": "Y", "LON": "X", "LONGITUDE": "X"}
-_REWRITTEN = _FILL, _ROLE, NAMES, "missing_value", "scale_factor", "add_offset", "units", "actual_range"
+_REWRITTEN = _FILL, _UNSIGNED, _ROLE, NAMES, "missing_value", "scale_factor", "add_offset", "actual_range"
 _OF_THE_QUANTITY = "valid_range", "valid_min", "valid_max", "standard_name"
 
 
@@ -28,23 +30,35 @@ def letters_for(names: list[Any]) -> str | None:
     return letters if "X" in letters and len(set(letters)) == len(letters) and letters.isalpha() else None
 
 
-def _nodata(array: Any) -> float | None:
-    """xarray's mark: the store's fill value in version 2; in version 3 an attribute, with floats in Base64."""
-    # A fill value of 0 is only Zarr's default, and zero photons are data.
-    mark = (array.fill_value or None) if NAMES in array.attrs else array.attrs.get(_FILL)
-    mark = struct.unpack("<d", b64decode(mark))[0] if isinstance(mark, str) else mark
-    mark = array.attrs.get("missing_value", mark) if mark is None or np.isnan(mark) else mark
-    return None if mark is None else float(np.ravel(mark)[0])
+def _number(mark: Any) -> float:
+    """In version 3 xarray gives floats in Base64."""
+    with suppress(ValueError):
+        return float(np.ravel(mark)[0])
+    return float(np.frombuffer(b64decode(mark, validate=True), "<f8")[0])
 
 
-def described(array: Any) -> Description:
-    """What an array's attributes say of its values."""
+def sample_type(array: Any) -> np.dtype:
+    """netCDF's classic format has no unsigned types, and marks signed ones that stand for them."""
+    is_unsigned = str(array.attrs.get(_UNSIGNED)).lower() == "true" and array.dtype.kind == "i"
+    return np.dtype(f"u{array.dtype.itemsize}") if is_unsigned else array.dtype
+
+
+def with_nodata(image: Image, array: Any, *, in_dataset: bool) -> Image:
+    """With xarray's mark: in version 2 the store's fill value, which elsewhere is only Zarr's default."""
+    stated = array.fill_value if in_dataset and NAMES in array.attrs else array.attrs.get(_FILL)
+    mark = None if stated is None else _number(stated)
+    if (mark is None or np.isnan(mark)) and "missing_value" in array.attrs:
+        mark = _number(array.attrs["missing_value"])
+    is_wrapped = mark is not None and sample_type(array) != array.dtype
+    return image.described(nodata=mark % 256**array.dtype.itemsize if is_wrapped else mark)
+
+
+def with_calibration(image: Image, array: Any) -> Image:
+    """With the packing and unit that an array's attributes state."""
     attributes = array.attrs
-    line = Calibration(
-        attributes.get("scale_factor", 1.0), attributes.get("add_offset", 0.0), attributes.get("units", "")
-    )
-    calibration = () if line == Calibration() else (line,)
-    return Description(calibration=calibration, nodata=_nodata(array), role=attributes.get(_ROLE, ""))
+    scale, offset = _number(attributes.get("scale_factor", 1)), _number(attributes.get("add_offset", 0))
+    line = Calibration(scale, offset, unit if isinstance(unit := attributes.get("units"), str) else "")
+    return image.described(calibration=() if line == Calibration() else (line,), role=attributes.get(_ROLE, ""))
 
 
 def options_for(
@@ -52,6 +66,7 @@ def options_for(
 ) -> dict[str, Any]:
     """The attributes, dimension names and fill value of a new array."""
     dropped = _REWRITTEN + (_OF_THE_QUANTITY if known.role == "error map" else ())
+    dropped += ("units",) * isinstance(carried.get("units"), str)
     attributes = {key: value for key, value in carried.items() if key not in dropped}
     if len(set(known.calibration)) == 1:
         line = known.calibration[0]

@@ -1,6 +1,7 @@
 """Reading an array or an image from anywhere in a Zarr store."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
@@ -9,11 +10,13 @@ import numpy as np
 import zarr
 from numpy.typing import NDArray
 
+from clearbayes.core.description import Description
 from clearbayes.core.errors import InputError
 from clearbayes.core.image import Image
 from clearbayes.core.layout import Index
 from clearbayes.files.disk import LazyArray
 from clearbayes.files.formats import is_zarr
+from clearbayes.files.limits import leniently
 from clearbayes.files.zarr import cf, ngff
 
 _LISTED = 6
@@ -21,7 +24,7 @@ _LISTED = 6
 
 @dataclass(frozen=True)
 class Coordinate:
-    """A small array of a dataset that says where a variable's values lie."""
+    """An array of a dataset that says where a variable's values lie."""
 
     values: NDArray[Any]
     dimensions: list[Any]
@@ -53,7 +56,7 @@ class _Chunks(LazyArray):
     dtype: np.dtype
 
     def region(self, index: Index) -> NDArray[Any]:
-        return self.array[index]
+        return self.array[index].view(self.dtype)
 
 
 def _images_in(group: Any) -> Any:
@@ -85,7 +88,7 @@ def _coordinates(group: Any, array: Any) -> dict[str, Coordinate]:
     return {
         name: Coordinate(np.asarray(member[...]), cf.names_of(member), dict(member.attrs))
         for name, member in members.items()
-        if isinstance(member, zarr.Array) and member.ndim < 2
+        if isinstance(member, zarr.Array) and member.path != array.path
     }
 
 
@@ -94,7 +97,7 @@ def read(path: Path, in_memory: int) -> Image:
     array = zarr.open_array(path := _located(path), mode="r")
     if array.dtype.kind not in "biufc":
         raise InputError(f"it holds {array.dtype}, not numbers.")
-    names, known = cf.names_of(array), cf.described(array)
+    names, known = cf.names_of(array), Description()
     axes, fields = cf.letters_for(names), dict[str, Any]()
     for depth, parent in enumerate(path.parents[:2]):  # some programs put each level in a group of its own
         if not is_zarr(parent):
@@ -104,10 +107,14 @@ def read(path: Path, in_memory: int) -> Image:
             axes, known, multiscale = ngff.described(known, dict(group.attrs), levels.index(inner))
             fields = {"multiscale": multiscale}
             break
-        if not depth and (coordinates := _coordinates(group, array)):
-            fields = {"name": path.name, "coordinates": coordinates, "group": dict(group.attrs)}
+        if not depth and any(names):
+            fields = {"name": path.name, "coordinates": _coordinates(group, array), "group": dict(group.attrs)}
     dimensions = dict(zip(axes or range(-len(names), 0), names, strict=False))
     record = Record(array.metadata.zarr_format, dict(array.attrs), dimensions, **fields)
     metadata = {"zarr": record} | ({"coordinates": "dataset"} if record.coordinates else {})
-    image = Image(_Chunks(array, path, array.shape, array.dtype).loaded_up_to(in_memory), axes, metadata)
-    return image.described(known.fitted(axes, array.shape) if axes else known)
+    image = Image(_Chunks(array, path, array.shape, cf.sample_type(array)).loaded_up_to(in_memory), axes, metadata)
+    image = image.described(known.fitted(axes, array.shape) if axes else known)
+    image = leniently(image, "the scale or offset", partial(cf.with_calibration, array=array))
+    return leniently(
+        image, "the mark for missing values", partial(cf.with_nodata, array=array, in_dataset=not record.multiscale)
+    )

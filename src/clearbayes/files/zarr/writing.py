@@ -2,6 +2,7 @@
 
 import re
 import threading
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -23,18 +24,24 @@ _CHUNKS = re.compile(r"c|(c\.)?\d+(\.\d+)*")
 _PARTS = "clearbayes_arrays"  # the attribute in which a dataset lists what was written into it
 
 
+def _strangers(folder: Path, parts: set[tuple[str, ...]]) -> Iterator[Path]:
+    """What lies in a folder besides metadata and the arrays at these paths below it. An empty path is the folder."""
+    for entry in sorted(folder.iterdir()):
+        if inner := {part[1:] for part in parts if part[:1] == (entry.name,)}:
+            yield from _strangers(entry, inner)
+        elif not (_METADATA.fullmatch(entry.name) or (() in parts and _CHUNKS.fullmatch(entry.name))):
+            yield entry
+
+
 def check_replaceable(path: Path) -> None:
     """Refuse unless the folder holds one image and nothing else: no other arrays, labels, tables or files."""
     with unreadable(path):
         node = zarr.open(path, mode="r") if is_zarr(path) else None
         attributes: dict[str, Any] = {} if node is None else dict(node.attrs)
-        parts = {level.split("/")[0] for level in ngff.levels_in(attributes)} | set(attributes.get(_PARTS, ()))
-        others = sorted(
-            entry.name
-            for entry in path.iterdir()
-            if not (_METADATA.fullmatch(entry.name) or entry.name in parts)
-            and not (isinstance(node, zarr.Array) and _CHUNKS.fullmatch(entry.name))
-        )
+        parts = {tuple(name.split("/")) for name in (*ngff.levels_in(attributes), *attributes.get(_PARTS, ()))}
+        others = [
+            str(entry.relative_to(path)) for entry in _strangers(path, {()} if isinstance(node, zarr.Array) else parts)
+        ]
     if others:
         listed = ", ".join(others[:6]) + ", ..." * (len(others) > 6)
         raise InputError(f"cannot write {path}: it also holds {listed}, which would be lost; choose another name.")
@@ -65,8 +72,8 @@ def _finer(values: Any, zoom: int) -> Any:
 def _write_coordinate(group: Any, name: str, coordinate: Coordinate, image: Image, letters: dict[Any, str]) -> None:
     values, zoom = coordinate.values, image.description.zoom
     attributes = dict(coordinate.attributes)
-    if zoom > 1 and any(letters[dimension] in "YX" for dimension in coordinate.dimensions):
-        values = _finer(values, zoom)
+    for axis in (axis for axis, name in enumerate(coordinate.dimensions) if zoom > 1 and letters[name] in "YX"):
+        values = np.apply_along_axis(_finer, axis, values, zoom)
         attributes.pop("_FillValue", None)  # it is encoded for the type that was read
     if zoom > 1 and "GeoTransform" in attributes:
         terms = np.array(attributes["GeoTransform"].split(), float) / np.tile([1, zoom, zoom], 2)
@@ -93,6 +100,8 @@ def write(path: Path, image: Image, converter: Converter) -> set[str]:
         else record.dimensions.get(letter, record.dimensions.get(at - len(axes), letter.lower()))
         for at, letter in enumerate(axes)
     ]
+    if not is_ngff and len(record.dimensions) == len(axes):  # the user may have given the axes other letters
+        names = list(record.dimensions.values())
     chunks = [min(side, _CHUNK if letter in "YXS" else 1) for letter, side in zip(axes, shape, strict=True)]
     options = {"shape": shape, "dtype": dtype, "chunks": chunks if len(shape) > 1 else "auto"}
     options |= cf.options_for(image.description, record.attributes, names, dtype, nodata, record.version)
@@ -105,7 +114,7 @@ def write(path: Path, image: Image, converter: Converter) -> set[str]:
         extremes = min(target.extremes, default=0.0), max(target.extremes, default=0.0)
         group.update_attributes(ngff.attributes_for(image, carried, record.version, extremes))
         return kept | {"channels"} | ({"spacing"} if ngff.holds_spacing(known) else set())
-    if record.coordinates:
+    if record.name:
         letters = dict(zip(names, axes, strict=True))
         coordinates = {name: entry for name, entry in record.coordinates.items() if set(entry.dimensions) <= set(names)}
         attributes = record.group | {_PARTS: [record.name, *coordinates]}
