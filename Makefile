@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-BOUNDS := stray or kernels_match or pass_matches or nearest or distances_tie or patch_methods or dense_wiener or averages or dark_rings or awkward or halving or rotation_and \
+BOUNDS := stray or kernels_match or pass_matches or nearest or distances_tie or patch_methods or dense_wiener or averages or dark_rings or awkward or halving or series_kernels or rotation_and \
 	or (finite and (best or nlmeans or combined or stack))
 
 .PHONY: demo test bounds lint
@@ -16,7 +16,7 @@ bounds: .venv/installed
 	cache=$$(mktemp -d) && trap 'rm -rf "$$cache"' EXIT && \
 	PYTHONPATH=tests NUMBA_CACHE_DIR=$$cache NUMBA_BOUNDSCHECK=1 NUMBA_OPT=1 $(BIN)/pytest -p checked_pointers \
 		tests/checked_pointers.py tests/test_kernels.py tests/test_learned_gains.py tests/test_multiview.py \
-		tests/test_published.py tests/test_registration.py tests/test_shrinkage.py tests/test_stack.py tests/test_properties.py -k "$(BOUNDS)"
+		tests/test_published.py tests/test_registration.py tests/test_series_parts.py tests/test_shrinkage.py tests/test_stack.py tests/test_properties.py -k "$(BOUNDS)"
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -49,6 +49,25 @@ def bm3dcpu(noisy, sigma, *, block_step):
     return result @ OPPONENT if colour else result[..., 0]
 
 
+def bm3dcpu_temporal(noisy, sigma, block_step=4):
+    """The same plug-in on grey frames, with three frames on each side joining the groups."""
+    import vapoursynth as vs
+
+    core = vs.core
+    core.num_threads = 1
+    blank = core.std.BlankClip(width=noisy.shape[2], height=noisy.shape[1], length=len(noisy), format=vs.GRAYS)
+
+    def fill(n, f):
+        frame = f.copy()
+        np.asarray(frame[0])[:] = noisy[n] / 255
+        return frame
+
+    clip, options = core.std.ModifyFrame(blank, blank, fill), {"block_step": block_step, "radius": 3}
+    basic = core.bm3dcpu.BM3Dv2(clip, sigma=[1.33 * sigma], **options)
+    final = core.bm3dcpu.BM3Dv2(clip, ref=basic, sigma=[1.2 * sigma], **options)
+    return np.array([np.array(final.get_frame(index)[0]) for index in range(len(noisy))]) * 255
+
+
 def cycle_spins(noisy, sigma):
     """scikit-image's BayesShrink, averaged over 16 shifts."""
     axis = -1 if noisy.ndim == 3 else None

@@ -47,6 +47,10 @@ class Layout:
         The value that marks missing pixels.
     mosaic : tuple of int
         The period of a colour filter array, whose sites become colours.
+    along : str
+        The axis that gives the planes. By default ``Z``, else ``T``, else the first other that is not ``N``.
+    joined : str
+        The axis that gives the colours. If that is ``C``, the image has one channel.
     """
 
     shape: tuple[int, ...]
@@ -55,6 +59,8 @@ class Layout:
     alpha: int = 0
     nodata: float | None = None
     mosaic: tuple[int, int] = (1, 1)
+    along: str = "Z"
+    joined: str = "S"
 
     def __post_init__(self) -> None:
         axes = self.axes
@@ -68,11 +74,11 @@ class Layout:
     @cached_property
     def roles(self) -> tuple[int | None, ...]:
         """The user's axis behind colours, planes, rows and columns; None where there is none."""
-        free = [letter for letter in self.axes if letter not in "SC"]
+        free = [letter for letter in self.axes if letter not in ("S", "C", self.joined)]
         columns = "X" if "X" in free else free[-1]
         rest = [letter for letter in free if letter not in ("Y", "N", columns) and self.size(letter) > 1]
-        planes = min(rest, key=lambda letter: (letter != "Z", letter != "T"), default=None)
-        letters = "S", planes, "Y" if columns != "Y" else None, columns
+        planes = min(rest, key=lambda letter: (letter != self.along, letter != "Z", letter != "T"), default=None)
+        letters = self.joined, planes, "Y" if columns != "Y" else None, columns
         return tuple(self.axes.index(letter) if letter and letter in self.axes else None for letter in letters)
 
     def size(self, letter: str) -> int:
@@ -87,7 +93,12 @@ class Layout:
     @property
     def colours(self) -> int:
         """Colours that are filtered together."""
-        return (self.size("S") - self.alpha) * self.mosaic[0] * self.mosaic[1]
+        return (self.size(self.joined) - self.alpha) * self.mosaic[0] * self.mosaic[1]
+
+    @property
+    def channels(self) -> int:
+        """Channels that are restored separately, each under its own noise law."""
+        return 1 if self.joined == "C" else self.size("C")
 
     def units(self) -> list[Index]:
         """The parts that are restored separately: one for each channel, and each step of further axes."""

@@ -17,6 +17,7 @@ from clearbayes.core.threads import thread_map, usable_cores, using_workers
 TILE_SAMPLES = 1_500_000
 """About this many values make a tile. The grid never depends on the number of workers."""
 _TILE_PLANES = 20
+_SERIES_TILES = 5  # a series' tile holds this many times more values, as its prior needs many views at once
 _LEAST_SIDE = 64  # kernels pad every plane, so a smaller one takes about as much memory as this
 _THREADS_PER_TILE = 4  # the work inside a tile is threaded too, so memory need not grow with every core
 
@@ -61,10 +62,12 @@ def cut(length: int, most: int, halo: int, alignment: int) -> list[tuple[slice, 
     return [(slice(a, b), slice(max(a - halo, 0), min(b + halo, length))) for a, b in pairwise(edges)]
 
 
-def plan_tiles(layout: Layout, halo: tuple[int, int] | None, alignment: tuple[int, int], shrink: int = 1) -> list[Tile]:
+def plan_tiles(
+    layout: Layout, halo: tuple[int, int] | None, alignment: tuple[int, int], shrink: int = 1, views: int = 0
+) -> list[Tile]:
     """Cover an array with tiles. `halo` and `alignment` are (planes, pixels); `shrink` divides their area.
 
-    With no `halo`, each of the layout's units is one tile.
+    With no `halo`, each of the layout's units is one tile. A series' tiles have up to `views` planes.
     """
     if halo is None:
         return [Tile(unit, unit) for unit in layout.units()]
@@ -73,7 +76,10 @@ def plan_tiles(layout: Layout, halo: tuple[int, int] | None, alignment: tuple[in
     area = TILE_SAMPLES * 3 // (2 + layout.colours) * math.prod(layout.mosaic) // shrink
     depth = min(planes, max(_TILE_PLANES, area // (max(rows, _LEAST_SIDE) * max(columns, _LEAST_SIDE))))
     area = area * min(depth, 2) // depth  # a volume's tiles are larger, as they have more halo
-    height = min(rows, max(math.isqrt(area), area // columns))
+    if views:
+        depth = min(planes, views)
+        area = TILE_SAMPLES * _SERIES_TILES * math.prod(layout.mosaic) // (depth * layout.colours)
+    height = min(rows, max(math.isqrt(area), area // columns, 1))
     cuts = [cut(planes, depth, halo[0], alignment[0])]
     for length, most, period in zip((rows, columns), (height, area // height), layout.mosaic, strict=True):
         cuts.append(cut(length, most, halo[1] * period, alignment[1] * period))

@@ -30,7 +30,7 @@ def split_map(law: NoiseLaw | None, source: Source) -> tuple[NoiseLaw | None, An
 
 def channel_laws(law: NoiseLaw, layout: Layout) -> list[NoiseLaw]:
     """The law of each ``C`` channel; that of a photograph's colours stays whole."""
-    channels = layout.size("C")
+    channels = layout.channels
     if channels > 1 and law.channels == channels:
         return [law.channel(index) for index in range(channels)]
     if law.channels not in (None, layout.colours):
@@ -58,7 +58,7 @@ def fit_channels(
         return fit(survey_of(source, channel, sigmas), None if known is None else known[channel])
 
     with using_workers(workers, math.prod(source.layout.shape)):
-        laws, plans = zip(*thread_map(fit_channel, range(source.layout.size("C"))), strict=True)
+        laws, plans = zip(*thread_map(fit_channel, range(source.layout.channels)), strict=True)
     law = given or join_channels(laws)
     return law, plans, sigmas, [*source.notes, *([] if given else [f"found {law}"])]
 

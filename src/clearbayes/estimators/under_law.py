@@ -160,12 +160,16 @@ class LawDenoiser:
         if any(plan.outliers):
             return self._without_outliers(observed), sigmas, (np.zeros(0, np.intp),) * 4
         stabilised = plan.stabilise(observed)
-        lone = lone_pixels(observed, stabilised if sigmas is None else stabilised / np.maximum(sigmas, 1e-6))
+        lone = self.lone_pixels(observed, stabilised if sigmas is None else stabilised / np.maximum(sigmas, 1e-6))
         if lone[0].size:  # they would leak into their neighbours
             observed = observed.copy()
             observed[lone], stabilised[lone] = surroundings(observed, lone), surroundings(stabilised, lone)
         reduction = self._stabilised(observed, stabilised, None if sigmas is None else sigmas**2)
         return self._refining(observed, _solved(reduction, self.quick)) if plan.skewed else reduction, sigmas, lone
+
+    def lone_pixels(self, observed: Floats, scores: Floats) -> Places:
+        """The bright pixels that the prior is not to see. `scores` are the values in units of their noise."""
+        return lone_pixels(observed, scores)
 
     def _stabilised(
         self, observed: Floats, stabilised: Floats, variance: Floats | None = None, inflation: float = 1.0

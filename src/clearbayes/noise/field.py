@@ -40,6 +40,13 @@ class NoiseField:
         centre = len(self.correlation) // 2
         return self.correlation[np.subtract.outer(rows, rows) + centre, np.subtract.outer(columns, columns) + centre]
 
+    def power(self, sides: tuple[int, ...]) -> Floats:
+        """The power spectrum on a plane of these sides, as `rfft2` orders it, where the variance is 1."""
+        correlation, wrapped = np.ones((1, 1)) if self.correlation is None else self.correlation, np.zeros(sides)
+        lags = np.arange(len(correlation)) - len(correlation) // 2
+        np.add.at(wrapped, np.ix_(lags % sides[0], lags % sides[1]), correlation)
+        return np.maximum(np.fft.rfft2(wrapped).real, 1e-3)
+
     def halved(self) -> tuple["NoiseField", float]:
         """The noise of 2x2 averages, and its standard deviation."""
         variance = None if self.variance is None else halve(self.variance)

@@ -7,12 +7,12 @@ from typing import Any
 from clearbayes.core.errors import InputError, choose
 from clearbayes.core.source import Source
 from clearbayes.core.survey import Survey
-from clearbayes.core.tiling import plan_tiles
 from clearbayes.estimators.any_prior import method_builder, prior_builder
 from clearbayes.estimators.methods import PRESETS, Setting
 from clearbayes.estimators.prior import Prior
+from clearbayes.estimators.series.planning import fit_views, plan_series_tiles
 from clearbayes.estimators.tiled import apply_plans, fit_channels
-from clearbayes.estimators.under_law import ALIGNMENT, LawDenoiser
+from clearbayes.estimators.under_law import LawDenoiser
 from clearbayes.noise import NoiseLaw
 from clearbayes.noise.gaussian import as_law
 from clearbayes.noise_estimation.fit_law import estimate_law
@@ -67,7 +67,8 @@ def denoise(
     Non-local Bayes groups similar patches, takes their mean mu and covariance L as a Gaussian
     prior, and averages the overlapping estimates ``mu + L (L + N)^-1 (y - mu)``, where N is the
     noise's covariance. With ``method="auto"``, the two slower presets then apply learned Wiener
-    gains, which weigh that estimate against the data band by band.
+    gains, which weigh that estimate against the data band by band. A series also gets a Gaussian
+    prior across its views, fitted in each block and along the motion.
 
     Parameters
     ----------
@@ -89,7 +90,8 @@ def denoise(
         Time against quality, for ``auto`` and ``nlbayes``.
     axes : str, optional
         One letter per axis, such as ``"TZCYX"``. ``S`` is a photograph's colours, filtered
-        together; ``C`` is independent channels. By default a file's own, or a guess from the shape.
+        together; ``C`` is channels or bands; ``T`` and ``Z`` are views of one scene, which help each other;
+        ``N`` is separate images. By default a file's own, or a guess from the shape.
     mask : array_like of bool, optional
         True where pixels are missing.
     uncertainty : bool
@@ -121,11 +123,14 @@ def denoise(
         fitted = LawDenoiser.fit(law, survey, layout.extent, build, level)
         return law, replace(fitted, hot_pixels=hot_pixels, uncertainty=uncertainty, strict=given is not None)
 
-    law, plans, sigmas, notes = fit_channels(source, given, fit, workers)
+    if prior is None and method in ("auto", "nlbayes"):
+        source, law, plans, sigmas, notes = fit_views(source, given, fit, build, level, workers)
+    else:
+        law, plans, sigmas, notes = fit_channels(source, given, fit, workers)
     if count := sum(fitted.plan.lone_count for fitted in plans):
         notes.append(f"{'replaced' if hot_pixels else 'kept'} {count} lone bright pixel{'s' * (count > 1)}")
     again = partial(denoise, noise=noise, prior=prior, method=method, preset=preset, workers=workers)
-    tiles, weighed = plan_tiles(layout, plans[0].prior.halo, ALIGNMENT), max(fitted.weighed for fitted in plans)
+    tiles, weighed = plan_series_tiles(source.layout, plans), max(fitted.weighed for fitted in plans)
     plans = [replace(fitted, weighed=weighed) for fitted in plans]
     image, std, weights = apply_plans(source, plans, tiles, sigmas, workers, with_std=uncertainty, weighed=weighed)
     return Estimate(

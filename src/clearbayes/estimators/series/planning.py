@@ -1,0 +1,150 @@
+"""Fitting `denoise` to a series: which axes hold its views, their noise, and the prior that suits them."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from clearbayes.core.filters import fill_missing
+from clearbayes.core.layout import Layout
+from clearbayes.core.source import Source
+from clearbayes.core.survey import Survey
+from clearbayes.core.threads import thread_map, using_workers
+from clearbayes.core.tiling import Tile, plan_tiles
+from clearbayes.core.types import Floats
+from clearbayes.estimators.any_prior import Builder
+from clearbayes.estimators.colour import Components
+from clearbayes.estimators.methods import Setting
+from clearbayes.estimators.prior import HALO, Prior
+from clearbayes.estimators.series import grouping
+from clearbayes.estimators.series.blocks import SIDE
+from clearbayes.estimators.series.denoiser import SeriesDenoiser
+from clearbayes.estimators.series.prior import BandPrior, SeriesPrior
+from clearbayes.estimators.series.runs import needs_flow
+from clearbayes.estimators.series.shifts import track
+from clearbayes.estimators.series.view_noise import band_law, plane_law
+from clearbayes.estimators.tiled import fit_channels
+from clearbayes.estimators.under_law import ALIGNMENT, LawDenoiser
+from clearbayes.noise import Gamma, NoiseLaw
+from clearbayes.noise.field import NoiseField
+
+Fit = Callable[[Survey, NoiseLaw | None], tuple[NoiseLaw, LawDenoiser]]
+STILL_VIEWS, MOVING_VIEWS = 256, 64
+"""The most views in a tile. A moving scene is followed only over a few, and its tiles had better be wide."""
+_TRIAL_VIEWS, _TRIAL_SIDE = 24, 96
+_HELD_OUT = 0.5  # of the noise's sigma: what a trial adds to the data that it restores
+
+
+def _fresh_noise(noise: NoiseField, shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
+    values = rng.standard_normal(shape, np.float32)
+    if noise.correlation is not None:
+        values = np.fft.irfft2(np.fft.rfft2(values) * np.sqrt(noise.power(shape[1:])), shape[1:]).astype(np.float32)
+    return values if noise.variance is None else values * np.sqrt(noise.variance)
+
+
+def predicts_better(first: Prior, second: Prior, sample: Components) -> bool:
+    """Whether the first prior has the lower error on a sample, which is judged without the truth.
+
+    With fresh noise n, ``y + a n`` and ``y - n / a`` have independent noise. So the error in predicting the
+    second from the first is the true error plus a constant.
+    """
+    rng = np.random.default_rng(0)
+    fresh = np.array([_fresh_noise(noise, sample.values.shape[1:], rng) for noise in sample.noises])
+    scale = math.hypot(1, _HELD_OUT)
+    seen, held_out = (sample.values + _HELD_OUT * fresh) / scale, (sample.values - fresh / _HELD_OUT) / scale
+    errors = thread_map(
+        lambda prior: np.mean(np.square(prior(list(seen.copy()), sample.noises) - held_out), dtype=np.float64),
+        (first, second),
+    )
+    return bool(errors[0] < errors[1])
+
+
+def _sample(source: Source, channel: int, fitted: LawDenoiser, sigmas: Any) -> Components | None:
+    """The middle of a channel as a prior would see it; None if its planes are copies, which share their noise."""
+    index = grouping.middle(source.layout, channel, _TRIAL_VIEWS, _TRIAL_SIDE)
+    values = fill_missing(*source.read(index))
+    repeated = np.all(values[:, 1:] == values[:, :-1], axis=(0, 2, 3))
+    if np.ptp(values) and repeated.mean() >= 1 / 3:
+        return None
+    plain = replace(fitted, plan=replace(fitted.plan, skewed=False, scarce=False))
+    (sample, _), *_ = plain.reduce(values, None if sigmas is None else source.layout.arrange(sigmas[index]))
+    return sample
+
+
+def _across_views(
+    source: Source, channel: int, fitted: LawDenoiser, sigmas: Any, build: Builder, effort: int, paired: bool
+) -> LawDenoiser:
+    """A channel's denoiser with a prior across its views, if they have something in common."""
+    layout = source.layout
+    setting = Setting(effort, layout.extent, fitted.plan.axes.correlated)
+    if setting.thin or not any(fitted.plan.noisy):
+        return fitted
+    spatial, hurried = build(setting), build(replace(setting, effort=0))
+    if layout.joined == "C" and layout.colours >= grouping.MANY_BANDS:
+        fitted = SeriesDenoiser.of(fitted, BandPrior(spatial), BandPrior(hurried))
+    if layout.extent[0] == 1 or (sample := _sample(source, channel, fitted, sigmas)) is None:
+        return fitted
+    first, noise = sample.values[0], sample.noises[0]
+    moving = layout.extent[0] > MOVING_VIEWS and needs_flow(first, track(first, noise)[0], noise)
+    second = build(replace(setting, effort=1, related_planes=True)) if effort > 1 else None
+    series = SeriesPrior(spatial, moving, not effort, second)
+    in_time = paired and layout.axes[layout.roles[1] or 0] == "T"
+    if in_time or predicts_better(series, fitted.prior, sample):
+        return SeriesDenoiser.of(fitted, series, SeriesPrior(hurried, moving, hurried=True))
+    return fitted
+
+
+def _is_speckle(plans: Sequence[LawDenoiser]) -> bool:
+    return all(isinstance(law, Gamma) for fitted in plans for law in fitted.plan.laws)
+
+
+def fit_views(
+    source: Source, given: NoiseLaw | None, fit: Fit, build: Builder, effort: int, workers: int | None
+) -> tuple[Source, NoiseLaw, Sequence[LawDenoiser], Any, list[str]]:
+    """`fit_channels`, with a prior across whichever axes hold views. First comes the source with their roles."""
+
+    def fit_channel(survey: Survey, known: NoiseLaw | None) -> tuple[NoiseLaw, tuple[LawDenoiser, bool]]:
+        law, fitted = fit(survey, known)
+        return law, (fitted, survey.paired)
+
+    with using_workers(workers, math.prod(source.layout.shape)):
+        source, known = grouping.with_time_as_planes(source), given
+        bands = grouping.has_bands(source)
+        if given is None:
+            known = band_law(grouping.regrouped(source, joined="C")) if bands else plane_law(source)
+        if bands and known is not None:
+            source = grouping.regrouped(source, joined="C")
+        law, found, sigmas, _ = fit_channels(source, known, fit_channel, None)
+        layout = source.layout
+        radar = layout.channels > 1 and layout.extent[0] > 1 and _is_speckle([fitted for fitted, _ in found])
+        if grouping.can_join(layout) and (bands or radar or grouping.joins_slices(layout)):
+            source = grouping.regrouped(source, joined="C" if bands or radar else "Z")
+            _, found, sigmas, _ = fit_channels(source, law, fit_channel, None)
+        plans = thread_map(
+            lambda at: _across_views(source, at, found[at][0], sigmas, build, effort, found[at][1]), range(len(found))
+        )
+    return (
+        source,
+        law,
+        plans,
+        sigmas,
+        [*source.notes, *([] if given else [f"found {law}"]), *_notes(source.layout, plans)],
+    )
+
+
+def _notes(layout: Layout, plans: Sequence[LawDenoiser]) -> list[str]:
+    series = any(isinstance(fitted.prior, SeriesPrior) for fitted in plans)
+    letters = [layout.axes[layout.roles[1] or 0]] * series + [layout.joined] * (layout.joined != "S")
+    return [f"used the views along {' and '.join(letters)} together"] if letters else []
+
+
+def plan_series_tiles(layout: Layout, plans: Sequence[LawDenoiser]) -> list[Tile]:
+    """Tiles for these channels' priors: deep ones if any looks across many views."""
+    priors = [fitted.prior for fitted in plans]
+    depths = [MOVING_VIEWS if prior.moving else STILL_VIEWS for prior in priors if isinstance(prior, SeriesPrior)]
+    if not (depths or isinstance(priors[0], BandPrior)):
+        return plan_tiles(layout, priors[0].halo, ALIGNMENT)
+    planes, pixels = map(max, zip(*(prior.halo or HALO for prior in priors), strict=True))
+    return plan_tiles(layout, (planes, pixels), (1, SIDE), views=max(depths, default=1))

@@ -1,0 +1,95 @@
+"""Blind noise of views that each have their own: the bands of a cube, or a few unequal planes."""
+
+import numpy as np
+
+from clearbayes.core.filters import fill_missing
+from clearbayes.core.source import Source
+from clearbayes.core.survey import Survey, survey_of
+from clearbayes.core.threads import thread_map
+from clearbayes.core.types import Floats
+from clearbayes.estimators.series.grouping import middle, sample_of
+from clearbayes.noise.curve import stabiliser_of
+from clearbayes.noise.gaussian import Gaussian
+from clearbayes.noise.law import NoiseLaw
+from clearbayes.noise_estimation.fit_law import estimate_law
+
+_MOST_PLANES = 64
+_SIDE = 384
+_UNEQUAL = 1.3  # sigmas within this ratio are one level, measured twice
+
+
+def unexplained_sigmas(bands: Floats) -> Floats:
+    """For each band, the standard deviation of what a regression on all others leaves: its noise, and no texture."""
+    flat = bands.reshape(len(bands), -1).astype(np.float64)
+    flat = flat - flat.mean(axis=1, keepdims=True)
+    scales = np.linalg.norm(flat, axis=1)
+    flat /= np.where(scales > 0, scales, 1)[:, None]
+    precision = np.linalg.inv(flat @ flat.T + 1e-12 * np.eye(len(flat)))
+    variances = 1 / precision.diagonal()
+    # The residual also holds the other bands' noise, times their coefficients. Fixed-point steps take that out.
+    squares, noise = (precision * variances[:, None]) ** 2 - np.eye(len(flat)), variances
+    dof = max(flat.shape[1] - len(flat), 1)
+    squares = np.maximum(squares - variances[:, None] * precision.diagonal() / dof, -1) * (1 - np.eye(len(flat)))
+    for _ in range(20):
+        noise = (noise + np.clip(variances - squares @ noise, variances / 4, variances)) / 2
+    return scales * np.sqrt(noise / dof)
+
+
+def band_law(source: Source) -> NoiseLaw | None:
+    """The law of bands that are joined as colours: one for all if that fits, and else a sigma for each.
+
+    None if the bands have too few pixels to be regressed on each other.
+    """
+    survey = survey_of(source, 0, windows=1)
+    bands = fill_missing(survey.values, survey.valid)
+    if bands[0].size < 3 * len(bands):
+        return None
+    sigmas, firsts = unexplained_sigmas(bands), np.linspace(0, len(bands) - 2, 6).astype(int)
+    pairs = np.add.outer(firsts, (0, 1)).ravel()
+    shared = estimate_law(Survey(survey.values[None, pairs, 0], survey.valid[None, pairs, 0], paired=True))
+    if shared.signal_dependent or shared.spectrum is not None or shared.has_outliers:
+        levels = unexplained_sigmas(stabiliser_of(shared.inliers, bands).stabilise(bands))
+        low, high = np.quantile(levels, [0.05, 0.95])
+        if shared.has_outliers or 1 / _UNEQUAL < low <= high < min(_UNEQUAL * low, _UNEQUAL):
+            return shared
+    return Gaussian(sigmas)
+
+
+def _rough_sigmas(planes: Floats) -> Floats:
+    """A quick measure of each plane's noise, which texture inflates: the median size of its finest checkers."""
+    checkers = np.diff(np.diff(planes[0], 2, axis=1), 2, axis=2).reshape(planes.shape[1], -1)
+    return np.median(abs(checkers[:, :: checkers.shape[1] // 8000 + 1]), axis=1)
+
+
+def plane_law(source: Source) -> NoiseLaw | None:
+    """A Gaussian sigma for each of a few planes, if they clearly differ in it; otherwise None."""
+    layout = source.layout
+    count, axis = layout.extent[0], layout.roles[1]
+    if not 1 < count <= _MOST_PLANES or min(layout.extent[1:]) < 24 or len(layout.units()) > 1:
+        return None
+    rough = _rough_sigmas(sample_of(source, count, _SIDE // 2))
+    if rough.max() <= _UNEQUAL**0.75 * rough.min():
+        return None
+    values, valid = source.read(middle(layout, 0, count, _SIDE))
+
+    def law_of(plane: int) -> NoiseLaw:
+        return estimate_law(Survey(values[:, plane, None], valid[:, plane, None]))
+
+    def is_plain(law: NoiseLaw) -> bool:
+        return not (
+            law.signal_dependent or law.has_outliers or law.colour_mixing or law.channel(0).spectrum is not None
+        )
+
+    # Photons or speckle make bright planes noisier under one law, which all planes together measure best.
+    if not any(is_plain(law_of(plane)) for plane in np.argsort(rough)[-2:].tolist()):
+        return None
+    laws, filled = thread_map(law_of, range(count)), fill_missing(values, valid)
+    sigmas = np.sqrt(
+        [
+            np.mean([law.channel(at).variance(colour[plane]).mean() for at, colour in enumerate(filled)])
+            for plane, law in enumerate(laws)
+        ]
+    )
+    if sigmas.max() <= _UNEQUAL * sigmas.min() or np.mean(list(map(is_plain, laws))) < 0.5:
+        return None
+    return Gaussian(sigmas.reshape([-1 if at == axis else 1 for at in range(len(layout.shape))]))
