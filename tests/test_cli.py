@@ -1,5 +1,6 @@
 """The commands: names, messages, exit codes, and never losing a file."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -28,10 +29,11 @@ def files():
     return {str(path): path.read_bytes() for path in Path().rglob("*") if path.is_file()}
 
 
-def test_one_file_gets_a_name_and_one_line(capsys, clean):
+def test_one_file_gets_a_name_and_a_short_summary(capsys, clean):
     assert main(["denoise", "a.png"]) == 0
-    [line] = capsys.readouterr().out.splitlines()
-    assert line.startswith("a.png -> a_denoised.png: found Gaussian noise, sigma 1")
+    names, noise = capsys.readouterr().out.splitlines()
+    assert names.startswith("a.png -> a_denoised.png (")
+    assert re.fullmatch(r"  found heavy noise, [89]\S*% of the range \(Gaussian noise, sigma 1\d.*\)", noise)
     assert rms(PIL.Image.open("a_denoised.png"), clean * 255) < 4
     cb.write("library.png", cb.denoise(cb.read("a.png")))
     assert files()["library.png"] == files()["a_denoised.png"]

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from clearbayes.cli.console import complain, progress_bar, say
 from clearbayes.cli.output import Output, prepare
+from clearbayes.cli.pages import check_index, page_names, write_index
 from clearbayes.cli.paths import batch_targets, expand, refuse_inputs, refuse_shared
 from clearbayes.core.errors import InputError, cause_of
 
@@ -19,19 +20,23 @@ def run_batch(
     job: Callable[[Path, Path, Output], Sequence[str]],
     also_read: Sequence[Path] = (),
 ) -> int:
-    """Call ``job(source, target, options)``, which returns notes, for each input. Return the exit code."""
+    """Call ``job(source, target, options)``, which returns its summary, for each input. Return the exit code."""
     sources, failures = expand(inputs, tag)
     targets = batch_targets(inputs, sources, options.output, tag, options.suffix)
-    page = options.report if len(sources) > 1 else None
+    index = options.report if len(sources) > 1 else None
+    pages = page_names(index, targets) if index else [options.report] * len(targets)
     jobs = [
-        (source, target, replace(options, report=page.with_stem(f"{page.stem}_{target.name}")) if page else options)
-        for source, target in zip(sources, targets, strict=True)
+        (source, target, replace(options, report=page))
+        for source, target, page in zip(sources, targets, pages, strict=True)
     ]
     refuse_inputs([file for _, target, output in jobs for file in output.touched(target)], [*sources, *also_read])
     refuse_shared((source, file) for source, target, output in jobs for file in output.files(target))
+    if index:
+        check_index(index, overwrite=options.overwrite, resume=options.skip_existing)
     for failure in failures.values():
         complain(str(failure))
     failed, done, skipped = list(failures), 0, 0
+    summaries: dict[Path, Sequence[str]] = {}
     for source, target, output in jobs:
         start = time.perf_counter()
         try:
@@ -46,9 +51,15 @@ def run_batch(
             message = str(error) if isinstance(error, InputError) else f"{cause_of(error)}."
             complain(message if str(source) in message or str(target) in message else f"{source}: {message}")
             failed.append(source)
+            summaries[source] = [message]
         else:
             done += 1
-            say(f"{source} -> {target}: {'; '.join(notes)} ({time.perf_counter() - start:.1f} s)")
+            summaries[source] = notes
+            say(f"{source} -> {target} ({time.perf_counter() - start:.1f} s)", notes)
+    if index:
+        write_index(
+            index, [(source, output.report, summaries.get(source, ["done earlier"])) for source, _, output in jobs]
+        )
     if done + len(failed) > 1 or skipped:
         say(f"{done} done, {skipped} skipped, {len(failed)} failed{': ' * bool(failed)}{', '.join(map(str, failed))}")
     return 2 if failed else 0

@@ -1,7 +1,7 @@
-"""What commands show: one line per file, and a bar while a terminal waits."""
+"""What commands show: a few lines per file, and a bar while a terminal waits."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import TextIO
@@ -24,9 +24,10 @@ def _show(text: str, stream: TextIO) -> None:
         print(_printable(text).encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
 
 
-def say(text: str) -> None:
-    """Print one line of results."""
-    _show(text, sys.stdout)
+def say(text: str, details: Sequence[str] = ()) -> None:
+    """Print one line of results, and any details below it."""
+    for line in (text, *(f"  {detail}" for detail in details)):
+        _show(line, sys.stdout)
 
 
 def complain(text: str) -> None:

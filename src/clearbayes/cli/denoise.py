@@ -1,7 +1,6 @@
 """``clearbayes denoise``."""
 
 from functools import partial
-from typing import Any
 
 import clearbayes as cb
 from clearbayes.cli.cluster import Cluster
@@ -18,6 +17,7 @@ def denoise(
     known: KnownNoise = KnownNoise(),
     preset: Preset = "balanced",
     method: str = "auto",
+    amount: float = 1.0,
     hot_pixels: Flag = False,
     reading: Reading = Reading(),
     cluster: Cluster = Cluster(),
@@ -34,14 +34,10 @@ def denoise(
         Ours are auto, nlbayes, nlmeans, wiener, wavelet, gsm, curvelet and combined. For a method as its authors
         state it, put "published-" before nlbayes, nlmeans, block-nlmeans, bessel-k, bessel-k-map, alpha-stable,
         multivariate, multivariate-curvelet, combined or markov-tree.
+    amount
+        The share of the noise to remove, from 0 to 1. Less leaves some grain; colour noise still goes.
     hot_pixels
         Replace lone bright pixels. By default they are kept, since they may be stars.
     """
-
-    def describe(estimate: Any) -> list[str]:
-        given = [] if known == KnownNoise() else [f"given {estimate.noise}"]
-        count = len(estimate.companions) + 1
-        return [*given, *estimate.notes, f"denoised{f' {count} images' * (count > 1)} ({method}, {preset})"]
-
-    task = partial(cb.denoise, method=method, preset=preset, hot_pixels=hot_pixels)
-    return run_task(task, "denoised", inputs, output, known, reading, cluster, describe=describe)
+    task = partial(cb.denoise, method=method, preset=preset, amount=amount, hot_pixels=hot_pixels)
+    return run_task(task, "denoised", inputs, output, known, reading, cluster)

@@ -37,9 +37,9 @@ class Reading:
     mask: Path | None = None
     workers: int | None = None
 
-    def read(self, path: Path) -> "Image":
-        """Read an image that is to be restored."""
-        image = cb.read(path, in_memory=_IN_MEMORY)
+    def read(self, path: Path, *, for_page: bool = False) -> "Image":
+        """Read an image that is to be restored. A page looks at all of the result, so then more is held in memory."""
+        image = cb.read(path) if for_page else cb.read(path, in_memory=_IN_MEMORY)
         if image.data.dtype == bool:
             raise InputError(f"{path} is a 1-bit image, which has no grey levels to restore.")
         return image

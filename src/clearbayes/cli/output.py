@@ -1,6 +1,8 @@
 """The options that say how results are written."""
 
 import os
+import re
+import shlex
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -14,6 +16,17 @@ from clearbayes.cli.paths import refuse_inputs
 from clearbayes.core.errors import InputError
 from clearbayes.core.writing import check_replaceable, together
 from clearbayes.files.formats import by_name, error_map_path, suffix_of
+
+
+def _check_region(kind: Any, text: str | None) -> None:
+    if text is not None and not re.fullmatch(r"\d+(,\d+){3}", text):
+        raise ValueError("Give four whole numbers, as in 100,200,256,256.")
+
+
+def _to_repeat() -> str:
+    """The command, such that it still runs now that its outputs exist."""
+    words = [word for word in shlex.split(command_line.get()) if word not in ("--overwrite", "--skip-existing")]
+    return shlex.join([*words, "--overwrite"])
 
 
 @Parameter(name="*")
@@ -34,7 +47,9 @@ class Output:
     uncertainty
         Also write the standard deviation of each pixel's error: beside the result, or in it for FITS.
     report
-        Also write a page, FILE.html, that shows before and after. In a batch, each output's name is added to FILE.
+        Also write a page, FILE.html, that shows before and after. For a batch, FILE lists a page for each input.
+    region
+        TOP,LEFT,HEIGHT,WIDTH of a part that the page shows in full detail.
     skip_existing
         Leave out inputs whose outputs all exist, to resume a batch. A missing error map or page is added.
     """
@@ -46,6 +61,7 @@ class Output:
     skip_existing: Flag = False
     uncertainty: Flag = False
     report: Path | None = None
+    region: Annotated[str | None, Parameter(validator=_check_region)] = None
 
     @property
     def suffix(self) -> str | None:
@@ -83,7 +99,8 @@ class Output:
         with together("replace" if self.overwrite else "keep" if self.skip_existing else "refuse"):
             notes = list(cb.write(target, estimate if self.uncertainty else _without_std(estimate), dtype=self.dtype))
             if self.report is not None:
-                cb.write_report(self.report, estimate, title=title, command=command_line.get())
+                region = [int(number) for number in self.region.split(",")] if self.region else None
+                cb.write_report(self.report, estimate, title=title, command=_to_repeat(), region=region, notes=notes)
                 notes.append(f"report in {self.report}")
         return notes
 

@@ -8,6 +8,7 @@ from clearbayes.cli.batch import run_batch
 from clearbayes.cli.cluster import Cluster
 from clearbayes.cli.options import KnownNoise, Reading
 from clearbayes.cli.output import Output
+from clearbayes.cli.summary import summary_of
 
 
 def run_task(
@@ -19,15 +20,15 @@ def run_task(
     reading: Reading,
     cluster: Cluster,
     also_read: Sequence[Path] = (),
-    describe: Callable[[Any], list[str]] | None = None,
 ) -> int:
-    """Return the exit code. `done` names the outputs, and ends each file's notes unless `describe` words them."""
+    """Return the exit code. `done` names the outputs."""
     law, keywords = known.law(), reading.keywords()
 
     def job(source: Path, target: Path, options: Output) -> list[str]:
-        estimate = task(cluster.share(reading.read(source)), noise=law, uncertainty=options.needs_std, **keywords)
-        notes = describe(estimate) if describe else [*estimate.notes, done]
-        return [*notes, *options.write(target, estimate, source.name)]
+        image = cluster.share(reading.read(source, for_page=options.report is not None))
+        estimate = task(image, noise=law, uncertainty=options.needs_std, **keywords)
+        count = [f"{done} {len(estimate.companions) + 1} images"] * bool(estimate.companions)
+        return summary_of(estimate, count + options.write(target, estimate, source.name), is_given=law is not None)
 
     protected = [path for path in (reading.mask, known.noise, *also_read) if path]
     with cluster.connected():

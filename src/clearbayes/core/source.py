@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from clearbayes.core.errors import InputError
 from clearbayes.core.image import Image
+from clearbayes.core.labelled import image_of, is_labelled
 from clearbayes.core.layout import Index, Layout, guess_axes
 from clearbayes.core.masks import painted
 from clearbayes.core.tiling import plan_tiles
@@ -21,15 +22,18 @@ def is_dask(array: Any) -> bool:
 
 
 def as_image(given: Any) -> Image:
-    """An array, an `Image` or an estimate, as an `Image`."""
-    return given.as_image() if hasattr(given, "as_image") else given if isinstance(given, Image) else Image(given)
+    """An array, a DataArray, an `Image` or an estimate, as an `Image`."""
+    if hasattr(given, "as_image"):
+        return given.as_image()
+    return given if isinstance(given, Image) else image_of(given) if is_labelled(given) else Image(given)
 
 
 def as_array(data: Any, name: str = "the image") -> Any:
     """Check that `data` holds real numbers. Arrays that live on disk or in Dask stay there."""
     if isinstance(data, str | PathLike):
         raise InputError(f"{name} is a path; pass the pixels, as in clearbayes.read({str(data)!r}).")
-    if not (isinstance(data, np.ma.MaskedArray) or is_dask(data) or hasattr(data, "chunks")) or hasattr(data, "dims"):
+    data = data.data if is_labelled(data) else data
+    if not (isinstance(data, np.ma.MaskedArray) or is_dask(data) or hasattr(data, "chunks")):
         try:
             data = np.asarray(data)
         except (ValueError, TypeError) as error:

@@ -1,137 +1,163 @@
-"""The parts of a result that a page shows, each beside its input."""
+"""Which parts of a result fit on a page: all of a small one; of a large one, the places that matter."""
 
 import math
-from dataclasses import dataclass
-from typing import Any
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from clearbayes.core.filters import fill_missing
-from clearbayes.core.image import Image
-from clearbayes.core.layout import ANY_MOSAIC, Index, centred
-from clearbayes.core.source import Source
+from clearbayes.core.layout import ANY_MOSAIC, centred
 from clearbayes.core.types import Floats
-from clearbayes.estimators.tiled import channel_laws, split_map
-from clearbayes.noise import NoiseLaw
-from clearbayes.operators import Downsampling, ValidConvolution
-from clearbayes.report.result import Result
+from clearbayes.report.reading import Box, Pair, Window
 
-_BYTES = 6_400_000  # of all pictures before compression; in base64 even pure noise stays under 9 MB
-_CHANNELS = 4
-_SAMPLES = 4000  # of a signal
+MOST_CHANNELS = 16
+_PLACE = 48  # pixels; the side of the blocks among which places are chosen
+_LEAST_SIDE = 64  # of the window that goes through a series
+_SIGNAL = 20_000  # samples; more cannot be told apart on a screen
 
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """One plane, as (colours, rows, columns), with NaN where pixels are missing.
-
-    `expected` is the result as the instrument would see it. `sigmas` multiplies the `law`'s noise.
-    `margin` pixels along the border depend on what lies outside. If `thinned`, pixels were skipped.
-    """
+    """A `window` of one channel: the `box` at these `indices` of each series axis, reduced `stride` times."""
 
     label: str
-    before: Floats
-    after: Floats
-    expected: Floats
-    std: Floats | None
-    law: NoiseLaw
-    sigmas: Floats | None
-    margin: int
-    thinned: bool
+    box: Box
+    indices: dict[str, Sequence[int]]
+    window: Window
+    stride: int = 1
 
 
-def _read(source: Source, unit: Index, region: Index) -> Floats:
-    values, valid = source.read(source.layout.within(unit, region))
-    return np.where(valid, values, np.nan)
+@dataclass(frozen=True)
+class Place:
+    """A point of the input that is worth a look, and the number of the view that shows it in full detail."""
+
+    label: str
+    row: int
+    column: int
+    view: int = 0
 
 
-@dataclass(frozen=True, eq=False)
-class _Pair:
-    estimate: Result
-    before: Source
-    after: Source
-
-    def _like_result(self, array: Any) -> Source:
-        return Source.of(Image(array, self.after.image.axes, self.after.image.metadata))
-
-    def _expected(self, after: Floats, shape: tuple[int, ...]) -> Floats:
-        if (psf := self.estimate.origin.psf) is not None:
-            blur = ValidConvolution(psf.astype(after.dtype), after.shape[1:])
-            filled = fill_missing(after, np.isfinite(after))
-            return np.array([blur(blur.extend(colour, "symmetric")) for colour in filled])
-        return Downsampling(np.floor_divide(after.shape, shape), after.shape)(after)
-
-    def view(self, label: str, channel: int, plane: int, window: tuple[slice, slice], stride: int) -> View:
-        origin: Any = self.estimate.origin
-        seen, made = self.before.layout, self.after.layout
-        units = [_middle_unit(source, channel) for source in (self.before, self.after)]
-        depth, *sides = (0, 0, 0) if origin.psf is None else (side // 2 for side in origin.psf.shape)
-        planes = slice(max(plane - depth, 0), plane + depth + 1)
-        if origin.expected is None:
-            zooms = (new // old for new, old in zip(made.extent[1:], seen.extent[1:], strict=True))
-            region = (
-                planes,
-                *(slice(part.start * zoom, part.stop * zoom) for part, zoom in zip(window, zooms, strict=True)),
-            )
-        else:  # the result is on a grid of its own
-            region = slice(middle := made.extent[0] // 2, middle + 1), *(slice(0, side) for side in made.extent[1:])
-        before, after = _read(self.before, units[0], (planes, *window)), _read(self.after, units[1], region)
-        if origin.expected is None:
-            expected = self._expected(after, before.shape)
-        else:
-            expected = _read(Source.of(origin.expected, seen.axes), units[0], (planes, *window))
-        std = None if self.estimate.std is None else _read(self._like_result(self.estimate.std), units[1], region)
-        law, sigmas = split_map(self.estimate.noise, self.before)
-        sigmas = None if sigmas is None else seen.arrange(sigmas[seen.within(units[0], (planes, *window))])
-
-        def flat(values: Any) -> Any:
-            return None if values is None else values[:, plane - planes.start, ::stride, ::stride]
-
-        arrays = map(flat, (before, after, expected, std))
-        return View(
-            label,
-            *arrays,
-            channel_laws(law or self.estimate.noise, seen)[channel],
-            flat(sigmas),
-            max(sides),
-            stride > 1,
-        )  # type: ignore[call-arg]
-
-
-def _middle_unit(source: Source, channel: int) -> Index:
-    layout = source.layout
-    units = [unit for unit in layout.units() if layout.channel_of(unit) == min(channel, layout.size("C") - 1)]
-    return units[len(units) // 2]
-
-
-def views_of(estimate: Result) -> list[View]:
-    """The middle plane of each of the first channels: whole if it is small, else its centre and an overview."""
-    origin: Any = estimate.origin
-    metadata = {name: value for name, value in estimate.metadata.items() if name in ("alpha", "mosaic")}
-    pair = _Pair(
-        estimate,
-        Source.of(origin.observed, None, origin.mask),
-        Source.of(Image(estimate.image, estimate.axes, metadata)),
+def spread(length: int, count: int) -> list[int]:
+    """At most `count` indices from all along an axis; the middle if it is one."""
+    return (
+        np.unique(np.linspace(0, length - 1, min(count, length)).round().astype(int)).tolist()
+        if count > 1
+        else [length // 2]
     )
-    layout = pair.before.layout
-    (planes, rows, columns), channels = layout.extent, min(layout.size("C"), _CHANNELS)
-    # Before and after are in colour; the other two are grey.
-    finer = math.prod(pair.after.layout.extent[1:]) / (rows * columns)
-    area = int(_BYTES / channels / ((1 + 2 * (layout.colours == 3) + 1) * (1 + finer))) * math.prod(layout.mosaic)
-    is_large = rows * columns > (area := _SAMPLES if min(rows, columns) == 1 else area)
-    with_overview = is_large and isinstance(estimate.image, np.ndarray) and min(rows, columns) > 1
-    area //= 1 + with_overview
-    height = min(rows, max(math.isqrt(area), area // columns))
-    centre = centred(rows, height, ANY_MOSAIC), centred(columns, area // height, ANY_MOSAIC)
-    stride = math.ceil(max((rows * columns / area) ** 0.5, max(rows, columns) / area))
-    found = []
-    for channel in range(channels):
-        names = [f"channel {channel}"] * (layout.size("C") > 1) + [f"plane {planes // 2} of {planes}"] * (planes > 1)
-        if origin.expected is None or not is_large:
-            label = ", ".join([*names, "the centre at full size" if is_large else "the whole image"])
-            found.append(pair.view(label, channel, planes // 2, centre, 1))
-        if with_overview:
-            label = ", ".join([*names, f"the whole image, one pixel in {stride} each way"])
-            whole = np.s_[0:rows, 0:columns]
-            found.append(pair.view(label, channel, planes // 2, whole, stride))
-    return found
+
+
+def block_means(values: Floats, side: int) -> Floats:
+    """Over blocks of the last two axes, of the values that are there."""
+    if side == 1:
+        return values
+    down, across = (min(side, length) for length in values.shape[-2:])
+    *outer, rows, columns = values.shape
+    blocks = values[..., : rows // down * down, : columns // across * across].reshape(
+        *outer, rows // down, down, -1, across
+    )
+    means = blocks.sum(axis=-3).sum(axis=-1) / (down * across)
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # of blocks with no value
+        return np.nanmean(blocks, axis=(-3, -1)) if np.isnan(means).any() else means
+
+
+def _reduced(window: Window, stride: int) -> Window:
+    arrays = {name: block_means(values, stride) for name, values in vars(window).items() if values is not None}
+    return replace(window, **arrays)
+
+
+def _places(pair: Pair, scene: Floats, removed: Floats | None) -> Iterator[Place]:
+    """From one whole plane, as (colours, rows, columns)."""
+    side, (down, across) = max(min(_PLACE, min(scene.shape[1:]) // 4), 1), pair.before.layout.mosaic
+    levels = block_means(scene, side).mean(axis=0)
+    scores = {"Brightest": levels, "Darkest": -levels}
+    if removed is not None:
+        scores = {"Most removed": block_means(removed**2, side).mean(axis=0)} | scores
+    for label, score in scores.items():
+        if np.isfinite(score).any():
+            row, column = (side * int(at) + side // 2 for at in np.unravel_index(np.nanargmax(score), score.shape))
+            yield Place(label, row * down, column * across)
+
+
+def _around(place: Place, extent: Sequence[int], area: float) -> Box:
+    """About `area` pixels, as square as the image allows."""
+    height = min(extent[0], max(math.isqrt(int(area)), int(area) // extent[1], 1))
+    sides = height, min(extent[1], max(int(area) // height, 1))
+    starts = (
+        min(max(at - side // 2, 0), full - side)
+        for at, side, full in zip((place.row, place.column), sides, extent, strict=True)
+    )
+    rows, columns = (
+        slice(start // ANY_MOSAIC * ANY_MOSAIC, start + side) for start, side in zip(starts, sides, strict=True)
+    )
+    return rows, columns
+
+
+def _through(series: dict[str, int], count: float) -> dict[str, Sequence[int]]:
+    """About `count` planes. Short axes are kept whole first."""
+    indices = {}
+    for at, letter in enumerate(sorted(series, key=series.__getitem__)):
+        indices[letter] = spread(series[letter], int(count ** (1 / (len(series) - at))))
+        count /= len(indices[letter])
+    return {letter: indices[letter] for letter in series}
+
+
+def views_of(pair: Pair, channel: int, pixels: float, region: Box | None) -> tuple[list[View], list[Place]]:
+    """One channel's views, of about so many `pixels` of the input in all, and its places."""
+    extent, series = pair.before.layout.extent[1:], pair.series
+    whole, area, planes = (slice(0, extent[0]), slice(0, extent[1])), math.prod(extent), math.prod(series.values())
+    middle = {letter: length // 2 for letter, length in series.items()}
+    one: dict[str, Sequence[int]] = {letter: [at] for letter, at in middle.items()}
+    centre = Place("Centre", extent[0] // 2, extent[1] // 2)
+    named = [Place("Your region", *((part.start + part.stop) // 2 for part in region))] if region else []
+    if min(extent) == 1 and area > _SIGNAL:
+        box = _around((*named, centre)[0], extent, _SIGNAL)
+        return [View("Part of the signal", box, one, pair.window(channel, one, box))], []
+    fits = area * planes <= pixels
+    if not (pair.is_computed or pair.has_own_grid or fits):  # each window costs its restoration, so there are few
+        seen = list(_places(pair, pair.input_plane(channel, middle, whole), None)) if area < 10**8 else []
+        places = [*named, centre, *seen]
+        boxes = [
+            region
+            if place in named and region and _area(region) <= pixels / 2
+            else _around(place, extent, pixels / len(places))
+            for place in places
+        ]
+        views = [
+            View(place.label, box, one, pair.window(channel, one, box))
+            for place, box in zip(places, boxes, strict=True)
+        ]
+        return views, [replace(place, view=at) for at, place in enumerate(places)]
+    plane = pair.window(channel, one, whole)
+    places = [] if pair.has_own_grid else [*named, *_places(pair, plane.before[0], plane.removed[0])]
+    if fits:
+        indices: dict[str, Sequence[int]] = {letter: range(length) for letter, length in series.items()}
+        return [View("Whole image", whole, indices, pair.window(channel, indices, whole) if series else plane)], places
+    share = pixels / (2 if series else 1)
+    if area <= share or pair.has_own_grid:
+        stride = math.ceil((area / share) ** 0.5)
+        views, share = [View("Whole image", whole, one, _reduced(plane, stride), stride)], pixels - area / stride**2
+    else:
+        stride = math.ceil((area * (len(places) + 1) / share) ** 0.5)
+        views = [View(f"Whole image, reduced {stride} times", whole, one, _reduced(plane, stride), stride)]
+        for place in places:
+            is_named = region and place in named and _area(region) <= share / 2
+            box = region if region and is_named else _around(place, extent, share / (len(places) + 1))
+            views.append(View(place.label, box, one, pair.window(channel, one, box)))
+        places = [replace(place, view=at) for at, place in enumerate(places, 1)]
+    if series and not pair.has_own_grid:
+        indices = _through(series, share / min(area, _LEAST_SIDE**2))
+        place = next((place for place in places if place.label != "Most removed"), centre)
+        box = _around(place, extent, share / math.prod(map(len, indices.values())))
+        views.append(View("Through the series", box, indices, pair.window(channel, indices, box)))
+    return views, places
+
+
+def _area(box: Box) -> int:
+    return math.prod(part.stop - part.start for part in box)
+
+
+def sample_box(extent: Sequence[int], side: int) -> Box:
+    """The middle of a plane, for statistics."""
+    rows = centred(extent[0], max(side, side**2 // extent[1]), ANY_MOSAIC)
+    return rows, centred(extent[1], side**2 // (rows.stop - rows.start), ANY_MOSAIC)

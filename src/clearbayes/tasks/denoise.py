@@ -8,6 +8,7 @@ from clearbayes.core.errors import InputError, choose
 from clearbayes.core.source import Source
 from clearbayes.core.survey import Survey
 from clearbayes.estimators.any_prior import method_builder, prior_builder
+from clearbayes.estimators.grain import Grainy, checked_amount
 from clearbayes.estimators.methods import PRESETS, Setting
 from clearbayes.estimators.prior import Prior
 from clearbayes.estimators.series.planning import fit_views, plan_series_tiles
@@ -58,6 +59,7 @@ def denoise(
     preset: str = "balanced",
     axes: str | None = None,
     mask: Any = None,
+    amount: float = 1.0,
     uncertainty: bool = False,
     hot_pixels: bool = False,
     workers: int | None = None,
@@ -94,6 +96,8 @@ def denoise(
         ``N`` is separate images. By default a file's own, or a guess from the shape.
     mask : array_like of bool, optional
         True where pixels are missing.
+    amount : float
+        From 0 to 1: the share of the noise that is removed. What stays is grey grain, since colour noise still goes.
     uncertainty : bool
         Also give ``.std``, the standard deviation of each pixel's error, in the image's units.
     hot_pixels : bool
@@ -108,12 +112,14 @@ def denoise(
         input has more digits than that.
     """
     source, given = Source.of(image, axes, mask), None if noise is None else as_law(noise)
-    layout = source.layout
+    layout, amount = source.layout, checked_amount(amount)
     level = choose(PRESETS, preset, "preset")
     if prior is not None and method != "auto":
         raise InputError("a method has a prior of its own; pass either method= or prior=.")
     build = prior_builder(prior, layout) or method_builder(method)
     if prior is not None and build(Setting(level, layout.extent, False)).proximal:
+        if amount < 1:
+            raise InputError("amount is for denoisers; with a Gaussian prior or a penalty, weaken the prior instead.")
         if hot_pixels:
             raise InputError("a Gaussian prior or a penalty cannot tell hot pixels; mask them, or use another prior.")
         return _posterior_mode(source, given, (prior, preset, uncertainty, workers))
@@ -129,10 +135,11 @@ def denoise(
         law, plans, sigmas, notes = fit_channels(source, given, fit, workers)
     if count := sum(fitted.plan.lone_count for fitted in plans):
         notes.append(f"{'replaced' if hot_pixels else 'kept'} {count} lone bright pixel{'s' * (count > 1)}")
-    again = partial(denoise, noise=noise, prior=prior, method=method, preset=preset, workers=workers)
+    again = partial(denoise, noise=noise, prior=prior, method=method, preset=preset, amount=amount, workers=workers)
     tiles, weighed = plan_series_tiles(source.layout, plans), max(fitted.weighed for fitted in plans)
     plans = [replace(fitted, weighed=weighed) for fitted in plans]
-    image, std, weights = apply_plans(source, plans, tiles, sigmas, workers, with_std=uncertainty, weighed=weighed)
+    applied = plans if amount == 1 else [Grainy(plan, amount, uncertainty) for plan in plans]
+    image, std, weights = apply_plans(source, applied, tiles, sigmas, workers, with_std=uncertainty, weighed=weighed)
     return Estimate(
         image,
         law,

@@ -12,6 +12,7 @@ import numpy as np
 
 from clearbayes.core.description import Description, description_in
 from clearbayes.core.image import Image
+from clearbayes.core.labelled import is_labelled, labelled_like, letters_for
 from clearbayes.noise.law import NoiseLaw
 
 Arguments = ParamSpec("Arguments")
@@ -47,7 +48,7 @@ class Estimate:
     Parameters
     ----------
     image : array
-        In the input's units and layout; lazy if the input was.
+        In the input's units and layout; lazy if the input was, and a DataArray if it was one.
     noise : NoiseLaw
         The law that was used.
     std : array, optional
@@ -92,12 +93,33 @@ class Estimate:
 
     def as_image(self) -> Image:
         """The result with the input's axes and metadata, and the error map as ``metadata["std"]``."""
-        metadata = self.metadata if self.std is None else {**self.metadata, "std": self.std}
-        return Image(self.image, self.axes, metadata, tuple(other.as_image() for other in self.companions))
+        image, std = (part.data if is_labelled(part) else part for part in (self.image, self.std))
+        metadata = self.metadata if std is None else {**self.metadata, "std": std}
+        return Image(image, self.axes, metadata, tuple(other.as_image() for other in self.companions))
+
+
+def _labelled(estimate: Estimate, array: Any, named: str | None) -> Estimate:
+    """With the image and the error map as DataArrays like the input."""
+    axes = estimate.axes or ""
+    letters = (named or letters_for(array.dims) or axes).upper()
+    letters = letters.rjust(array.ndim, "?")  # a stack's axes may leave out that of the frames
+    if (
+        len(axes) != estimate.image.ndim
+        or not set(axes) <= set(letters)
+        or (estimate.origin and estimate.origin.expected is not None)
+    ):
+        return estimate
+    image, std = (
+        part if part is None else labelled_like(array, part, axes, letters) for part in (estimate.image, estimate.std)
+    )
+    return replace(estimate, image=image, std=std)
 
 
 def recorded(task: Callable[Arguments, Estimate]) -> Callable[Arguments, Estimate]:
-    """Note a task's call in its result. Arguments that are not plain values appear under their own names."""
+    """Note a task's call in its result, and give a DataArray its labels back.
+
+    Arguments that are not plain values appear under their own names.
+    """
     signature = inspect.signature(task)
 
     @wraps(task)
@@ -108,6 +130,8 @@ def recorded(task: Callable[Arguments, Estimate]) -> Callable[Arguments, Estimat
             for name, value in given.items()
         ]
         text = f"clearbayes.{task.__name__}({', '.join([next(iter(given)), *words[1:]])})"
+        if is_labelled(first := next(iter(given.values()))):
+            estimate = _labelled(estimate, first, given.get("axes"))
         return replace(estimate, origin=estimate.origin and replace(estimate.origin, call=text))
 
     return call

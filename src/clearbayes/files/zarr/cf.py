@@ -12,7 +12,6 @@ from clearbayes.core.image import Image
 
 NAMES = "_ARRAY_DIMENSIONS"
 _FILL, _UNSIGNED, _ROLE = "_FillValue", "_Unsigned", "clearbayes_role"
-_WORDS = {"TIME": "T", "BAND": "C", "CHANNEL": "C", "LAT": "Y", "LATITUDE": "Y", "LON": "X", "LONGITUDE": "X"}
 _REWRITTEN = _FILL, _UNSIGNED, _ROLE, NAMES, "missing_value", "scale_factor", "add_offset", "actual_range"
 _OF_THE_QUANTITY = "valid_range", "valid_min", "valid_max", "standard_name"
 
@@ -20,14 +19,6 @@ _OF_THE_QUANTITY = "valid_range", "valid_min", "valid_max", "standard_name"
 def names_of(array: Any) -> list[Any]:
     """The names of an array's dimensions, if it has any."""
     return list(getattr(array.metadata, "dimension_names", None) or array.attrs.get(NAMES, ()))
-
-
-def letters_for(names: list[Any]) -> str | None:
-    """An axis letter for each name; None unless it is clear which are the rows and columns."""
-    known = [word if len(word := _WORDS.get(str(name).upper(), str(name).upper())) == 1 else "" for name in names]
-    spare = (letter for letter in "QIABDEFG" if letter not in known)
-    letters = "".join(letter or next(spare) for letter in known)
-    return letters if "X" in letters and len(set(letters)) == len(letters) and letters.isalpha() else None
 
 
 def _number(mark: Any) -> float:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from clearbayes.core.description import Description
 from clearbayes.core.errors import InputError
 from clearbayes.core.image import Image
+from clearbayes.core.labelled import letters_for
 from clearbayes.core.layout import Index
 from clearbayes.files.disk import LazyArray
 from clearbayes.files.formats import is_zarr
@@ -98,7 +99,7 @@ def read(path: Path, in_memory: int) -> Image:
     if array.dtype.kind not in "biufc":
         raise InputError(f"it holds {array.dtype}, not numbers.")
     names, known = cf.names_of(array), Description()
-    axes, fields = cf.letters_for(names), dict[str, Any]()
+    axes, fields = letters_for(names), dict[str, Any]()
     for depth, parent in enumerate(path.parents[:2]):  # some programs put each level in a group of its own
         if not is_zarr(parent):
             break

@@ -12,6 +12,7 @@ import zarr
 
 from clearbayes.core.errors import InputError, unreadable
 from clearbayes.core.image import Image
+from clearbayes.core.labelled import finer
 from clearbayes.core.layout import Index
 from clearbayes.files.formats import is_zarr, suffix_of
 from clearbayes.files.samples import FLOATS, INTEGERS, Converter, storable_nodata
@@ -63,17 +64,11 @@ class _OneAtATime:
             self.array[index] = values
 
 
-def _finer(values: Any, zoom: int) -> Any:
-    """The centres of the cells that lie within those with these centres."""
-    padded = np.pad(values.astype(float), 1, "reflect", reflect_type="odd")
-    return np.interp((np.arange(len(values) * zoom) + 0.5) / zoom + 0.5, np.arange(len(padded)), padded)
-
-
 def _write_coordinate(group: Any, name: str, coordinate: Coordinate, image: Image, letters: dict[Any, str]) -> None:
     values, zoom = coordinate.values, image.description.zoom
     attributes = dict(coordinate.attributes)
     for axis in (axis for axis, name in enumerate(coordinate.dimensions) if zoom > 1 and letters[name] in "YX"):
-        values = np.apply_along_axis(_finer, axis, values, zoom)
+        values = finer(values, axis, zoom)
         attributes.pop("_FillValue", None)  # it is encoded for the type that was read
     if zoom > 1 and "GeoTransform" in attributes:
         terms = np.array(attributes["GeoTransform"].split(), float) / np.tile([1, zoom, zoom], 2)

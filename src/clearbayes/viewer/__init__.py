@@ -1,0 +1,1 @@
+"""The napari plug-in: a thin skin over the tasks."""
