@@ -221,7 +221,7 @@ def stream(folder, frames=10_000):
             header = {"descr": "<u2", "fortran_order": False, "shape": (frames, 512, 512)}
             np.lib.format.write_array_header_1_0(file, header)
             for frame in range(frames):
-                file.write(rng.poisson(np.tile(clean[frame % 250], (4, 4))).astype("u2").data)
+                file.write(np.tile(rng.poisson(clean[frame % 250]).astype("u2"), (4, 4)).data)
         arguments = Path(place, "in.npy"), "--axes", "TYX", "-o", Path(place, "out.tif")
         seconds, peak = run("-m", "clearbayes", "denoise", *arguments)
     print(f"512 x 512 x {frames}: {seconds:.0f} s, peak {peak:.0f} MB")

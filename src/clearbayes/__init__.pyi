@@ -15,6 +15,7 @@ from .files import read as read
 from .files import write as write
 from .observation import ObservationModel as ObservationModel
 from .report import write_report as write_report
+from .tasks.align import align as align
 from .tasks.deconvolve import deconvolve as deconvolve
 from .tasks.denoise import denoise as denoise
 from .tasks.estimate import Estimate as Estimate

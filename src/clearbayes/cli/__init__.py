@@ -7,7 +7,7 @@ import sys
 
 from cyclopts import App, CycloptsError
 
-from clearbayes.cli import demo, denoise, experiment, inverse, noise, stack
+from clearbayes.cli import align, demo, denoise, experiment, inverse, noise, stack
 from clearbayes.cli.console import command_line, complain
 from clearbayes.core.errors import InputError, cause_of
 
@@ -20,6 +20,7 @@ app = App(
 for _command in (
     denoise.denoise,
     stack.stack,
+    align.align,
     inverse.deconvolve,
     inverse.inpaint,
     inverse.super_resolve,

@@ -139,8 +139,9 @@ class TiledArray:
         return result
 
     def _each(self, run: Callable[[Tile], None]) -> None:
+        share = _THREADS_PER_TILE * max(math.prod(self.chunks) // (2 * TILE_SAMPLES), 1)  # a larger tile gets more
         with using_workers(self.workers, math.prod(self.shape)):
-            thread_map(run, self.tiles, at_once=max(2, (self.workers or usable_cores()) // _THREADS_PER_TILE))
+            thread_map(run, self.tiles, at_once=max(2, (self.workers or usable_cores()) // share))
 
     def store(self, target: Any) -> None:
         """Assign every tile to ``target[index]``, from a pool of threads."""

@@ -6,13 +6,12 @@ from typing import Literal
 
 import numpy as np
 
-from clearbayes.core.threads import thread_map
 from clearbayes.core.types import Floats
 from clearbayes.estimators.prior import Prior
 from clearbayes.estimators.series.low_rank import LocalLowRank
 from clearbayes.estimators.series.patterns import haar, mix_views, principal_views, wide_patterns
 from clearbayes.estimators.series.refit import refitted
-from clearbayes.estimators.series.sparse import shrink_sparse, unshrunk
+from clearbayes.estimators.series.sparse import shrink_sparse
 from clearbayes.estimators.series.tuning import TUNING
 from clearbayes.noise.field import NoiseField
 
@@ -79,18 +78,24 @@ class AlignedViews:
             estimate += mix_views(basis.T, found - mix_views(basis, estimate))
         return estimate
 
-    def _sparse(self, cube: Floats, basis: Floats, gate: float) -> Floats:
-        colours = zip(mix_views(basis, cube), self.noises, strict=True)
-        return mix_views(basis.T, np.array(thread_map(lambda colour: shrink_sparse(*colour, gate), colours)))
+    def _sparse(self, parts: Floats, basis: Floats) -> Floats:
+        """From the views' `parts` along a basis, which are overwritten, to the estimate of the views."""
+        still = self.kind == "still"
+        for planes, noise in zip(parts, self.noises, strict=True):
+            planes[...] = shrink_sparse(
+                planes, noise, TUNING.still_gate if still else TUNING.moving_gate, full_height=still
+            )
+        return mix_views(basis.T, parts)
 
     def _changes(self, cube: Floats) -> Floats:
         if self.kind == "run":
-            changes = self._sparse(cube, principal_views(cube, self.noises[0])[0], TUNING.moving_gate)
+            basis = principal_views(cube, self.noises[0])[0]
+            changes = self._sparse(mix_views(basis, cube), basis)
         else:
             changes = LocalLowRank(self.spatial, self.noises, ordered=self.kind == "still")(cube)
         if self.kind == "still":
-            rest = cube - changes
-            changes += unshrunk(self._sparse(rest, haar(cube.shape[1]), TUNING.still_gate), rest)
+            basis = haar(cube.shape[1])
+            changes += self._sparse(mix_views(basis, cube - changes), basis)
         if self.kind == "bands" or self.hurried or cube.shape[1] > _MOST_REFITTED:
             return changes
         return refitted(cube, changes, self.noises)

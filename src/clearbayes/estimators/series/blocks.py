@@ -52,11 +52,15 @@ class Grid:
 
 def blended(shape: tuple[int, ...], estimate: Callable[[Grid], Floats | None]) -> Floats:
     """The sum over four staggered grids of ``estimate(grid)``: blocks times `WINDOW`, or None for zeros."""
+
+    def on_grid(grid: Grid) -> Floats | float:
+        return 0.0 if (blocks := estimate(grid)) is None else grid.join(blocks)
+
     total, grids = np.zeros(shape, np.float32), [Grid(shape[2:], at) for at in product((0, SIDE // 2), repeat=2)]
     for pair in (grids[:2], grids[2:]):  # two at a time bounds the memory
-        for grid, blocks in zip(pair, thread_map(estimate, pair), strict=True):
-            if blocks is not None:
-                total += grid.join(blocks)
+        parts = thread_map(on_grid, pair)
+        while parts:
+            total += parts.pop()
     return total
 
 

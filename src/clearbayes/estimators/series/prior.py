@@ -14,7 +14,7 @@ from clearbayes.estimators.series.blocks import SIDE
 from clearbayes.estimators.series.runs import REACH, along_flow, needs_flow, with_still_parts
 from clearbayes.estimators.series.shared_grid import SharedGrid
 from clearbayes.estimators.series.shifts import fine_shifts, track
-from clearbayes.estimators.series.sparse import shrink_sparse, unshrunk
+from clearbayes.estimators.series.sparse import shrink_sparse
 from clearbayes.estimators.series.tuning import TUNING
 from clearbayes.noise.field import NoiseField
 
@@ -104,8 +104,7 @@ class SeriesPrior(Prior):
             parts = [_along_shifts(cube[:, at], _part(variance, at), places[at], views) for at in stretches]
             estimate = parts.pop() if len(parts) == 1 else np.concatenate(parts, axis=1)
         for noisy, found, noise in zip(cube, estimate, noises, strict=True):
-            rest = (noisy - found) / sigmas
-            found += unshrunk(shrink_sparse(rest, noise, TUNING.still_gate), rest) * sigmas
+            found += shrink_sparse((noisy - found) / sigmas, noise, TUNING.still_gate, full_height=True) * sigmas
         if moving and self.second is not None:
             estimate += _SECOND_SHARE * (alone(self.second) - estimate)
         return estimate

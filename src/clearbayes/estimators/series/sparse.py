@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from clearbayes.core.filters import double, halve, regional_mean, smooth
+from clearbayes.core.threads import thread_map
 from clearbayes.core.types import Floats
 from clearbayes.estimators.series.tuning import TUNING
 from clearbayes.kernels.cosine_filter import BASIS
@@ -17,6 +18,8 @@ _TAPER = np.sin(np.pi * (np.arange(8) + 0.5) / 8) ** 2  # copies that lie 4 apar
 _WINDOW = np.outer(_TAPER, _TAPER)
 _INDEPENDENT = 1, 2.8, 50  # how many patches' worth of independent noise each pooling holds
 _RIM = 4
+_SCALES = 3
+_BATCH = 2**17  # samples that are shrunk together, and still fit the cache
 _FAINT = 0.3  # of the noise's variance: a feature of less local power keeps most of its shrinkage
 _LAW_ERROR = 0.02  # of the noise's variance
 _LEAST_COARSE_SIDE = 16
@@ -59,6 +62,8 @@ def _two_steps(planes: Floats, noise: NoiseField, gate: float) -> Floats:
     padded = np.pad(planes, [(0, 0), *((MARGIN, MARGIN + -side % MARGIN) for side in (height, width))], "symmetric")
     variances = _cosine_variances(noise)
     gates, estimate = _gates(padded, variances, (height, width), gate), padded
+    if not gates.any():
+        return np.zeros_like(planes)
     for guided, ridge in enumerate((TUNING.threshold, TUNING.ridge)):
         pilot, estimate = estimate, np.zeros_like(padded)
         tables = np.array([1 / (ridge * variances), _WINDOW], np.float32)
@@ -67,24 +72,36 @@ def _two_steps(planes: Floats, noise: NoiseField, gate: float) -> Floats:
     return estimate[:, MARGIN : MARGIN + height, MARGIN : MARGIN + width]
 
 
-def shrink_sparse(planes: Floats, noise: NoiseField, gate: float, scales: int = 3) -> Floats:
-    """Estimate float32 planes under noise of unit variance; where they hold only noise, the result is zero.
-
-    Patches whose power is `gate` standard deviations above the noise's are thresholded in the cosine basis, and
-    that pilot sets their Wiener gains. What is too faint and wide for a patch is sought in 2x2 averages of the rest.
-    """
+def _on_scales(planes: Floats, noise: NoiseField, gate: float, scales: int) -> Floats:
     estimate = _two_steps(planes, noise, gate)
     if scales > 1 and min(planes.shape[1:]) >= _LEAST_COARSE_SIDE:
         coarse_noise, level = noise.halved()
         halves = halve(planes - estimate) / level
         halves[:, planes.shape[1] // 2 :] *= 0.5**0.5  # an odd side's last line has no partner to average with
         halves[:, :, planes.shape[2] // 2 :] *= 0.5**0.5
-        rest = shrink_sparse(halves, coarse_noise, gate, scales - 1)
+        rest = _on_scales(halves, coarse_noise, gate, scales - 1)
         estimate = estimate + double(rest * level, planes.shape)
     return estimate
 
 
-def unshrunk(estimate: Floats, noisy: Floats) -> Floats:
+def _unshrunk(estimate: Floats, noisy: Floats) -> Floats:
     """Give each feature of a sparse estimate the height that fits the data: shrinking found it, but lowered it."""
     pull, power = (regional_mean(part, 1) for part in (estimate * (noisy - estimate), estimate * estimate))
     return estimate * (1 + np.clip(pull / (power + _FAINT), -1, 1))
+
+
+def shrink_sparse(planes: Floats, noise: NoiseField, gate: float, *, full_height: bool = False) -> Floats:
+    """Estimate float32 planes under noise of unit variance; where they hold only noise, the result is zero.
+
+    Patches whose power is `gate` standard deviations above the noise's are thresholded in the cosine basis, and
+    that pilot sets their Wiener gains. What is too faint and wide for a patch is sought in 2x2 averages of the rest.
+    With `full_height`, each feature is then scaled to fit the data.
+    """
+    estimate, step = np.empty_like(planes), max(_BATCH // planes[0].size, 1)
+
+    def shrink(batch: slice) -> None:
+        found = _on_scales(planes[batch], noise, gate, _SCALES)
+        estimate[batch] = _unshrunk(found, planes[batch]) if full_height and found.any() else found
+
+    thread_map(shrink, [slice(start, start + step) for start in range(0, len(planes), step)])
+    return estimate

@@ -55,10 +55,12 @@ def band_law(source: Source) -> NoiseLaw | None:
     return Gaussian(sigmas)
 
 
-def _rough_sigmas(planes: Floats) -> Floats:
-    """A quick measure of each plane's noise, which texture inflates: the median size of its finest checkers."""
-    checkers = np.diff(np.diff(planes[0], 2, axis=1), 2, axis=2).reshape(planes.shape[1], -1)
-    return np.median(abs(checkers[:, :: checkers.shape[1] // 8000 + 1]), axis=1)
+def rough_sigmas(planes: Floats) -> Floats:
+    """A quick measure of each plane's noise, which texture inflates: from the median size of its finest checkers."""
+    checkers = np.diff(np.diff(planes, 2, axis=1), 2, axis=2).reshape(len(planes), -1)
+    if not checkers.size:
+        return np.zeros(len(planes))
+    return np.median(abs(checkers[:, :: checkers.shape[1] // 8000 + 1]), axis=1) / (6 * 0.6745)
 
 
 def plane_law(source: Source) -> NoiseLaw | None:
@@ -67,7 +69,7 @@ def plane_law(source: Source) -> NoiseLaw | None:
     count, axis = layout.extent[0], layout.roles[1]
     if not 1 < count <= _MOST_PLANES or min(layout.extent[1:]) < 24 or len(layout.units()) > 1:
         return None
-    rough = _rough_sigmas(sample_of(source, count, _SIDE // 2))
+    rough = rough_sigmas(sample_of(source, count, _SIDE // 2)[0])
     if rough.max() <= _UNEQUAL**0.75 * rough.min():
         return None
     values, valid = source.read(middle(layout, 0, count, _SIDE))

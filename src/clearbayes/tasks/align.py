@@ -1,0 +1,144 @@
+"""Correcting the motion of a series."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clearbayes.core.errors import InputError, choose
+from clearbayes.core.image import Image
+from clearbayes.core.layout import Layout, guess_axes
+from clearbayes.core.source import Source, as_array, as_image
+from clearbayes.core.threads import using_workers
+from clearbayes.core.tiling import TILE_SAMPLES, Tile, cut
+from clearbayes.core.types import Floats
+from clearbayes.estimators.series.grouping import regrouped
+from clearbayes.estimators.series.registering import grey_reader, series_motions
+from clearbayes.estimators.tiled import apply_plans
+from clearbayes.registration.motion import Motion
+from clearbayes.tasks.estimate import Estimate
+from clearbayes.tasks.estimate_noise import estimate_noise
+from clearbayes.tasks.path import carried_metadata
+
+
+@dataclass(frozen=True, eq=False)
+class AlignDetails:
+    """How each frame lay against the first, before it was moved back.
+
+    Parameters
+    ----------
+    shifts : ndarray
+        As (frames, 2): the pixels by which the scene had moved down and to the right, at the frame's centre.
+    rotations : ndarray
+        In degrees, clockwise as the picture is shown.
+    scales : ndarray
+        The scene's size over that in the first frame.
+    """
+
+    shifts: Floats = field(repr=False)
+    rotations: Floats = field(repr=False)
+    scales: Floats = field(repr=False)
+
+
+@dataclass(frozen=True, eq=False)
+class _Warp:
+    """Moves the frames of a tile, which lie along this `axis` of the user's array."""
+
+    motions: Sequence[Motion]
+    axis: int
+
+    def __call__(self, values: Floats, valid: NDArray[np.bool_], sigmas: None, tile: Tile) -> list[Floats]:
+        values, motions = np.where(valid, values, np.nan), self.motions[tile.core[self.axis]]
+        return [np.array([list(map(Motion.warp, motions, colour)) for colour in values])]
+
+
+def _joined(frames: Sequence[Any], axes: str | None) -> tuple[Image, str | None]:
+    """Separate frames as one series, and the axes of that. `axes` may name those of one frame, or of all."""
+    images = [as_image(frame) for frame in frames]
+    arrays = [as_array(image.data, f"frame {index}") for index, image in enumerate(images)]
+    for index, array in enumerate(arrays):
+        if array.shape != arrays[0].shape:
+            raise InputError(
+                f"frame {index} has the shape {array.shape} and the first {arrays[0].shape}; they must agree."
+            )
+    named = (axes or images[0].axes or guess_axes(arrays[0].shape)).upper()
+    joined = np.ma.stack(arrays) if any(map(np.ma.isMaskedArray, arrays)) else np.stack(arrays)
+    whole = named if len(named) == joined.ndim else "T" + named
+    return Image(joined, whole, images[0].metadata), whole
+
+
+def _series(frames: Any, axes: str | None, mask: Any) -> Source:
+    """The input, with its frames as the planes."""
+    if isinstance(frames, Sequence) and not isinstance(frames, str) and len(frames):
+        frames, axes = _joined(frames, axes)
+    image = as_image(frames)
+    shape = as_array(image.data, "frames").shape
+    axes = axes or image.axes or ("T" + guess_axes(shape[1:]) if 2 < len(shape) < 5 else None)
+    source = regrouped(Source.of(image, axes, mask), along="T")
+    if source.layout.roles[1] is None or source.layout.roles[2] is None:
+        raise InputError(
+            f"the image (axes {source.layout.axes}, shape {shape}) is no series of pictures; "
+            "pass at least two frames, with axes such as 'TYX'."
+        )
+    return source
+
+
+def _whole_frames(layout: Layout) -> list[Tile]:
+    count, rows, columns = layout.extent
+    batches = cut(count, max(TILE_SAMPLES // (rows * columns * layout.colours), 1), 0, 1)
+    boxes = (
+        layout.within(unit, (at, slice(0, rows), slice(0, columns))) for unit in layout.units() for at, _ in batches
+    )
+    return [Tile(box, box) for box in boxes]
+
+
+def align(
+    frames: Any, *, motion: str = "rigid", axes: str | None = None, mask: Any = None, workers: int | None = None
+) -> Estimate:
+    """Move every frame of a series onto the first one's grid.
+
+    Shifts are measured against the mean of many frames, so each frame may be far too noisy to show the scene.
+    All channels and slices of a time point move together, within their planes.
+
+    Parameters
+    ----------
+    frames : array_like, Image, or sequence of them
+        The frames lie along ``T``, or else along ``Z`` or another axis; those of a bare array along its first.
+    motion : {"shift", "rigid", "flexible"}
+        What is corrected: shifts; also rotation, if there is any; or also scale and local motion. The last
+        would undo a specimen's own movement too.
+    axes, mask, workers
+        As in `denoise`.
+
+    Returns
+    -------
+    Estimate
+        The series in its own units and layout, with NaN where a frame did not see the scene. It is lazy if the
+        input was. ``.details`` holds the ``shifts``, ``rotations`` and ``scales``; ``.noise`` is the input's.
+    """
+    kind = choose({name: name for name in ("shift", "rigid", "flexible")}, motion, "motion")
+    source = _series(frames, axes, mask)
+    layout, axis = source.layout, source.layout.roles[1] or 0
+    count, *sides = layout.extent
+    sides = [-(-side // period) for side, period in zip(sides, layout.mosaic, strict=True)]
+    with using_workers(workers, math.prod(layout.shape)):
+        motions = series_motions(grey_reader(source), count, tuple(sides), kind)
+    shifts = np.array([(found.shift.imag, found.shift.real) for found in motions]) * layout.mosaic
+    turns = np.array([found.turn for found in motions], complex)
+    details = AlignDetails(shifts, np.angle(turns, deg=True), abs(turns))
+    plans = [_Warp(motions, axis)] * layout.channels
+    image, *_ = apply_plans(source, plans, _whole_frames(layout), None, workers, with_std=False)
+    turned = f", turned by up to {abs(details.rotations).max():.2g} degrees" * bool(details.rotations.any())
+    moved = f"moved by up to {np.hypot(*shifts.T).max():.1f} pixels{turned}"
+    note = "found no motion" if all(found.is_still for found in motions) else moved
+    return Estimate(
+        image,
+        estimate_noise(source.image, mask=source.mask, workers=workers),
+        notes=(*source.notes, f"aligned {count} frames along {layout.axes[axis]}", note),
+        details=details,
+        axes=layout.axes,
+        metadata=carried_metadata(source, f"aligned ({kind})"),
+    )
