@@ -17,9 +17,11 @@ from clearbayes.noise.field import NoiseField
 from clearbayes.registration.aligner import LEAST_SIDE, Aligner
 from clearbayes.registration.interpolation import shifted
 from clearbayes.registration.motion import Motion, centre_of
+from clearbayes.registration.refinement import Fit
 
 _BATCH_SAMPLES, _BATCH_FRAMES = 2**24, (8, 128)
 _TRIED = 6  # frames that tell whether the series turns or bends
+_SAME_SCENE = 0.6  # the correlation with the first frame; a scene that has changed more fits some turn by chance
 _LEAST_TURN = 0.5  # pixels at the frame's edge
 
 Reader = Callable[[slice], Floats]
@@ -78,7 +80,7 @@ def series_shifts(read: Reader, count: int, sides: tuple[int, ...]) -> Floats:
 def _pair_shift(first: Floats, second: Floats) -> Floats:
     """The shift between two means, or none if they show different things."""
     fit = Aligner(first)(second) if min(first.shape) >= LEAST_SIDE else None
-    return np.zeros(2) if fit is None else np.array([fit.motion.shift.imag, fit.motion.shift.real])
+    return np.zeros(2) if fit is None or not fit.moved else np.array([fit.motion.shift.imag, fit.motion.shift.real])
 
 
 def series_motions(read: Reader, count: int, sides: tuple[int, ...], kind: str) -> list[Motion]:
@@ -92,13 +94,17 @@ def series_motions(read: Reader, count: int, sides: tuple[int, ...], kind: str) 
         return motions
     aligner = Aligner(read(slice(0, 1))[0])
 
-    def motion_of(frame: int) -> Motion:
-        if not frame or (fit := aligner(read(slice(frame, frame + 1))[0])) is None or not fit.correlation:
-            return motions[frame]
+    def fit_of(frame: int) -> Fit | None:
+        fit = aligner(read(slice(frame, frame + 1))[0]) if frame else None
+        if fit is None or fit.correlation < _SAME_SCENE:
+            return None
         found = fit.motion
-        return found if kind == "flexible" else replace(found, turn=found.turn / abs(found.turn), flow=None)
+        return fit if kind == "flexible" else Fit(replace(found, turn=found.turn / abs(found.turn), flow=None))
 
-    tried = thread_map(motion_of, np.unique(np.linspace(1, count - 1, _TRIED).round().astype(int)).tolist())
-    if any(abs(found.turn - 1) * abs(centre) > _LEAST_TURN or found.flow is not None for found in tried):
-        return thread_map(motion_of, range(count))
-    return motions
+    tried = thread_map(fit_of, np.unique(np.linspace(1, count - 1, _TRIED).round().astype(int)).tolist())
+    found = [fit.motion for fit in tried if fit is not None]
+    bends = any(abs(motion.turn - 1) * abs(centre) > _LEAST_TURN or motion.flow is not None for motion in found)
+    if not bends or len(found) < 0.8 * len(tried):
+        return motions
+    fits = thread_map(fit_of, range(count))
+    return [motion if fit is None else fit.motion for fit, motion in zip(fits, motions, strict=True)]
