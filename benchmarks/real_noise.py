@@ -2,15 +2,20 @@
 
 With --pairs, FOLDER holds real noisy images and their truths: ``noisy/X`` with ``truth/X``, or
 ``X_real`` with ``X_mean``. The protocol is that of denoise.py.
+
+With --network FILE.py:NAME too, that ``function(image, sigma)`` is run as the prior, with no settings. It is
+also run alone: with scikit-image's estimate of sigma, and with the true error's standard deviation.
 """
 
 import argparse
+import runpy
 from pathlib import Path
 
 import numpy as np
 import peers
 from denoise import load, measure, ours, psnr
 from scipy import ndimage
+from skimage.restoration import estimate_sigma
 
 import clearbayes as cb
 from clearbayes.noise import Composite, Correlated, Gamma, Gaussian, Poisson
@@ -48,29 +53,43 @@ def simulated(clean, names, with_peer):
             print(f"{name:11} {label:11} {score:6.2f} dB {cost:7.2f} s/Mpx  mean {flux - 1:+.1%}", flush=True)
 
 
-def real(folder):
+def function_in(text):
+    """The function that ``FILE.py:NAME`` names."""
+    path, _, name = text.rpartition(":")
+    return runpy.run_path(path)[name]
+
+
+def real(folder, network):
     pairs = [(path, folder / "truth" / path.name) for path in sorted(folder.glob("noisy/*"))]
     pairs += [(path, path.with_name(path.name.replace("_real", "_mean"))) for path in sorted(folder.glob("*_real.*"))]
-    scores = {}
+    runs, scores = {"default": lambda noisy, truth: ours(noisy, None)}, {}
+    if network:
+        runs["network as the prior"] = lambda noisy, truth: ours(noisy, None, prior=network)
+        runs["network, sigma estimated"] = lambda noisy, truth: network(
+            noisy, estimate_sigma(noisy, True, channel_axis=2 if noisy.ndim == 3 else None)
+        )
+        runs["network, true sigma"] = lambda noisy, truth: network(noisy, np.std(noisy - truth))
     for paths in pairs:
         noisy, truth = (cb.read(path).data for path in paths)
-        before, after = (psnr(image, truth.astype(float)) for image in (noisy, ours(noisy, None)))
-        scores.setdefault("grey" if noisy.ndim == 2 else "colour", []).append((before, after))
-    for kind, own in scores.items():
-        before, after = np.mean(own, axis=0)
-        print(f"{len(own)} {kind} pairs: {before:.2f} -> {after:.2f} dB; least gain {np.diff(own).min():.2f} dB")
+        for name, run in runs.items():
+            row = [psnr(image, truth.astype(float)) for image in (noisy, run(noisy, truth.astype(float)))]
+            scores.setdefault(("grey" if noisy.ndim == 2 else "colour", name), []).append(row)
+    for (kind, name), rows in scores.items():
+        (before, after), least = np.mean(rows, axis=0), np.diff(rows).min()
+        print(f"{len(rows)} {kind} pairs, {name}: {before:.2f} -> {after:.2f} dB; least gain {least:.2f} dB")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--pairs", action="store_true")
+    parser.add_argument("--network", type=function_in, metavar="FILE.py:NAME")
     parser.add_argument("--peer", action="store_true", help="also run bm3d, which takes minutes")
     parser.add_argument("--only", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument("--images", type=int, help="use only the first so many")
     options = parser.parse_args()
     if options.pairs:
-        real(options.folder)
+        real(options.folder, options.network)
     else:
         simulated(load(options.folder, options.images), options.only, options.peer)
 

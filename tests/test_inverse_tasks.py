@@ -61,7 +61,7 @@ def test_every_kind_of_data_gets_sharper(rng, kind):
         scene, law = (scene - 0.28) * 600, cb.noise.Poisson()
     seen, truth = blurred(scene, psf)
     if kind == "colour":
-        seen, truth = (np.dstack([own, 1 - own, own.T]) for own in (seen, truth))
+        seen, truth = (np.dstack([grey, 1 - grey, grey.T]) for grey in (seen, truth))
     noisy = np.minimum(law.sample(seen, rng=rng), 0.66 if kind == "saturated" else np.inf)
     mask = rng.random(noisy.shape) < 0.03 * (kind == "missing")
     found = cb.deconvolve(noisy, psf, mask=mask).image

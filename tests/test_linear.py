@@ -184,8 +184,8 @@ def test_every_route_agrees_on_a_gaussian_model(rng):
     assert 50 < examples.effective_size < 1000
 
     def density(x):
-        residual, belief = (y - matrix @ x) / 0.5, prior.log_density_and_gradient(x)
-        return belief[0] - residual @ residual / 2, belief[1] + matrix.T @ residual / 0.5
+        residual, log_prior = (y - matrix @ x) / 0.5, prior.log_density_and_gradient(x)
+        return log_prior[0] - residual @ residual / 2, log_prior[1] + matrix.T @ residual / 0.5
 
     for langevin in (False, True):
         chain = es.metropolis_hastings(

@@ -79,7 +79,8 @@ def test_correlated_density_matches_a_dense_gaussian(law, shape, rng):
     else:
         colours = law.basis * [[2], [5**0.5]]
         covariance = sum(
-            np.kron(circulant(psd), np.outer(own, own)) for psd, own in zip(law.spectra, colours.T, strict=True)
+            np.kron(circulant(psd), np.outer(colour, colour))
+            for psd, colour in zip(law.spectra, colours.T, strict=True)
         )
     clean = np.full(shape, 4.0)
     samples = np.array([law.sample(clean, rng=rng).ravel() for _ in range(3000)])

@@ -82,8 +82,8 @@ def test_a_sigma_map_serves_each_half(clean, rng):
     draw = rng.normal(size=clean.shape)
     found = cb.denoise(clean + sigmas * draw, Gaussian(sigmas)).image
     for half, sigma in ((np.s_[:, :32], 0.02), (np.s_[:, 32:], 0.1)):
-        own = cb.denoise(clean + sigma * draw, sigma).image
-        assert psnr(found[half], clean[half]) > psnr(own[half], clean[half]) - 1
+        told = cb.denoise(clean + sigma * draw, sigma).image
+        assert psnr(found[half], clean[half]) > psnr(told[half], clean[half]) - 1
 
 
 @pytest.mark.parametrize("noise", [None, Gamma(1)])

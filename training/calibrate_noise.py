@@ -161,8 +161,8 @@ def train(examples, epochs, name):
     """Average several fits, stored side by side as one network: each errs in its own way on unfamiliar cameras."""
     fits = [fit(examples, epochs, name) for _ in range(MEMBERS[name])]
     firsts, middles, lasts = zip(*(layers for _, layers in fits), strict=True)
-    middle = np.vstack([block_diag(*(own[:-1] for own in middles)), np.hstack([own[-1] for own in middles])])
-    last = np.vstack([*(own[:-1] for own in lasts), np.sum([own[-1] for own in lasts], axis=0)]) / len(fits)
+    middle = np.vstack([block_diag(*(layer[:-1] for layer in middles)), np.hstack([layer[-1] for layer in middles])])
+    last = np.vstack([*(layer[:-1] for layer in lasts), np.sum([layer[-1] for layer in lasts], axis=0)]) / len(fits)
     layers = (part.astype(np.float32) for part in (fits[0][0], np.hstack(firsts), middle, last))
     np.savez_compressed(Path(fit_law.__file__).with_name(f"texture_{name}.npz"), *layers)
 

@@ -8,6 +8,11 @@ import numpy as np
 STEPS = {"ridge": 0.25, "boost": 0.06, "kept": 0.15, "share": 0.1, "taper": 0.5, "slope": 0.25}
 STEPS |= {"flat": 0.06, "pilot_mean": 0.25, "pull": 0.5, "fusion": 0.2}
 FACTORS = {"ridge", "boost", "kept", "pull"}
+_SOLVER_FACTORS = {"first": 0.4, "least": 0.4, "last": 0.25, "excess": 0.3, "falloff": 0.5, "prior_weight": 0.25}
+_SOLVER_FACTORS |= {"final_weight": 0.7, "DAMPING": 0.8, "PRIOR_WEIGHT": 0.4}
+_SOLVER_FACTORS |= {"skewed_inflation": 0.06, "scarce_step": 0.25, "outlier_inflations": 0.15}
+STEPS |= {"momentum": 0.06} | _SOLVER_FACTORS
+FACTORS |= set(_SOLVER_FACTORS)
 
 
 def constants(value, path=()):
@@ -19,7 +24,7 @@ def constants(value, path=()):
     elif isinstance(value, tuple):
         for index, item in enumerate(value):
             yield from constants(item, (*path, index))
-    elif isinstance(value, float) and name_of(path) in STEPS:
+    elif isinstance(value, float) and value and name_of(path) in STEPS:
         yield path
 
 
@@ -31,7 +36,7 @@ def moved(value, path, steps, name):
     """`value` with the constant at `path` moved by a number of steps."""
     if not path:
         change = steps * STEPS[name]
-        return round(float(value * np.exp(change) if name in FACTORS else value + change), 2)
+        return float(f"{value * np.exp(change):.3g}") if name in FACTORS else round(float(value + change), 2)
     head, *rest = path
     if isinstance(head, int):
         return (*value[:head], moved(value[head], rest, steps, name), *value[head + 1 :])

@@ -46,7 +46,7 @@ class Network(nn.Module):
             (self.tail, -2.5),
             (self.lean, 0),
             (self.spread, -2),
-            *((own, 0) for own in self.body[1::2]),
+            *((layer, 0) for layer in self.body[1::2]),
         ):
             nn.init.zeros_(layer.weight)
             nn.init.constant_(layer.bias, bias)
@@ -91,11 +91,11 @@ def orthogonal(gradient):
 def batch(data, rng):
     cells, planes, weights = [], [], []
     for index in rng.integers(len(data), size=BATCH):
-        own, pixels, weight = data[index]
-        top, left = rng.integers(own.shape[1] - CROP + 1, size=2)
+        features, pixels, weight = data[index]
+        top, left = rng.integers(features.shape[1] - CROP + 1, size=2)
         sign = np.ones((FEATURES, 1, 1), np.float32)
         sign[[12, 13, 14, 15, 17]] = rng.choice([-1, 1])  # a colour axis has no direction
-        cells.append(own[:, top : top + CROP, left : left + CROP] * sign)
+        cells.append(features[:, top : top + CROP, left : left + CROP] * sign)
         planes.append(pixels[:, 2 * top : 2 * (top + CROP), 2 * left : 2 * (left + CROP)])
         weights.append(weight)
     cells, planes, weights = (torch.tensor(np.array(part, np.float32)) for part in (cells, planes, weights))
@@ -106,7 +106,7 @@ def train(net, data, minutes):
     net, rng = net.to(memory_format=torch.channels_last), np.random.default_rng(0)
     hidden = [net.head.weight, *(layer.weight for layer in net.body)]
     adam = torch.optim.AdamW(
-        [value for value in net.parameters() if all(value is not own for own in hidden)], betas=(0.9, 0.98)
+        [value for value in net.parameters() if all(value is not weight for weight in hidden)], betas=(0.9, 0.98)
     )
     momenta, start, step, totals = [torch.zeros_like(weight) for weight in hidden], time.process_time(), 0, np.zeros(2)
     while (done := (time.process_time() - start) / (60 * minutes)) < 1:

@@ -96,31 +96,26 @@ class FunctionPrior(ImagePrior):
         ``function(image, sigma)`` removes white Gaussian noise, with both in the image's units. It gets one
         ``C`` channel at a time, with its other axes in your order. Sides that differ from the whole image's
         are multiples of 16.
-    reach : tuple of int, optional
-        The halo: how many (planes, pixels) it needs around a tile. With 0 planes, it gets a volume or a series
+    halo : tuple of int, optional
+        How many (planes, pixels) it needs around a tile. With 0 planes, it gets a volume or a series
         plane by plane. With None, it gets the whole image.
     """
 
     function: Callable[[Floats, float], Any]
-    reach: Halo = HALO
+    halo: Halo = HALO
 
     def __post_init__(self) -> None:
-        sides: Any = (0, 0) if self.reach is None else self.reach
+        sides: Any = (0, 0) if self.halo is None else self.halo
         if np.shape(sides) != (2,) or not all(isinstance(side, Integral) and int(side) >= 0 for side in sides):
-            raise InputError(f"reach is {self.reach!r}; pass (planes, pixels), such as (0, 64), or None.")
-
-    @property
-    def halo(self) -> Halo:
-        """`reach`."""
-        return self.reach
+            raise InputError(f"halo is {self.halo!r}; pass (planes, pixels), such as (0, 64), or None.")
 
     def joint_axes(self, present: list[int]) -> list[int]:
-        """All, less the planes if it has no reach across them."""
-        return [axis for axis in present if axis != 1 or self.reach is None or self.reach[0]]
+        """All, less the planes if it has no halo across them."""
+        return [axis for axis in present if axis != 1 or self.halo is None or self.halo[0]]
 
     def _white(self, image: Floats, sigma: float) -> Floats:
         rows, columns = sides = image.shape[2:]
-        if self.layout and self.reach and sides != self.layout.extent[1:]:
+        if self.layout and self.halo and sides != self.layout.extent[1:]:
             image = np.pad(image, [(0, 0)] * 2 + [(0, -side % _MULTIPLE * (side > 1)) for side in sides], "symmetric")
         return super()._white(image, sigma)[..., :rows, :columns]
 

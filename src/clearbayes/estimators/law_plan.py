@@ -106,9 +106,8 @@ class LawPlan:
         given = [law.channel(index) for index in range(len(survey.values))]
         laws = list(map(with_inlier_noise, given, survey.values, survey.valid))
         whole, has_outliers = survey.valid.all(), any(colour.has_outliers for colour in laws)
-        values = per_colour(
-            replace_outliers, laws, survey.values if whole else np.where(survey.valid, survey.values, np.nan)
-        )
+        values = survey.values if whole else np.where(survey.valid, survey.values, np.nan)
+        values = per_colour(replace_outliers, laws, values)
         stabilisers = list(map(stabiliser_of, laws, values))
         curves = tuple(stabilisers) if law.colour_mixing and not has_outliers else ()
         stabilisers = [Gaussian(sigma) for sigma in typical_sigmas(curves, values)] if curves else stabilisers

@@ -112,10 +112,10 @@ def robust_mean(
     sums, rejected = clip(views, centres, model)
     # Where the views disagree as a body, as on a star in changing seeing, that scatter is no outlier.
     busy = np.flatnonzero(sums[2] < 0.8 * present)
-    own = np.ascontiguousarray(views[:, busy])
-    scatter = 1.48 * central_mean(abs(own - centres[busy]) * np.sqrt(precisions)[:, None], 0)[0]
-    rejected -= clip(own, centres[busy], model[busy])[1]
-    sums[:, busy], again = clip(own, centres[busy], np.maximum(model[busy], scatter))
+    scattered = np.ascontiguousarray(views[:, busy])
+    scatter = 1.48 * central_mean(abs(scattered - centres[busy]) * np.sqrt(precisions)[:, None], 0)[0]
+    rejected -= clip(scattered, centres[busy], model[busy])[1]
+    sums[:, busy], again = clip(scattered, centres[busy], np.maximum(model[busy], scatter))
     residuals, weights, counts, squares = sums
     with np.errstate(invalid="ignore", divide="ignore"):
         shift = residuals / weights

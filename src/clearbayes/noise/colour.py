@@ -14,7 +14,7 @@ _SMOOTHED = 1.7  # power in 2x2 averages, over what white noise would leave ther
 TIED, DEVELOPED = 0.3, 0.65
 """Past these values of `sharing`, colours share their noise, and a camera has probably made them."""
 _YCBCR = np.linalg.inv([[0.299, 0.587, 0.114], [-0.1687, -0.3313, 0.5], [0.5, -0.4187, -0.0813]])
-_ISOTROPY = 0.3  # texture leaks into the coarse noise, so its colours are only partly believed
+_ISOTROPY = 0.3  # texture leaks into the coarse noise, so the covariance of its colours is shrunk towards isotropy
 
 
 def mix(matrix: Floats, channels: Floats) -> Floats:
@@ -72,12 +72,12 @@ def principal_colours(channels: Floats, noisy: list[bool], *, tied: bool = False
     """
     basis, count = np.eye(len(channels))[:, np.argsort(np.logical_not(noisy), kind="stable")], sum(noisy)
     if count > 1:
-        own, root = channels[noisy], np.eye(count)
+        mixed, root = channels[noisy], np.eye(count)
         if tied:
-            values, vectors = np.linalg.eigh(_flat_detail(halve(halve(own))))
+            values, vectors = np.linalg.eigh(_flat_detail(halve(halve(mixed))))
             root = vectors * np.sqrt(values + _ISOTROPY * values.mean() + 1e-30)
         inverse = np.linalg.inv(root)
-        colours = root @ np.linalg.eigh(inverse @ _detail(own if tied else halve(own)) @ inverse.T)[1][:, ::-1]
+        colours = root @ np.linalg.eigh(inverse @ _detail(mixed if tied else halve(mixed)) @ inverse.T)[1][:, ::-1]
         basis[:, :count] = basis[:, :count] @ (colours / np.linalg.norm(colours, axis=0))
     return basis
 

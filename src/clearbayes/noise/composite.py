@@ -62,6 +62,11 @@ class PerChannel(NoiseLaw):
         """Each channel's."""
         return self._each(lambda law, x: law.deviation(x), clean)
 
+    @property
+    def inliers(self) -> NoiseLaw:
+        """Each channel's."""
+        return PerChannel(tuple(law.inliers for law in self.laws))
+
     def weights(self, observed: Floats, predicted: Floats, least: float = 0.0) -> Floats:
         """Each channel's."""
         return self._each(lambda law, y, x: law.weights(y, x, least), observed, predicted)

@@ -65,16 +65,16 @@ def level_features(blocks: Blocks, bins: Floats) -> tuple[Floats, Floats, Floats
     profile = blocks.profile(bins)
     logs, levels = np.log(profile.powers), profile.levels
     flat = np.log(profile.flat)
-    own, places = flat.mean(axis=1, keepdims=True), np.arange(len(flat))
-    shapes = (logs - own[..., None]).reshape(len(flat), -1)
+    level, places = flat.mean(axis=1, keepdims=True), np.arange(len(flat))
+    shapes = (logs - level[..., None]).reshape(len(flat), -1)
     others = [flat.take(places + step, axis=0, mode="clip") for step in (-1, 1)] + [
         flat.min(axis=0),
         np.median(flat, axis=0),
     ]
     contrasts = np.stack([levels - blocks.means.min(), np.full_like(levels, blocks.means.std())], axis=1)
-    features = [shapes, np.broadcast_to(shapes.mean(axis=0), shapes.shape), *(other - own for other in others)]
+    features = [shapes, np.broadcast_to(shapes.mean(axis=0), shapes.shape), *(other - level for other in others)]
     features += [
-        np.log1p(np.maximum(contrasts, 0) * np.exp(-own / 2)),
+        np.log1p(np.maximum(contrasts, 0) * np.exp(-level / 2)),
         np.log(np.minimum(profile.counts, 1000))[:, None],
     ]
     return np.hstack(features), levels, profile.flat

@@ -49,14 +49,14 @@ def spectrum_features(components: Sequence[list[Scale]], index: int) -> Floats:
     """What the texture model reads of one component; another colour's flattest blocks give context."""
     scales = components[index]
     others = components[0 if index else min(1, len(components) - 1)] or scales
-    own = np.log(scales[0].profile.flat).mean()
+    level = np.log(scales[0].profile.flat).mean()
     features = [
         [index > 0, len(components) > 1],
-        np.log([scales[0].coefficients[band].mean() for band in AXIS_BANDS]) - own,
+        np.log([scales[0].coefficients[band].mean() for band in AXIS_BANDS]) - level,
     ]
     for step in range(SCALES):
         profile, context = (known[min(step, len(known) - 1)].profile for known in (scales, others))
-        features += [np.log(profile.powers).ravel() - own, np.clip(np.log(context.flat[0]) - own, -8, 8)]
+        features += [np.log(profile.powers).ravel() - level, np.clip(np.log(context.flat[0]) - level, -8, 8)]
         features.append(np.log(np.minimum(profile.counts, 5000)) * (step < len(scales)))
     return np.concatenate(features)
 

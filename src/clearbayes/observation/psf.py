@@ -113,8 +113,8 @@ def measure_psf(image: Any) -> Floats:
         for peak in peaks[:15]
     ]
     widths = [
-        [np.sum((labels := ndimage.label(line)[0]) == labels[at]) for line, at in zip(own, peak, strict=True)]
-        for own, peak in zip(lines, peaks, strict=False)
+        [np.sum((labels := ndimage.label(line)[0]) == labels[at]) for line, at in zip(profiles, peak, strict=True)]
+        for profiles, peak in zip(lines, peaks, strict=False)
     ]
     reach = (
         np.minimum(np.ceil(2 * np.median(widths, axis=0)).astype(int), (np.array(image.shape) - 1) * 2 // 5)

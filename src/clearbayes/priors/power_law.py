@@ -123,12 +123,10 @@ class PowerLaw(GaussianPrior):
         prior = cls(float(guess[0]), float(guess[1] + np.log(unit)), float(observed.mean()))
         return prior, float(np.exp(guess[2]) * unit) if noise_power is None else noise_power
 
-
-def stopband_ratio(observed: Floats, noise_power: float, psf: Floats) -> float:
-    """The amplitude of a blurred image over that of its fitted spectrum, where the blur passes least; 1 if it fits."""
-    prior, _ = PowerLaw.fit_observation(observed, noise_power, psf)
-    (chosen, power), signal = _periodogram(observed.astype(np.float64)), prior.spectrum(observed.shape)
-    gain = np.broadcast_to(abs(transfer_of(psf, observed.shape)) ** 2, signal.shape).ravel()[chosen]
-    ratios = (power / (gain * signal.ravel()[chosen] + noise_power))[np.argsort(gain)[: len(gain) // 10]]
-    # A periodogram is exponentially distributed, so the mean of its log is low by Euler's constant.
-    return float(np.exp((np.mean(np.log(ratios + 1e-300)) + np.euler_gamma) / 2))
+    def stopband_ratio(self, observed: Floats, noise_power: float, psf: Floats) -> float:
+        """A blurred image's amplitude over ``sqrt(abs(H)**2 * L + N)``, at the tenth of frequencies of least H."""
+        (chosen, power), signal = _periodogram(observed.astype(np.float64)), self.spectrum(observed.shape)
+        gain = np.broadcast_to(abs(transfer_of(psf, observed.shape)) ** 2, signal.shape).ravel()[chosen]
+        ratios = (power / (gain * signal.ravel()[chosen] + noise_power))[np.argsort(gain)[: len(gain) // 10]]
+        # A periodogram is exponentially distributed, so the mean of its log is low by Euler's constant.
+        return float(np.exp((np.mean(np.log(ratios + 1e-300)) + np.euler_gamma) / 2))

@@ -156,6 +156,7 @@ def restore(
     dtype, image = result_type(views.dtype), found.solution.image
     expected = replace(model, noise=found.law).expected(image)
     std = None if found.std is None or not uncertainty else np.hypot(*found.std) if is_complex else found.std
+    origin = Origin(Image(views[0], axes if views[0].shape == shape else None), expected=expected)
     return Estimate(
         joined(image.astype(dtype)) if is_complex else image.astype(dtype, copy=False),
         found.law,
@@ -163,5 +164,5 @@ def restore(
         found.notes,
         details,
         axes,
-        origin=Origin(Image(views[0], axes if views[0].shape == shape else None), expected=expected),
+        origin=None if is_complex else origin,
     )

@@ -147,16 +147,18 @@ class Channel:
         schedule: Schedule,
         *,
         exact: bool = False,
+        passed: float = 1.0,
         adapt: Callable[[RoundPriors], Denoise] = lambda priors: priors,
     ) -> Solution:
         """Solve from `start`, and test the residual. `adapt` fits the priors to the form of x.
 
-        For `exact` data, the schedule ends at its own lowest level, whatever the noise.
+        For `exact` data, the schedule ends at its own lowest level, whatever the noise. See `Schedule` for `passed`.
         """
         denoise, iterations = adapt(self.priors.for_one_solve()), self.settings.iterations
         if self.priors.final.proximal:
             found = alternating_directions(data, denoise, start, iterations or _MOST_ADMM_ROUNDS, self.contrast)
         else:
             schedule = replace(schedule, rounds=iterations or round(schedule.rounds * _ROUNDS[self.settings.effort]))
-            found = plug_and_play(data, denoise, start, schedule, self.contrast, 0.0 if exact else self.sigma)
+            levels = schedule.levels(self.contrast, 0.0 if exact else self.sigma, passed)
+            found = plug_and_play(data, denoise, start, schedule, levels, self.contrast)
         return judged(found, data)

@@ -14,7 +14,7 @@ from clearbayes.noise.correlated import filter_by_spectrum
 from clearbayes.observation.model import ObservationModel
 from clearbayes.operators.fourier import multiply_spectrum
 
-DAMPING = 0.01
+DAMPING = 0.22
 """What the preconditioner adds to ``H.T H`` unless it is exact; fitted by ``training/tune_constants.py``."""
 _STEPS = 6
 _WHITE_FLOOR = 0.02  # of the variance, at every frequency; it stands for whatever the model leaves out
@@ -126,10 +126,11 @@ class NoisyData:
         step = conjugate_gradients(
             lambda u: operator.adjoint(weigh(operator(u))) + ridge * u, target, precondition, tolerance=3e-3, most=most
         ).image
-        moved = backtracked(cost, guess, noise.sigma * step) if model.linear is None else guess + noise.sigma * step
-        return np.maximum(moved, noise.law.least_clean / self.gain if self.gain else -np.inf).astype(
-            x.dtype, copy=False
-        )
+        if model.linear is None:
+            return backtracked(cost, guess, noise.sigma * step)
+        # Where the law allows only light, x is taken to be light too.
+        floor = noise.law.least_clean / self.gain if self.gain else 0 if noise.law.least_clean >= 0 else -np.inf
+        return np.maximum(guess + noise.sigma * step, floor).astype(x.dtype, copy=False)
 
     def misfit(self, x: Floats) -> float:
         """`misfit_of` what x predicts."""

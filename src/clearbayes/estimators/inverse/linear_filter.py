@@ -42,6 +42,10 @@ class WienerFiltering(Problem):
         fits = _spectral_fits(survey, problem.stencil.psf, [noise.sigma**2 for noise in problem.channel.noises])
         return cls(*problem.parts, [spectrum for spectrum, _ in fits])
 
+    def spectrum(self, colour: int, window: Floats, noise_power: float) -> PowerLaw:
+        """It is already fitted."""
+        return self.spectra[colour]
+
     def solve(self, observed: Observed) -> Solution:
         """The estimate of one tile."""
         psf, parts = self.stencil.psf, zip(observed.values, self.spectra, self.channel.noises, strict=True)

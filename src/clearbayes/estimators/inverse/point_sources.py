@@ -117,4 +117,4 @@ class PointSources(Problem):
         )
         start = (observed.values if observed.start is None else observed.start) - data.background
         found = self.channel.iterate(data, np.pad(start, margins, "edge"), schedules.POINT_SOURCES)
-        return replace(found, image=found.image[inside_of(start, margins)] + data.background)
+        return replace(found, image=found.image[inside_of(start.shape, margins)] + data.background)

@@ -23,7 +23,7 @@ from clearbayes.noise.outliers import replace_outliers
 from clearbayes.operators import Convolution, Downsampling, Identity, Operator, ValidConvolution
 from clearbayes.operators.base import Shape, Stencil
 from clearbayes.operators.fourier import transfer_of
-from clearbayes.priors.power_law import stopband_ratio
+from clearbayes.priors.power_law import PowerLaw
 from clearbayes.registration.interpolation import enlarge
 
 _LEAST_WINDOW = 2000  # values; with fewer, chance alone could fail the test of the stopband
@@ -90,7 +90,7 @@ class Problem:
         return np.array([[enlarge(plane, factors[1:]) for plane in colour] for colour in values])
 
     def inliers(self, observed: Observed) -> Observed:
-        """The tile with its clear outliers missing. A data step would fit them, and they could then not be told."""
+        """The tile with its clear outliers missing. A data step would fit them, and leave no residual to show them."""
         if not self.channel.has_outliers:
             return observed
         values = per_colour(replace_outliers, [noise.law for noise in self.channel.noises], observed.values)
@@ -100,29 +100,32 @@ class Problem:
         """The estimate of one tile."""
         channel, (operator, margins), observed = self.channel, self.geometry(observed.values), self.inliers(observed)
         start = self.enlarged(observed.values) / channel.gain if observed.start is None else observed.start
-        inside = inside_of(start, margins)
+        inside, start = inside_of(start.shape, margins), np.pad(start, margins, "edge")
 
-        def on_the_image(priors: RoundPriors) -> Denoise:
+        def without_margins(priors: RoundPriors) -> Denoise:
+            """A prior for the whole image knows no margins. They get a wide Gaussian prior around their start."""
+
             def denoise(x: Floats, sigma: Any, rounds_left: int) -> Floats:
-                x = x.copy()
-                x[inside] = priors(x[inside], sigma[inside[1:]] if np.ndim(sigma) else sigma, rounds_left)
-                return x
+                result = x + (start - x) * sigma**2 / (sigma**2 + channel.contrast**2)
+                result[inside] = priors(x[inside], sigma[inside[1:]] if np.ndim(sigma) else sigma, rounds_left)
+                return result
 
-            return priors if priors.final.halo else denoise  # a prior for the whole image knows no margins
+            return priors if priors.final.halo else denoise
 
         passed = float(np.sum(self.stencil.psf**2)) / channel.gain**2 / math.prod(self.stencil.factors)
         data = channel.data(operator, observed.values, observed.weights)
-        found = channel.iterate(
-            data,
-            np.pad(start, margins, "edge"),
-            schedules.for_operator(schedules.DEBLURRING, passed),
-            adapt=on_the_image,
-        )
+        # Colours vary together, so their first component has about the contrast of them all.
+        joint = replace(channel, contrast=channel.contrast * len(start) ** 0.5)
+        found = joint.iterate(data, start, schedules.DEBLURRING, passed=passed, adapt=without_margins)
         return replace(found, image=found.image[inside])
 
     def judged(self, found: Solution, observed: Observed) -> Solution:
         """Test the residual of an estimate that has no margins."""
         return judged(found, self.channel.data(self.geometry(observed.values)[0], observed.values, observed.weights))
+
+    def spectrum(self, colour: int, window: Floats, noise_power: float) -> PowerLaw:
+        """The power law of one colour of x, fitted to a window of its observation."""
+        return PowerLaw.fit_observation(window, noise_power, self.stencil.psf[0])[0]
 
     def stopband_misfit(self, survey: Survey) -> float:
         """The size of the data over what the model allows, at the tenth of the frequencies that the blur weakens most.
@@ -131,11 +134,12 @@ class Problem:
         model is ``abs(H)**2 * L + N``, for a fitted power law L. The result is 0 where that does not apply.
         """
         psf, ratios = self.stencil.psf, [0.0]
-        for noise, colour, valid in zip(self.channel.noises, survey.values, survey.valid, strict=True):
-            window = middle_window(colour, valid)
+        for colour, noise in enumerate(self.channel.noises if len(psf) == 1 < psf.size else ()):
+            window = middle_window(survey.values[colour], survey.valid[colour])
             white = not (noise.law.has_outliers or noise.law.spectrum is not None or survey.sigmas is not None)
-            if white and len(psf) == 1 < psf.size and noise.ceiling == np.inf and window.size >= _LEAST_WINDOW:
-                ratios.append(stopband_ratio(window, float(np.mean(noise.deviation(window) ** 2)), psf[0]))
+            if white and noise.ceiling == np.inf and window.size >= _LEAST_WINDOW:
+                power = float(np.mean(noise.deviation(window) ** 2))
+                ratios.append(self.spectrum(colour, window, power).stopband_ratio(window, power, psf[0]))
         return max(ratios)
 
     @property
@@ -145,10 +149,8 @@ class Problem:
 
     def unobserved(self, estimate: Floats, valid: NDArray[np.bool_]) -> Floats:
         """The standard deviation of the detail that the instrument could not see."""
-        psf, shape = (
-            self.stencil.psf / self.channel.gain,
-            tuple(max(side, 64) if side > 1 else 1 for side in self.stencil.psf.shape),
-        )
+        psf = self.stencil.psf / self.channel.gain
+        shape = tuple(max(side, 64) if side > 1 else 1 for side in psf.shape)
         blurred = resolution_of(abs(transfer_of(psf, shape)) ** 2, shape, self.channel.contrast / self.channel.sigma)
         return unresolved_detail(estimate, max(blurred, 1.05 * self.stencil.factors[-1]))
 
@@ -170,6 +172,6 @@ class Problem:
         return found, np.hypot(by_noise, self.unobserved(found.image, valid))
 
 
-def inside_of(image: Floats, margins: Any) -> tuple[slice, ...]:
-    """Where `image` lies once it is padded by `margins`."""
-    return tuple(slice(before, before + side) for side, (before, _) in zip(image.shape, margins, strict=True))
+def inside_of(shape: Any, margins: Any) -> tuple[slice, ...]:
+    """Where an image of this shape lies once it is padded by `margins`."""
+    return tuple(slice(before, before + side) for side, (before, _) in zip(shape, margins, strict=True))

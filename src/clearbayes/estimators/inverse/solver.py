@@ -150,4 +150,5 @@ def solve(
     converged: Any = misfit <= LARGEST_MISFIT and (all(solution.converged for solution in solved) if solved else None)
     notes += [*sorted({plan.problem.note for plan in plans} - {""}), *verdict_notes(converged, misfit)]
     iterations = max((solution.iterations for solution in solved), default=0)
-    return Restoration(Solution(image, converged, iterations, misfit), std, law, tuple(notes))
+    solution = Solution(image, converged, iterations, misfit if solved else None)
+    return Restoration(solution, std, law, tuple(notes))

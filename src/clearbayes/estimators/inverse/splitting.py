@@ -33,24 +33,18 @@ def _rms(values: Floats) -> float:
 
 
 def plug_and_play(
-    data: DataTerm, denoise: Denoise, start: Floats, schedule: Schedule, contrast: float, sigma: float
+    data: DataTerm, denoise: Denoise, start: Floats, schedule: Schedule, levels: list[float], contrast: float
 ) -> Solution:
-    """Half-quadratic splitting, with a denoiser whose level falls from about the contrast to about the noise.
-
-    `contrast` and `sigma` are the typical signal and noise, in the units of x.
-    """
-    last = max(schedule.last * sigma, schedule.least * contrast)
-    if not last:
+    """Half-quadratic splitting, with a denoiser at each of these falling `levels`, in the units of x."""
+    if not levels:
         return Solution(start)
     x = before = start
-    for done, level in enumerate(np.geomspace(last, max(schedule.first * contrast, last), schedule.rounds)[::-1]):
-        sigmas, ahead = float(level) * data.scale(x), x + schedule.momentum * (x - before)
-        x, before = (
-            denoise(data.step(ahead, schedule.prior_weight / sigmas**2, ahead), sigmas, schedule.rounds - done),
-            x,
-        )
-    settled = _rms(x - before) <= _SETTLED * max(contrast, sigma, float(x.std()))
-    return Solution(data.step(x, schedule.final_weight / sigmas**2, x), settled, schedule.rounds)
+    for done, level in enumerate(levels):
+        sigmas, ahead = level * data.scale(x), x + schedule.momentum * (x - before)
+        fitted = data.step(ahead, schedule.prior_weight / sigmas**2, ahead)
+        x, before = denoise(fitted, sigmas, len(levels) - done), x
+    settled = _rms(x - before) <= _SETTLED * max(contrast, levels[-1], float(x.std()))
+    return Solution(data.step(x, schedule.final_weight / sigmas**2, x), settled, len(levels))
 
 
 def alternating_directions(data: DataTerm, denoise: Denoise, start: Floats, most: int, contrast: float) -> Solution:

@@ -1,6 +1,7 @@
 """The solver for any model. Local ones are passed on to be solved in tiles; others take the image whole."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from clearbayes.estimators.error_maps import resolution_of, simulated_error, unr
 from clearbayes.estimators.inverse import schedules
 from clearbayes.estimators.inverse.channel import Channel, Settings, noise_of, verdict_notes
 from clearbayes.estimators.inverse.data_terms import NoisyData
+from clearbayes.estimators.inverse.problem import inside_of
 from clearbayes.estimators.inverse.rounds import RoundPriors, contrast_of
 from clearbayes.estimators.inverse.solver import Restoration, solve, stencil_on_planes
 from clearbayes.estimators.inverse.splitting import Denoise
@@ -23,7 +25,7 @@ from clearbayes.noise.outliers import replace_outliers
 from clearbayes.noise_estimation.fit_law import estimate_law
 from clearbayes.observation.model import ObservationModel
 
-_MARGIN_STEPS = 8  # stopping early keeps the noise from being amplified
+_STEPS = 8  # for the margins; stopping early keeps the noise from being amplified
 
 
 def informative(views: Floats, model: ObservationModel) -> Floats:
@@ -50,7 +52,7 @@ def with_law(views: Floats, model: ObservationModel) -> tuple[ObservationModel, 
     view = informative(views, model)[0]
     # Short axes, such as colours, go first.
     view = np.atleast_2d(view.transpose(np.argsort(np.array(view.shape) > 4, kind="stable")))
-    forms = Source.of(view.reshape(-1, *view.shape[-2:]), "ZYX"), Source.of(view.ravel())
+    forms = Source.of(view.reshape(-1, *view.shape[-2:]), "ZYX"), Source.of(view[np.isfinite(view)])
     laws = [estimate_law(survey_of(form, 0), may_correlate=False) for form in forms]
     law = min(laws, key=lambda law: np.mean(law.deviation(view[np.isfinite(view)]) ** 2))
     return replace(model, noise=law), [f"found {law}"]
@@ -65,16 +67,11 @@ def data_of(views: Floats, model: ObservationModel) -> NoisyData:
     gain = 0.0
     if model.linear is not None and model.linear.in_shape == values.shape:
         gain = max(float(np.mean(model.linear(np.ones(values.shape)))), 0)
-    return NoisyData(
-        model,
-        [noise_of(model.noise, sigma, float(known.std()))],
-        values[None],
-        counts[None],
-        gain,
-    )
+    noise = noise_of(model.noise, sigma, float(known.std()))
+    return NoisyData(model, [noise], values[None], counts[None], gain)
 
 
-def _by_units(priors: RoundPriors, layout: Layout, parts: int) -> Denoise:
+def _by_units(layout: Layout, parts: int, priors: RoundPriors) -> Denoise:
     """The priors for an x of `parts` arrays in the user's layout, applied to each part's channels in turn."""
     units: Any = [((part, *unit), priors.for_one_solve()) for part in range(parts) for unit in layout.units()]
 
@@ -90,24 +87,17 @@ def _by_units(priors: RoundPriors, layout: Layout, parts: int) -> Denoise:
 
 def _at_once(views: Floats, model: ObservationModel, layout: Layout, settings: Settings) -> tuple[Solution, Channel]:
     data, rough = data_of(views, model), starting_point(_inliers(views, model), model)
-    (noise,), parts = data.noises, rough.reshape(-1, *layout.shape)
-    survey = survey_of(Source.of(max(parts, key=np.std), layout.axes), 0)
-    weights, jacobian = (
-        data.counts[0] * noise.weighed(data.observed[0], model.expected(rough))[1],
-        model.jacobian(rough),
-    )
+    weights = data.counts[0] * data.noises[0].weighed(data.observed[0], model.expected(rough))[1]
     # The Fisher information for each pixel of a uniform change, and of a change like white noise.
     changes = np.ones(rough.shape), np.random.default_rng(0).standard_normal(rough.shape)
-    uniform, white = (float(np.sum(weights * jacobian(change) ** 2)) / rough.size for change in changes)
-    information = max(uniform, white) or 1.0
+    uniform, white = (float(np.sum(weights * seen**2)) / rough.size for seen in map(model.jacobian(rough), changes))
+    information, parts = max(uniform, white) or 1.0, rough.reshape(-1, *layout.shape)
+    survey = survey_of(Source.of(max(parts, key=np.std), layout.axes), 0)
     priors = RoundPriors.fit(survey, layout.extent, settings.effort, settings.prior)
     channel = Channel(data.noises, contrast_of(survey), priors, settings, information**0.5)
-    start, blurs = (
-        rough if settings.start is None else settings.start,
-        getattr(model.operator, "transfer", None) is not None,
-    )
-    schedule = schedules.for_operator(schedules.DEBLURRING if blurs else schedules.PROJECTIONS, white / information)
-    found = channel.iterate(data, start[None], schedule, adapt=lambda priors: _by_units(priors, layout, len(parts)))
+    start, adapt = rough if settings.start is None else settings.start, partial(_by_units, layout, len(parts))
+    schedule = schedules.PROJECTIONS if getattr(model.linear, "transfer", None) is None else schedules.DEBLURRING
+    found = channel.iterate(data, start[None], schedule, passed=white / information, adapt=adapt)
     return replace(found, image=found.image[0]), channel
 
 
@@ -125,9 +115,8 @@ def _error(image: Floats, views: Floats, model: ObservationModel, layout: Layout
 
     resolution = max(image.size / np.isfinite(informative(views, model)).any(axis=0).sum(), 1) ** 0.5
     if model.linear is not None and (power := model.linear.normal_spectrum) is not None and np.ptp(power):
-        resolution *= resolution_of(
-            power, image.shape, float(image.std()) * len(views) ** 0.5 / channel.noises[0].sigma
-        )
+        snr = float(image.std()) * len(views) ** 0.5 / channel.noises[0].sigma
+        resolution *= resolution_of(power, image.shape, snr)
     std = np.hypot(simulated_error(pooled(image), again), unresolved_detail(pooled(image), resolution))
     return std.reshape(image.transpose(order).shape).transpose(np.argsort(order))
 
@@ -135,22 +124,16 @@ def _error(image: Floats, views: Floats, model: ObservationModel, layout: Layout
 def _in_tiles(view: Floats, model: ObservationModel, axes: str, settings: Settings) -> Restoration:
     operator: Any = model.operator
     margins, valid = np.broadcast_to(operator.stencil.margins, (view.ndim, 2)), np.isfinite(view)
-    inside = tuple(
-        slice(before, side - after) for side, (before, after) in zip(operator.in_shape, margins, strict=True)
-    )
+    inside = inside_of(np.multiply(view.shape, operator.stencil.factors), margins)
     start = None if settings.start is None else settings.start[inside]
     found = solve(Source.of(view, axes), model, replace(settings, fill=not valid.all(), start=start))
     if not margins.any():
         return found
     # What lies around the frame is a mirror image, corrected by least squares for what the data say of it.
-    x, outside = (
-        np.pad(found.solution.image, margins, "symmetric"),
-        np.pad(np.zeros_like(found.solution.image), margins, constant_values=1),
-    )
+    x = np.pad(found.solution.image, margins, "symmetric")
+    outside = np.pad(np.zeros_like(x[inside]), margins, constant_values=1)
     target = outside * operator.adjoint(np.where(valid, view - operator(x), 0))
-    x += conjugate_gradients(
-        lambda u: outside * operator.adjoint(valid * operator(u)), target, most=_MARGIN_STEPS
-    ).image
+    x += conjugate_gradients(lambda u: outside * operator.adjoint(valid * operator(u)), target, most=_STEPS).image
     std = None if found.std is None else np.pad(found.std, margins, "symmetric") + outside * x.std()
     return replace(found, solution=replace(found.solution, image=x), std=std)
 
