@@ -244,4 +244,4 @@ def test_the_denoiser_inverts_any_model(clean, kind):
     }[kind]
     found = cb.restore(model.sample(clean, rng=0), model)
     assert not found.notes
-    assert rms(found, clean) < 0.025  # half the noise, where the operator does not spread it
+    assert rms(found, clean) < (0.021 if kind == "counts" else 0.02)
