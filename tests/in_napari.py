@@ -77,10 +77,11 @@ def test_the_other_tasks(viewer, panel, rng, photo):
     viewer.add_image(rng.normal([np.roll(scene, shift, 1) for shift in range(4)], 3), name="burst")
     viewer.add_image(np.ones((3, 3)), name="box")
     viewer.add_image(blurred := rng.normal(ndimage.uniform_filter(scene, 3), 0.5), name="soft")
-    for layer, task in ("burst", "stack"), ("soft", "deconvolve"):
+    for layer, task in ("burst", "stack"), ("burst", "align"), ("soft", "deconvolve"):
         panel.layer.value, panel.task.value, panel.psf.value = viewer.layers[layer], task, "box"
         press(panel, panel.run)
     assert rms(viewer.layers["burst stacked"].data[:, :90], scene[:, :90]) < 2
+    assert rms(viewer.layers["burst aligned"].data[3, :, :90], scene[:, :90]) < 3.5
     assert rms(viewer.layers["soft deconvolved"].data, scene) < 0.6 * rms(blurred, scene)
 
 

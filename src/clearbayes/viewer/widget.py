@@ -14,7 +14,7 @@ import clearbayes as cb
 from clearbayes.core.errors import cause_of
 from clearbayes.viewer import layers
 
-_DONE = {"denoise": "denoised", "deconvolve": "deconvolved", "stack": "stacked"}
+_DONE = {"denoise": "denoised", "deconvolve": "deconvolved", "stack": "stacked", "align": "aligned"}
 _PREVIEW = "preview"
 _IN_MEMORY = 100_000_000  # samples; the result for a larger lazy layer stays lazy, and is computed as it is shown
 
