@@ -6,7 +6,7 @@ from pathlib import Path
 
 import clearbayes as cb
 
-MODULES = cb, cb.noise, cb.observation, cb.operators, cb.priors, cb.transforms, cb.estimators
+MODULES = cb, cb.noise, cb.observation, cb.psf, cb.operators, cb.priors, cb.transforms, cb.estimators
 
 
 def markdown(docstring):

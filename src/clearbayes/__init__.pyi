@@ -3,6 +3,7 @@ from . import noise as noise
 from . import observation as observation
 from . import operators as operators
 from . import priors as priors
+from . import psf as psf
 from . import transforms as transforms
 from .core.description import Calibration as Calibration
 from .core.description import Description as Description

@@ -3,7 +3,9 @@
 import os
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+from cyclopts import Parameter
 
 import clearbayes as cb
 from clearbayes.cli.cluster import Cluster
@@ -17,10 +19,11 @@ def deconvolve(
     inputs: Inputs,
     /,
     *,
-    psf: str,
+    psf: str | None = None,
+    spacing: Annotated[list[float] | None, Parameter(consume_multiple=True, negative=())] = None,
     output: Output = Output(),
     known: KnownNoise = KnownNoise(),
-    method: Literal["auto", "wiener"] = "auto",
+    method: Literal["auto", "wiener", "richardson-lucy"] = "auto",
     preset: Preset = "balanced",
     reading: Reading = Reading(),
     cluster: Cluster = Cluster(),
@@ -32,14 +35,19 @@ def deconvolve(
     inputs
         Image files, or folders of them.
     psf
-        An image file; gaussian:SIGMA, disk:RADIUS or motion:LENGTH,DEGREES in pixels; or stars, to measure it.
+        An image file; gaussian:SIGMA, disk:RADIUS or motion:LENGTH,DEGREES in pixels; stars, to measure it; or optics,
+        as in confocal:na=1.4,wavelength=0.52,immersion=1.518. By default, from the optics that the file states.
+    spacing
+        The voxel size in micrometres, as Z Y X or Y X. By default, the file's.
     method
-        auto uses the denoiser as its prior; wiener is one fast linear filter.
+        auto uses the denoiser as its prior; wiener is one fast linear filter; richardson-lucy stops by itself.
     preset
         Time against quality.
     """
-    files = [Path(psf)] if os.path.exists(psf) or (":" not in psf and psf.lower() != "stars") else []
-    task = partial(cb.deconvolve, psf=cb.read(psf) if files else psf, method=method, preset=preset)
+    files = [Path(psf)] if psf and (os.path.exists(psf) or (":" not in psf and psf.lower() != "stars")) else []
+    task = partial(
+        cb.deconvolve, psf=cb.read(files[0]) if files else psf, spacing=spacing, method=method, preset=preset
+    )
     return run_task(task, "deconvolved", inputs, output, known, reading, cluster, files)
 
 

@@ -32,6 +32,7 @@ class Survey:
     share: float = 1.0
     paired: bool = False
     sigmas: Floats | None = None
+    channel: int = 0
 
 
 def _units(source: Source, channel: int) -> list[Index]:
@@ -80,4 +81,4 @@ def survey_of(source: Source, channel: int, sigmas: Any = None, *, windows: int 
     values, valid = (np.concatenate(parts, axis=1) for parts in zip(*map(source.read, indices), strict=True))
     if sigmas is not None:
         sigmas = np.concatenate([layout.arrange(sigmas[index]) for index in indices], axis=1)
-    return Survey(values, valid, count * height * width / (sheets * rows * columns), depth == 2, sigmas)
+    return Survey(values, valid, count * height * width / (sheets * rows * columns), depth == 2, sigmas, channel)

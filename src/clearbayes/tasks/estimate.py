@@ -27,7 +27,7 @@ class Origin:
     observed, mask
         The input, with its axes; for a stack, the first frame.
     psf : ndarray, optional
-        The blur that was undone, as (planes, rows, columns).
+        The blur that was undone, as (planes, rows, columns), after an axis of channels if they differ.
     expected : ndarray, optional
         Under any other model, the observation that the result would give without noise.
     call : str

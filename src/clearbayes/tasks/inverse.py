@@ -25,7 +25,7 @@ class SolverDetails:
     converged : bool, optional
         Whether every tile settled, with a residual that the noise explains. None if the result is not yet computed.
     psf : ndarray, optional
-        The blur that was undone.
+        The blur that was undone; with an axis of channels first, if each has its own.
     misfit : float, optional
         The size of the residual over that of the noise, in the worst tile.
     """

@@ -59,7 +59,9 @@ class Restore(widgets.Container):
         self.layer: Any = widgets.create_widget(name="layer", **image_layer)
         self.task = widgets.ComboBox(name="task", choices=list(_DONE))
         self.axes = widgets.LineEdit(name="axes", tooltip="One letter per axis: T time, Z depth, C channels, Y, X.")
-        self.psf = widgets.LineEdit(name="psf", label="PSF", tooltip="A layer's name, stars, or gaussian:SIGMA.")
+        self.psf = widgets.LineEdit(
+            name="psf", label="PSF", tooltip="A layer's name, stars, gaussian:SIGMA, or empty for the file's optics."
+        )
         self.sigma = widgets.LineEdit(name="sigma", tooltip="Of Gaussian noise. Leave it empty to estimate the noise.")
         self.amount = widgets.FloatSlider(name="amount", value=1, min=0, max=1, step=0.05)
         self.preset = widgets.ComboBox(name="preset", choices=["fast", "balanced", "best"], value="balanced")

@@ -110,6 +110,7 @@ def solve(
     *,
     specialise: Callable[[Problem, Survey], Problem] | None = None,
     find_law: Callable[[Survey, Floats], NoiseLaw] | None = None,
+    psfs: Floats | None = None,
 ) -> Restoration:
     """Restore an observation under a local model. The result covers the same area, without the model's margins.
 
@@ -119,6 +120,8 @@ def solve(
         Chooses each channel's way of solving, given the general one and the channel's survey.
     find_law : callable, optional
         Estimates a channel's noise from its survey and the PSF, if the model has none.
+    psfs : ndarray, optional
+        A PSF for each channel in place of the model's, and of its shape, as (channels, planes, rows, columns).
     """
     layout = source.layout
     if (stencil := stencil_on_planes(model, layout)) is None:
@@ -132,8 +135,9 @@ def solve(
             raise InputError(
                 "every pixel is missing or masked, so there is nothing to restore from; True in a mask means missing."
             )
-        law = known or (find_law(survey, stencil.psf) if find_law else estimate_law(survey, may_correlate=plain))
-        general = Problem(Channel.fit(survey, law, extent, settings, float(stencil.psf.sum())), stencil, layout.extent)
+        local = stencil if psfs is None else replace(stencil, psf=psfs[survey.channel % len(psfs)])
+        law = known or (find_law(survey, local.psf) if find_law else estimate_law(survey, may_correlate=plain))
+        general = Problem(Channel.fit(survey, law, extent, settings, float(local.psf.sum())), local, layout.extent)
         choose = specialise or partial(_best_problem, law=law, estimated=known is None)
         problem = choose(general, survey)
         return law, _TileSolver(problem, layout, problem.stopband_misfit(survey))
