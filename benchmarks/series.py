@@ -6,6 +6,7 @@
     bands FOLDER     cubes (band, row, column), scaled to 255, against their denoised principal components
     radar FOLDER     intensities (date, polarisation, row, column), against Quegan's filter
     volumes FOLDER   stacks (slice, row, column), scaled to 255, and the leak between two stains
+    lapses FOLDER    time-lapses (frame, row, column), scaled to 255, against the prior for volumes
     speed FOLDER     the clips of `video`: processor time per sample on one thread
     stream FOLDER    writes a movie of 512 x 512 x 10,000 there, and denoises it from disk to disk; needs 16 GB
 
@@ -51,13 +52,14 @@ def table(names, rows):
 
 def still(folder):
     rows = []
-    for (_, picture, rng), _ in zip(files(folder), range(6), strict=False):
+    for (_, picture, rng), _ in zip(files(folder), range(4), strict=False):
         row = []
         for frames, speed in (32, 0), (200, 0), (32, 0.3), (32, 2):
-            clean, _ = scenes.drifting(picture[:256, :256], frames, speed)
-            # As if the frames had been aligned without any error, and each covered the whole field.
-            ideal = ours(rng.normal(clean[frames // 2], 30 / frames**0.5), 30 / frames**0.5, "YX").image
-            found = psnr(ours(rng.normal(clean, 30), 30).image[frames // 2], clean[frames // 2])
+            clean, shifts = scenes.drifting(picture[:256, :256], frames, speed)
+            noisy, middle = rng.normal(clean, 30), clean[frames // 2]
+            views = zip(noisy, shifts[frames // 2] - shifts, strict=True)
+            mean = np.nanmean([ndimage.shift(*view, cval=np.nan) for view in views] if speed else noisy, axis=0)
+            found, ideal = psnr(ours(noisy, 30).image[frames // 2], middle), ours(mean, 30 / frames**0.5, "YX").image
             row += [found, psnr(ideal, clean[frames // 2]) - found]
         clean = np.broadcast_to(picture[:128, :128] * 3 / picture[:128, :128].mean(), (200, 128, 128))
         counts, scale = rng.poisson(clean), picture[:128, :128].mean() / 3
@@ -184,6 +186,15 @@ def volumes(folder):
         )
 
 
+def lapses(folder):
+    for name, movie, rng in files(folder):
+        clean = (movie[:, :256, :256] - movie.min()) * 255 / np.ptp(movie)
+        for sigma in 10, 40:
+            noisy = rng.normal(clean, sigma)
+            found, before = (psnr(ours(noisy, sigma, prior=prior).image, clean) for prior in (None, "auto"))
+            print(f"{name}, sigma {sigma}: {found:.2f} dB, with the prior for volumes alone {before:.2f}", flush=True)
+
+
 def speed(folder):
     def nanoseconds(method, inputs):
         method(inputs[0])
@@ -228,7 +239,7 @@ def stream(folder, frames=10_000):
 
 
 def main():
-    parts = {part.__name__: part for part in (still, calcium, video, bands, radar, volumes, speed, stream)}
+    parts = {part.__name__: part for part in (still, calcium, video, bands, radar, volumes, lapses, speed, stream)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("part", choices=parts)
     parser.add_argument("path", type=Path, nargs="?")

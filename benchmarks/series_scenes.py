@@ -9,6 +9,8 @@ import clearbayes as cb
 def drifting(picture, frames, speed, side=128):
     """Views of a picture that moves by `speed` pixels a frame, and the (down, across) shift of each."""
     shifts = np.outer(np.arange(frames), (0.6, 0.8)) * speed
+    if not speed:
+        return np.broadcast_to(picture[-side:, -side:], (frames, side, side)), shifts
     return np.array([ndimage.shift(picture, shift, mode="nearest")[-side:, -side:] for shift in shifts]), shifts
 
 

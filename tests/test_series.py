@@ -123,6 +123,14 @@ def test_polarisations_help_each_other_and_a_change_stays_on_its_date(photo, rng
     assert np.all(abs(errors[..., 20:32, 20:32].mean(axis=(1, 2, 3))) < 0.12 * np.log(4))
 
 
+def test_speckle_is_measured_between_dates_and_each_keeps_its_mean(photo, rng):
+    texture = np.exp(photo[96:176, 136:216] / 80) * rng.gamma(20, 1 / 20, (80, 80))
+    clean = texture * rng.uniform(0.7, 1.4, (8, 1, 1))
+    found = cb.denoise(noisy := rng.gamma(6, clean / 6), axes="TYX")
+    assert found.noise.looks == pytest.approx(6, rel=0.05)
+    np.testing.assert_allclose(found.image.mean(axis=(1, 2)), noisy.mean(axis=(1, 2)), rtol=0.01)
+
+
 @pytest.mark.parametrize(("sigmas", "axes"), [((30, 30, 2), None), ((5, 10, 20, 40), "QYX")])
 @pytest.mark.parametrize("related", [True, False])
 def test_each_plane_is_restored_under_its_own_noise(photo, rng, sigmas, axes, related):

@@ -81,10 +81,9 @@ class AlignedViews:
     def _sparse(self, parts: Floats, basis: Floats) -> Floats:
         """From the views' `parts` along a basis, which are overwritten, to the estimate of the views."""
         still = self.kind == "still"
+        gate = TUNING.gate_among(len(basis)) if still else TUNING.moving_gate
         for planes, noise in zip(parts, self.noises, strict=True):
-            planes[...] = shrink_sparse(
-                planes, noise, TUNING.still_gate if still else TUNING.moving_gate, full_height=still
-            )
+            planes[...] = shrink_sparse(planes, noise, gate, full_height=still)
         return mix_views(basis.T, parts)
 
     def _changes(self, cube: Floats) -> Floats:

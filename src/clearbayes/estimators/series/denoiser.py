@@ -8,6 +8,7 @@ from clearbayes.core.types import Floats
 from clearbayes.estimators.prior import Prior
 from clearbayes.estimators.series.prior import BandPrior
 from clearbayes.estimators.under_law import LawDenoiser
+from clearbayes.noise import Gamma
 from clearbayes.noise.lone_pixels import HEIGHT, Places
 
 
@@ -17,8 +18,13 @@ class SeriesDenoiser(LawDenoiser):
 
     @classmethod
     def of(cls, fitted: LawDenoiser, prior: Prior, quick: Prior) -> "SeriesDenoiser":
-        """The same noise under these priors. Many views hold enough photons between them to need no 2x2 sums."""
-        plan = replace(fitted.plan, scarce=False, skewed=fitted.plan.skewed and not fitted.plan.scarce)
+        """The same noise under these priors.
+
+        Many views hold enough photons between them to need no 2x2 sums. Speckle always gets the linear step, so
+        that dates are averaged as intensities and keep their means.
+        """
+        speckle = all(isinstance(law, Gamma) for law in fitted.plan.laws)
+        plan = replace(fitted.plan, scarce=False, skewed=speckle or (fitted.plan.skewed and not fitted.plan.scarce))
         settings = {field.name: getattr(fitted, field.name) for field in fields(fitted)}
         return cls(**{**settings, "plan": plan, "prior": prior, "quick": quick})
 

@@ -13,52 +13,28 @@ from clearbayes.core.source import Source
 from clearbayes.core.survey import Survey
 from clearbayes.core.threads import thread_map, using_workers
 from clearbayes.core.tiling import Tile, plan_tiles
-from clearbayes.core.types import Floats
 from clearbayes.estimators.any_prior import Builder
 from clearbayes.estimators.colour import Components
 from clearbayes.estimators.methods import Setting
-from clearbayes.estimators.prior import HALO, Prior
+from clearbayes.estimators.prior import HALO
 from clearbayes.estimators.series import grouping
 from clearbayes.estimators.series.blocks import SIDE
 from clearbayes.estimators.series.denoiser import SeriesDenoiser
 from clearbayes.estimators.series.prior import BandPrior, SeriesPrior
 from clearbayes.estimators.series.runs import needs_flow
 from clearbayes.estimators.series.shifts import track
-from clearbayes.estimators.series.view_noise import band_law, plane_law
+from clearbayes.estimators.series.trial import is_textured, lead
+from clearbayes.estimators.series.view_noise import band_law, plane_law, speckle_between_dates
 from clearbayes.estimators.tiled import fit_channels
 from clearbayes.estimators.under_law import ALIGNMENT, LawDenoiser
 from clearbayes.noise import Gamma, NoiseLaw
-from clearbayes.noise.field import NoiseField
+from clearbayes.noise.composite import join_channels
 
 Fit = Callable[[Survey, NoiseLaw | None], tuple[NoiseLaw, LawDenoiser]]
 STILL_VIEWS, MOVING_VIEWS = 256, 64
 """The most views in a tile. A moving scene is followed only over a few, and its tiles had better be wide."""
 _TRIAL_VIEWS, _TRIAL_SIDE = 24, 96
-_HELD_OUT = 0.5  # of the noise's sigma: what a trial adds to the data that it restores
-
-
-def _fresh_noise(noise: NoiseField, shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
-    values = rng.standard_normal(shape, np.float32)
-    if noise.correlation is not None:
-        values = np.fft.irfft2(np.fft.rfft2(values) * np.sqrt(noise.power(shape[1:])), shape[1:]).astype(np.float32)
-    return values if noise.variance is None else values * np.sqrt(noise.variance)
-
-
-def predicts_better(first: Prior, second: Prior, sample: Components) -> bool:
-    """Whether the first prior has the lower error on a sample, which is judged without the truth.
-
-    With fresh noise n, ``y + a n`` and ``y - n / a`` have independent noise. So the error in predicting the
-    second from the first is the true error plus a constant.
-    """
-    rng = np.random.default_rng(0)
-    fresh = np.array([_fresh_noise(noise, sample.values.shape[1:], rng) for noise in sample.noises])
-    scale = math.hypot(1, _HELD_OUT)
-    seen, held_out = (sample.values + _HELD_OUT * fresh) / scale, (sample.values - fresh / _HELD_OUT) / scale
-    errors = thread_map(
-        lambda prior: np.mean(np.square(prior(list(seen.copy()), sample.noises) - held_out), dtype=np.float64),
-        (first, second),
-    )
-    return bool(errors[0] < errors[1])
+_CLEAR_LEAD = 2.0  # standard errors
 
 
 def _sample(source: Source, channel: int, fitted: LawDenoiser, sigmas: Any) -> Components | None:
@@ -90,14 +66,23 @@ def _across_views(
     moving = layout.extent[0] > MOVING_VIEWS and needs_flow(first, track(first, noise)[0], noise)
     second = build(replace(setting, effort=1, related_planes=True)) if effort > 1 else None
     series = SeriesPrior(spatial, moving, not effort, second)
-    in_time = paired and layout.axes[layout.roles[1] or 0] == "T"
-    if in_time or predicts_better(series, fitted.prior, sample):
+    in_time = layout.axes[layout.roles[1] or 0] == "T"
+    # In time, only smooth shapes that keep changing can be better off with the prior for volumes.
+    certain = in_time and paired and (is_textured(sample) or (layout.extent[0] > MOVING_VIEWS and not moving))
+    if certain or lead(series, fitted.prior, sample) > (0 if in_time else _CLEAR_LEAD):
         return SeriesDenoiser.of(fitted, series, SeriesPrior(hurried, moving, hurried=True))
     return fitted
 
 
-def _is_speckle(plans: Sequence[LawDenoiser]) -> bool:
-    return all(isinstance(law, Gamma) for fitted in plans for law in fitted.plan.laws)
+def _speckle_of_dates(source: Source, laws: Sequence[Gamma]) -> NoiseLaw | None:
+    """The speckle of each channel measured anew between its dates, if `laws` say that they are plain values."""
+    if any(law != Gamma(law.looks, law.amplitude) for law in laws):
+        return None
+    amplitude = all(law.amplitude for law in laws)
+    measured = [
+        speckle_between_dates(source, channel, amplitude=amplitude) for channel in range(source.layout.channels)
+    ]
+    return None if None in measured else join_channels(list(filter(None, measured)))
 
 
 def fit_views(
@@ -118,9 +103,15 @@ def fit_views(
             source = grouping.regrouped(source, joined="C")
         law, found, sigmas, _ = fit_channels(source, known, fit_channel, None)
         layout = source.layout
-        radar = layout.channels > 1 and layout.extent[0] > 1 and _is_speckle([fitted for fitted, _ in found])
-        if grouping.can_join(layout) and (bands or radar or grouping.joins_slices(layout)):
-            source = grouping.regrouped(source, joined="C" if bands or radar else "Z")
+        speckles = [law for fitted, _ in found for law in fitted.plan.laws if isinstance(law, Gamma)]
+        radar, again = layout.extent[0] > 1 and len(speckles) == layout.channels * layout.colours, False
+        dates = radar and given is None and all(paired for _, paired in found)
+        if dates and (measured := _speckle_of_dates(source, speckles)) is not None:
+            law, again = measured, True
+        together = bands or (radar and layout.channels > 1)
+        if grouping.can_join(layout) and (together or grouping.joins_slices(layout)):
+            source, again = grouping.regrouped(source, joined="C" if together else "Z"), True
+        if again:
             _, found, sigmas, _ = fit_channels(source, law, fit_channel, None)
         plans = thread_map(
             lambda at: _across_views(source, at, found[at][0], sigmas, build, effort, found[at][1]), range(len(found))

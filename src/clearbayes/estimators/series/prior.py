@@ -103,8 +103,9 @@ class SeriesPrior(Prior):
             stretches = _stretches(places, cube.shape[2:])
             parts = [_along_shifts(cube[:, at], _part(variance, at), places[at], views) for at in stretches]
             estimate = parts.pop() if len(parts) == 1 else np.concatenate(parts, axis=1)
+        gate = TUNING.gate_among(cube.shape[1])
         for noisy, found, noise in zip(cube, estimate, noises, strict=True):
-            found += shrink_sparse((noisy - found) / sigmas, noise, TUNING.still_gate, full_height=True) * sigmas
+            found += shrink_sparse((noisy - found) / sigmas, noise, gate, full_height=True) * sigmas
         if moving and self.second is not None:
             estimate += _SECOND_SHARE * (alone(self.second) - estimate)
         return estimate

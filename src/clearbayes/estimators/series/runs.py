@@ -18,6 +18,7 @@ REACH = 8
 """Keys lie at most this many views apart, and each one's run stops short of that distance."""
 _OUTSIDE = 1e-3  # the weight of a pixel that the key does not show
 _STILL = 1.04, 1.12  # the scatter, in units of the noise's variance, from which a place is partly and wholly moving
+_FLICKER_OCTAVES = 4
 _WORTHWHILE = 0.03  # in the mean log of the views' scatter; on still scenes a flow gains under half of this
 
 
@@ -36,6 +37,11 @@ def _refined_about(key: int, planes: Floats, flow: Floats, rounds: int) -> Float
         flow = refined(planes, flow)
         flow = flow - flow[:, key, None]
     return flow
+
+
+def _without_flicker(planes: Floats) -> Floats:
+    """A change of the light over a wide region would pass for motion along its slopes."""
+    return planes - regional_mean(planes, _FLICKER_OCTAVES)
 
 
 def _scatter(planes: Floats, flow: Floats) -> float:
@@ -69,20 +75,25 @@ def needs_flow(planes: Floats, places: Floats, noise: NoiseField, sigma: float =
     shares = (0.5,) if len(planes) < 4 * REACH else (0.2, 0.5, 0.8)
     starts = (max(round(len(planes) * share) - REACH // 2, 0) for share in shares)
     stretches = [slice(start, start + REACH) for start in starts]
-    gains = thread_map(lambda at: _flow_gain(halve(planes[at]) / (level * sigma), places[at] / 2, coarse), stretches)
+    gains = thread_map(
+        lambda at: _flow_gain(_without_flicker(halve(planes[at])) / (level * sigma), places[at] / 2, coarse), stretches
+    )
     return bool(np.mean(gains) > _WORTHWHILE)
 
 
 def along_flow(cube: Floats, variance: Floats | None, estimate: AlignedViews) -> Floats:
     """Estimate each run and warp it back. Each pixel weighs the runs by how near they are, and how well they fit."""
     count = cube.shape[1]
-    forward = steps_between(cube[0], estimate.noises[0])
+    guide = _without_flicker(cube[0])
+    forward = steps_between(guide, estimate.noises[0])
     backward = inverse(forward)
 
     def restore(key: int) -> tuple[slice, Floats, Floats]:
         run = range(max(key - REACH + 1, 0), min(key + REACH, count))
         views, part = cube[:, run.start : run.stop], slice(run.start, run.stop)
-        flow = _refined_about(key - run.start, views[0], _flows_from(key, run, forward, backward), 2 - estimate.hurried)
+        flow = _refined_about(
+            key - run.start, guide[part], _flows_from(key, run, forward, backward), 2 - estimate.hurried
+        )
         aligned, inside = warp(views, flow)
         moved = None if variance is None else np.exp(warp(np.log(variance[None, part]), flow)[0][0])
         found, inside = warp(estimate(aligned, moved, inside), inverse(flow))

@@ -19,7 +19,7 @@ _WINDOW = np.outer(_TAPER, _TAPER)
 _INDEPENDENT = 1, 2.8, 50  # how many patches' worth of independent noise each pooling holds
 _RIM = 4
 _SCALES = 3
-_BATCH = 2**17  # samples that are shrunk together, and still fit the cache
+_BATCH = 2**19  # samples that are shrunk together
 _FAINT = 0.3  # of the noise's variance: a feature of less local power keeps most of its shrinkage
 _LAW_ERROR = 0.02  # of the noise's variance
 _LEAST_COARSE_SIDE = 16
@@ -46,7 +46,9 @@ def _gates(padded: Floats, variances: Floats, sides: tuple[int, ...], gate: floa
         *((part.start, size - part.stop) for part, size in zip((rows, columns), powers.shape[2:], strict=True)),
     ]
     # Past the border lies the mean power of noise; a repeated edge would count its noise many times.
-    powers = np.pad(powers[..., rows, columns], [(0, 0)] * 2 + [(_RIM, _RIM)] * 2, constant_values=1)
+    inner = powers[..., rows, columns]
+    powers = np.ones((*inner.shape[:2], *np.add(inner.shape[2:], 2 * _RIM)), np.float32)
+    powers[..., _RIM:-_RIM, _RIM:-_RIM] = inner
     gates = np.zeros_like(powers[0])
     for pooled, count in zip((powers, smooth(powers), regional_mean(powers, 2)), _INDEPENDENT, strict=True):
         # The cube root of a chi-squared variable is nearly normal (Wilson and Hilferty).

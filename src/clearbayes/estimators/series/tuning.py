@@ -10,8 +10,8 @@ class Tuning:
     Parameters
     ----------
     still_gate, moving_gate : float
-        A patch counts as changed once its power is this many standard deviations above the noise's. Among many
-        still views a false change costs more than along a flow, which always leaves some error.
+        A patch counts as changed once its power is this many standard deviations above the noise's: among 64
+        still views, and along a flow, which always leaves some error.
     threshold, ridge : float
         In a changed patch, the squared threshold of the pilot, and the noise's factor in the Wiener gain.
     edge : float
@@ -40,6 +40,10 @@ class Tuning:
     give: float
     run_taper: float
     misfit: float
+
+    def gate_among(self, views: int) -> float:
+        """`still_gate` for any number of views. The more there are, the more a false change adds to their error."""
+        return self.still_gate * (views / 64) ** 0.15
 
 
 TUNING = Tuning(

@@ -1,20 +1,26 @@
-"""Blind noise of views that each have their own: the bands of a cube, or a few unequal planes."""
+"""Blind noise of views that each have their own: the bands of a cube, a few unequal planes, or radar dates."""
 
 import numpy as np
+from scipy.special import polygamma
 
-from clearbayes.core.filters import fill_missing
+from clearbayes.core.filters import fill_missing, regional_mean
 from clearbayes.core.source import Source
 from clearbayes.core.survey import Survey, survey_of
 from clearbayes.core.threads import thread_map
 from clearbayes.core.types import Floats
 from clearbayes.estimators.series.grouping import middle, sample_of
+from clearbayes.estimators.series.runs import needs_flow
+from clearbayes.estimators.series.shifts import track
+from clearbayes.noise import Composite, Gamma
 from clearbayes.noise.curve import stabiliser_of
+from clearbayes.noise.field import NoiseField
 from clearbayes.noise.gaussian import Gaussian
 from clearbayes.noise.law import NoiseLaw
 from clearbayes.noise_estimation.fit_law import estimate_law
 
 _MOST_PLANES = 64
 _SIDE = 384
+_DATES, _SPECKLE_LAG, _SPECTRUM_SIDE = 16, 2, 32
 _UNEQUAL = 1.3  # sigmas within this ratio are one level, measured twice
 
 
@@ -95,3 +101,38 @@ def plane_law(source: Source) -> NoiseLaw | None:
     if sigmas.max() <= _UNEQUAL * sigmas.min() or np.mean(list(map(is_plain, laws))) < 0.5:
         return None
     return Gaussian(sigmas.reshape([-1 if at == axis else 1 for at in range(len(layout.shape))]))
+
+
+def _looks_of(log_variance: float) -> float:
+    """The looks whose intensity has a log of this variance, by Newton's method on the reciprocal of the trigamma."""
+    looks = 1 / log_variance + 0.5
+    for _ in range(5):
+        trigamma = polygamma(1, looks)
+        looks += trigamma * (1 - trigamma / log_variance) / polygamma(2, looks)
+    return float(looks)
+
+
+def speckle_between_dates(source: Source, channel: int, *, amplitude: bool) -> NoiseLaw | None:
+    """Speckle as it shows in the ratios of successive dates, which hold no texture. None if the scene moves.
+
+    Whatever changes from date to date in patches of a few pixels counts as speckle; wider changes do not.
+    """
+    values, valid = source.read(middle(source.layout, channel, _DATES, _SIDE // 2))
+    valid = valid & (values > 0)
+    if len(values) > 1 or min(values.shape[2:]) < 24 or values.shape[1] < 3 or valid.mean() < 0.5:
+        return None
+    logs = fill_missing(np.log(np.where(valid, values, 1)), valid)[0].astype(np.float32)
+    known, ratios = valid[0, 1:] & valid[0, :-1], np.diff(logs, axis=0) * 0.5**0.5
+    ratios = (ratios - regional_mean(ratios, 3)) * known
+    if not known.any() or not (sigma := float(np.median(abs(ratios[known]))) / 0.6745):
+        return None
+    if needs_flow(logs / sigma, places := track(logs / sigma, NoiseField())[0], NoiseField()) or places.any():
+        return None
+    ratios = np.clip(ratios, -4 * sigma, 4 * sigma)  # changes of single targets are no speckle
+    lags = np.fft.ifft2(np.mean(abs(np.fft.fft2(ratios)) ** 2, axis=0)).real / known.mean() / ratios[0].size
+    near, kept = np.arange(-_SPECKLE_LAG, _SPECKLE_LAG + 1), np.zeros((_SPECTRUM_SIDE, _SPECTRUM_SIDE))
+    kept[np.ix_(near, near)] = lags[np.ix_(near, near)] / lags[0, 0]
+    spectrum = np.maximum(np.fft.fft2(kept).real, 0.02)
+    speckle = Gamma(_looks_of(lags[0, 0] * (4 if amplitude else 1)), amplitude)
+    white = np.sum(kept**2) - 1 < 3 * near.size**2 / known.sum() + 0.005
+    return speckle if white else Composite(speckle, spectrum[None] / spectrum.mean())
