@@ -28,6 +28,8 @@ def desk(clean, rng, tmp_path, monkeypatch):
     files = {name: rng.normal(scene, 9).astype("u1") for name in ("photo.png", "scan.png", "small.png")}
     files |= {f"{folder}/{index}.tif": rng.normal(scene, 9) for folder in ("frames", "series") for index in range(3)}
     files |= {f"lights/{index}.fits": rng.normal(sky, 3) for index in range(3)}
+    levels = {"bias": 5, "darks": 9, "flats": 900, "tiles": sky}
+    files |= {f"{name}/{at}.fits": rng.normal(level, 1, sky.shape) for name, level in levels.items() for at in (0, 1)}
     files |= {"dark.fits": np.full_like(sky, 9), "flat.fits": np.ones_like(sky), "bead.tif": stars(7, [(3, 3)], 2, 1)}
     files |= {"cells.tif": rng.poisson([scene] * 2).astype("u2"), "video.tif": rng.normal([scene] * 4, 5)}
     files |= {"intensity.tif": rng.exponential(scene), "scratches.png": np.eye(32, dtype="u1")}

@@ -1,10 +1,14 @@
 """Which of a folder's files are frames of the scene."""
 
+import os
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
+from clearbayes.cli.paths import expand
+from clearbayes.core.errors import InputError
 from clearbayes.files.formats import stem_of
 
 _RESULT = re.compile(r"_(denoised|deconvolved|inpainted|enlarged|stacked|std)$")
@@ -22,6 +26,31 @@ def _role(path: Path) -> str:
     if found := _RESULT.search(stem := stem_of(path).lower()):
         return _TAGS.get(found[1], "restored")
     return found[1] if (found := _CALIBRATION.search(stem)) else ""
+
+
+def calibration_files(places: Sequence[Path], kind: str, tag: str) -> list[Path]:
+    """The files that were named, and those of each folder that are of this `kind`, or else do not say what they are."""
+    files = []
+    for place in places:
+        found, failures = expand([place], tag)
+        if failures:
+            raise failures[place]
+        roles = {path: _role(path) for path in found} if found != [place] else {place: kind}
+        chosen = next(
+            filter(None, ([path for path in found if roles[path] == role] for role in (kind, "", "stack"))), None
+        )
+        if not chosen:
+            raise InputError(f"the folder {place} holds no {kind} frames; name the files themselves if they are.")
+        files += chosen
+    return list(dict.fromkeys(files))
+
+
+def level_in(places: Sequence[Path] | None) -> float | None:
+    """The number that was given in place of a file, if one was."""
+    if places and len(places) == 1 and not os.path.exists(places[0]):
+        with suppress(ValueError):
+            return float(str(places[0]))
+    return None
 
 
 def frames_among(paths: Sequence[Path]) -> tuple[list[Path], dict[Path, str]]:

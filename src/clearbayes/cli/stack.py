@@ -3,17 +3,22 @@
 import os
 import time
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+from cyclopts import Parameter
 
 import clearbayes as cb
 from clearbayes.cli.console import progress_bar, say
-from clearbayes.cli.frames import frames_among
+from clearbayes.cli.frames import calibration_files, frames_among, level_in
 from clearbayes.cli.options import Flag, Inputs, KnownNoise, Preset, Reading
 from clearbayes.cli.output import Output, prepare
 from clearbayes.cli.paths import expand, refuse_inputs, stack_target
 
 _TAG = "_stacked"
+Masters = Annotated[list[Path] | None, Parameter(negative=())]
 
 
 class _Files(Sequence[Any]):
@@ -26,7 +31,8 @@ class _Files(Sequence[Any]):
         return len(self._paths)
 
     def __getitem__(self, index: Any) -> Any:
-        return self._reading.read(self._paths[index])
+        image = self._reading.read(path := self._paths[index])
+        return replace(image, metadata={**image.metadata, "file": path.name})
 
 
 def stack(
@@ -37,8 +43,13 @@ def stack(
     known: KnownNoise = KnownNoise(),
     method: Literal["auto", "mean", "median", "mode", "trimmed", "moments", "mle"] = "auto",
     align: bool = True,
-    dark: Path | None = None,
-    flat: Path | None = None,
+    bias: Masters = None,
+    dark: Masters = None,
+    flat: Masters = None,
+    grid: Literal["first", "union"] = "first",
+    reject: float = 3.6,
+    normalise: Literal["full", "background", "none"] = "full",
+    moving: Literal["auto", "first", "remove"] = "auto",
     denoise: Flag = False,
     factor: int = 1,
     blur: float = 0.0,
@@ -55,10 +66,20 @@ def stack(
         auto matches exposures, weighs frames and rejects outliers; the others are the plain estimators.
     align
         Register the frames onto the first.
+    bias
+        A bias frame, a folder of them, or a level. Repeat the option for several files.
     dark
-        A dark frame, subtracted from each.
+        A dark frame or a folder of them, subtracted from each frame. With --bias, any exposure will do.
     flat
-        A flat field, by which each is divided.
+        A flat field or a folder of them, by which each frame is divided.
+    grid
+        union extends the first frame's grid to all frames, which makes a mosaic.
+    reject
+        Leave out values further than so many sigmas from the others; 0 keeps all.
+    normalise
+        What is matched to the first frame: full is exposure and background.
+    moving
+        Show what moved as in the first frame, or remove it. auto removes it from star fields only.
     denoise
         Then remove the noise that is left.
     factor
@@ -71,7 +92,10 @@ def stack(
     start, (found, failures) = time.perf_counter(), expand(inputs, _TAG)
     if failures:
         raise next(iter(failures.values()))
-    helpers = [path for path in (dark, flat, reading.mask, known.noise) if path]
+    level = level_in(bias)
+    named = {"bias": bias if level is None else None, "dark": dark, "flat": flat}
+    masters = {kind: calibration_files(places, kind, _TAG) for kind, places in named.items() if places}
+    helpers = [path for path in (*chain(*masters.values()), reading.mask, known.noise) if path]
     given = set(map(os.path.realpath, helpers))
     paths, others = frames_among([path for path in found if os.path.realpath(path) not in given] or found)
     target = stack_target(inputs[0], paths[0], output.output, _TAG, output.suffix)
@@ -83,13 +107,17 @@ def stack(
         return
     prepare(target, output)
     frames = reading.read(paths[0]) if len(paths) == 1 else _Files(paths, reading)
-    calibration: dict[str, Any] = {name: cb.read(path) for name, path in (("dark", dark), ("flat", flat)) if path}
+    calibration: dict[str, Any] = {"bias": level} | {kind: _Files(files, reading) for kind, files in masters.items()}
     with progress_bar(target.name):
         estimate = cb.stack(
             frames,
             known.law(),
             method=method,
             align=align,
+            grid=grid,
+            reject=reject,
+            normalise=normalise,
+            moving=moving,
             denoise=denoise,
             factor=factor,
             blur=blur,

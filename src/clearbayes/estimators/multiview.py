@@ -7,8 +7,7 @@ import numpy as np
 
 from clearbayes.core.errors import InputError
 from clearbayes.core.types import Floats
-from clearbayes.kernels.views import clipped_means
-from clearbayes.noise.averages import as_views, central_mean, mean, median, mode, trimmed_mean
+from clearbayes.noise.averages import as_views, mean, median, mode, trimmed_mean
 from clearbayes.noise.law import NoiseLaw
 
 __all__ = [
@@ -19,13 +18,8 @@ __all__ = [
     "median",
     "method_of_moments",
     "mode",
-    "robust_mean",
     "trimmed_mean",
 ]
-
-_LIMIT = 3.6  # standard deviations: 0.03% of Gaussian samples, which costs 0.5% in efficiency
-_SURE_SCATTER = 1.6
-_SKEWED = 0.5
 
 
 def amplified_mean(views: Any, gain: Any, weights: Any = None) -> Floats:
@@ -81,45 +75,3 @@ def maximum_likelihood(views: Any, law: NoiseLaw, weights: Any = None) -> Floats
     views = as_views(views)
     law.check(views)
     return law.mle(views, weights)
-
-
-def robust_mean(
-    views: Floats, precisions: Floats, deviation: Callable[[Floats], Floats], skewness: float = 0.0
-) -> tuple[Floats, Floats, Floats, Floats]:
-    """The weighted mean of the views near the median, its standard error, the counts, and each view's rejections.
-
-    Parameters
-    ----------
-    views : ndarray
-        Shape (m, pixels), with contiguous rows.
-    precisions : ndarray
-        View i has the standard deviation ``deviation(x) / sqrt(precisions[i])``.
-    skewness : float
-        Of the noise; the upper limit moves out by the Cornish-Fisher term.
-    """
-    dtype, precisions = views.dtype, precisions.astype(views.dtype)
-    centres, present = central_mean(views, 0)
-    limits = np.array([_LIMIT, _LIMIT + skewness * (_LIMIT**2 - 1) / 3], dtype) * (1 + 0.8 / len(views))
-
-    def clip(views: Floats, centres: Floats, scales: Floats) -> tuple[Floats, Floats]:
-        sums, rejected = np.zeros((4, len(centres)), dtype), np.zeros(len(views), np.int64)
-        clipped_means(views, precisions, limits.astype(dtype), centres, scales, sums, rejected)
-        return sums, rejected
-
-    if skewness > _SKEWED:  # the median lies well below the mean, and the noise grows with the level
-        centres = central_mean(views, max(1 - 2 / len(views), 0))[0]
-    model = np.array(np.broadcast_to(deviation(centres), centres.shape), dtype)
-    sums, rejected = clip(views, centres, model)
-    # Where the views disagree as a body, as on a star in changing seeing, that scatter is no outlier.
-    busy = np.flatnonzero(sums[2] < 0.8 * present)
-    scattered = np.ascontiguousarray(views[:, busy])
-    scatter = 1.48 * central_mean(abs(scattered - centres[busy]) * np.sqrt(precisions)[:, None], 0)[0]
-    rejected -= clip(scattered, centres[busy], model[busy])[1]
-    sums[:, busy], again = clip(scattered, centres[busy], np.maximum(model[busy], scatter))
-    residuals, weights, counts, squares = sums
-    with np.errstate(invalid="ignore", divide="ignore"):
-        shift = residuals / weights
-        estimate, observed = centres + shift, (squares - shift * residuals) / np.maximum(counts - 1, 1)
-        expected = np.square(deviation(estimate))
-        sure = observed > expected * (_SURE_SCATTER + 10 / counts)
-        return estimate, np.sqrt(np.where(sure, observed, expected) / weights), counts, rejected + again

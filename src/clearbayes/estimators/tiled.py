@@ -16,6 +16,7 @@ from clearbayes.core.tiling import Tile, TiledArray
 from clearbayes.core.types import Floats
 from clearbayes.noise import NoiseLaw
 from clearbayes.noise.composite import join_channels
+from clearbayes.noise_estimation.stated import stated_law
 
 Fitted = TypeVar("Fitted")
 Plan = Callable[..., Sequence[Floats]]
@@ -51,7 +52,8 @@ def fit_channels(
 
     ``fit(survey, law)`` returns one channel's law and plan. It is passed None where it must find the law.
     """
-    plain, sigmas = split_map(given, source)
+    stated = None if given else stated_law(source)
+    plain, sigmas = split_map(given := given or stated, source)
     known = None if plain is None else channel_laws(plain, source.layout)
 
     def fit_channel(channel: int) -> tuple[NoiseLaw, Fitted]:
@@ -60,7 +62,14 @@ def fit_channels(
     with using_workers(workers, math.prod(source.layout.shape)):
         laws, plans = zip(*thread_map(fit_channel, range(source.layout.channels)), strict=True)
     law = given or join_channels(laws)
-    return law, plans, sigmas, [*source.notes, *([] if given else [f"found {law}"])]
+    found = (
+        [f"took the noise from {source.image.metadata.get('errors_name')}"]
+        if stated
+        else []
+        if given
+        else [f"found {law}"]
+    )
+    return law, plans, sigmas, [*source.notes, *found]
 
 
 @dataclass(frozen=True)

@@ -75,41 +75,6 @@ def central_means(
             (address(counts) + start)[x] = known[x]
 
 
-@kernel
-def clipped_means(
-    views: NDArray[Any],
-    precisions: NDArray[Any],
-    limits: NDArray[Any],
-    centres: NDArray[Any],
-    scales: NDArray[Any],
-    out: NDArray[Any],
-    rejected: NDArray[np.int64],
-) -> None:
-    """Average the views that lie within `limits` (below, above) standard deviations of `centres`.
-
-    A view's standard deviation is ``scales / sqrt(precision)``. The rows of `out`, which start at
-    zero, get the sums of: weighted residuals, weights, views kept, and weighted squared residuals.
-    """
-    pixels, zero, one = views.shape[1], np.float32(0), np.float32(1)
-    for start in range(0, pixels, 4 * RUN):
-        size = min(4 * RUN, pixels - start)
-        centre, scale, sums = address(centres) + start, address(scales) + start, address(out) + start
-        weights, counts, squares = sums + pixels, sums + 2 * pixels, sums + 3 * pixels
-        for view in range(len(views)):
-            source, precision = address(views) + (view * (views.strides[0] // views.itemsize) + start), precisions[view]
-            low, high, dropped = -limits[0] / np.sqrt(precision), limits[1] / np.sqrt(precision), 0
-            for x in range(size):
-                gap = source[x] - centre[x]
-                inside = (gap >= low * scale[x]) & (gap <= high * scale[x])
-                dropped += (abs(gap) < np.float32(np.inf)) & ~inside
-                gap, keep = (gap if inside else zero), (one if inside else zero)
-                sums[x] += precision * gap
-                weights[x] += precision * keep
-                counts[x] += keep
-                squares[x] += precision * gap * gap
-            rejected[view] += dropped
-
-
 @routine
 def _cauchy_cost(values: Pointer, weights: Pointer, count: int, at: float) -> float:
     cost = 0.0

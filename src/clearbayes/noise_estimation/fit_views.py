@@ -9,14 +9,15 @@ from clearbayes.noise.gaussian import Gaussian
 from clearbayes.noise.heavy_tails import Cauchy, Laplace
 from clearbayes.noise.impulse import Impulse
 from clearbayes.noise.law import NoiseLaw, Stabilisable
+from clearbayes.noise.photon import PoissonGaussian
 from clearbayes.noise.speckle import Gamma
-from clearbayes.noise_estimation.fit_level import MODEL_ERROR, Points, choose_law, level_bins
+from clearbayes.noise_estimation.fit_level import COSTS, MODEL_ERROR, Points, choose_law, level_bins
 
 _MANY = 10
 _TAIL_RATIOS = {Gaussian: 2.44, Laplace: 2.95, Cauchy: 4.24}  # of the 80% and 40% quantiles of differences
 
 
-def _power(gaps: Floats) -> float:
+def robust_power(gaps: Floats) -> float:
     """The mean square of the values that are no outliers. A median would be too coarse for rounded data."""
     gaps = abs(gaps[np.isfinite(gaps)])
     if not gaps.any():
@@ -31,9 +32,9 @@ def relative_variances(views: Floats) -> Floats:
     if count < 3:
         return ones
     if count >= _MANY:  # neighbours in a video share their errors, so each is judged against all
-        variances = np.array([_power(gap) for gap in views - median(views)])
+        variances = np.array([robust_power(gap) for gap in views - median(views)])
     else:  # three views give three differences, whose variances are the sums of theirs
-        near, far = (np.array([_power(gap) for gap in views - np.roll(views, -step, axis=0)]) for step in (1, 2))
+        near, far = (np.array([robust_power(gap) for gap in views - np.roll(views, -step, axis=0)]) for step in (1, 2))
         variances = np.maximum(
             (near + np.roll(near, 1) - np.roll(far, 1)) / 2, 0.02 * np.minimum(near, np.roll(near, 1))
         )
@@ -48,20 +49,81 @@ def fit_views(views: Floats, variances: Floats) -> Stabilisable:
     views = views[:, np.isfinite(views).sum(axis=0) >= 2]
     lag = max(len(views) // 4, 1)  # a video's neighbours differ less than their errors
     gaps = (views[lag:] - views[:-lag]) / np.sqrt(variances[lag:] + variances[:-lag])[:, None]
-    if not (overall := _power(gaps)):
+    if not (overall := robust_power(gaps)):
         return Gaussian(0)
     centres = median(views)
     levels = mean(np.where(abs(views - centres) <= 8 * overall**0.5 + abs(centres), views, np.nan), 1 / variances)
     levels = np.where(np.isfinite(levels), levels, centres)
     bins = level_bins(levels)
     members = [bins == index for index in range(bins.max() + 1)]
-    powers = np.maximum([_power(gaps[:, member]) for member in members], 1e-4 * overall)
+    powers = np.maximum([robust_power(gaps[:, member]) for member in members], 1e-4 * overall)
     errors = np.hypot(np.sqrt([3 / gaps[:, member].size for member in members]), MODEL_ERROR)
     return choose_law(
         Points(np.array([levels[member].mean() for member in members]), powers, errors),
         Limits(),
         float(np.nanmin(views)),
     )
+
+
+def _gain_and_floor(views: Floats, raw: Floats, factors: Floats, bins: Floats) -> tuple[float, float]:
+    """The line ``variance = factors * (gain * raw + floor)`` that explains the differences of successive views."""
+    rows = []
+    for at in range(len(views) - 1):
+        gaps, pair = views[at + 1] - views[at], slice(at, at + 2)
+        for member in (np.isfinite(gaps) & (bins == index) for index in range(bins.max() + 1)):
+            if member.sum() >= 20 and (power := robust_power(gaps[member])):
+                terms = [factors[pair] @ raw[pair, member].mean(axis=1), factors[pair].sum(), power]
+                rows.append(np.divide(terms, power * np.hypot((2 / member.sum()) ** 0.5, MODEL_ERROR)))
+    if not rows:
+        return 0.0, 0.0
+    *terms, target = np.transpose(rows)
+    fits = []
+    for design in np.transpose(terms[1:]), np.transpose(terms):
+        weights, sizes = np.ones(len(target)), abs(design).mean(axis=0)
+        for _ in range(4):
+            line = np.linalg.lstsq(design / sizes * weights[:, None], target * weights)[0] / sizes
+            weights = (1 + (design @ line - target) ** 2 / 8) ** -0.5
+        fits.append((-16 * np.log(weights).sum(), line))
+    (flat_cost, (constant,)), (cost, (gain, floor)) = fits
+    return (gain, floor) if gain > 0 and cost + 2 * COSTS["photon"] < flat_cost else (0.0, constant)
+
+
+def fit_exposures(views: Floats, gains: Floats, offsets: Floats, kept: Floats) -> tuple[Stabilisable, Floats]:
+    """The sensor's law from views of unequal exposure, and each one's variance over that law's.
+
+    View i was recorded as ``gains[i] * view + offsets[i]``, and resampling has `kept` a share of its variance.
+    """
+    levels = mean(views, gains**2)
+    order, known = np.argsort(gains), np.isfinite(views).sum(axis=0) >= 2
+    views, levels, scales = views[:, known], levels[known], np.ones(len(views))
+    raw, bins = gains[:, None] * levels + offsets[:, None], level_bins(levels)
+    for _ in range(4):
+        factors = scales * kept / gains**2
+        gain, floor = _gain_and_floor(views[order], raw[order], factors[order], bins)
+        if not (gain or floor > 0):
+            return Gaussian(0), np.ones(len(views))
+        darkest = float(raw.min())
+        floor = max(floor + gain * darkest, 1e-3 * gain * (np.median(raw) - darkest), 1e-300)
+        for _ in range(3):  # each view against the mean of the others
+            variances = (scales * kept / gains**2)[:, None] * (floor + gain * (raw - darkest))
+            weights = np.isfinite(views) / variances
+            weighted, rest = (
+                np.nan_to_num(views) * weights,
+                np.maximum(weights.sum(axis=0) - weights, 1e-9 * weights.max()),
+            )
+            spreads = variances + 1 / rest
+            scores = (views - (weighted.sum(axis=0) - weighted) / rest) / np.sqrt(spreads)
+            scales = scales * np.array([robust_power(row) or 1 for row in scores]) ** np.mean(
+                variances / spreads, axis=1
+            )
+        typical = np.median(scales)
+        scales = np.where(abs(np.log(scales / typical)) > 3 * MODEL_ERROR, scales / typical, 1)
+    law = (
+        PoissonGaussian(gain * typical, (floor * typical) ** 0.5, darkest)
+        if gain
+        else Gaussian((floor * typical) ** 0.5)
+    )
+    return law, scales
 
 
 def fit_tails(views: Floats, ordinary: Stabilisable) -> NoiseLaw:

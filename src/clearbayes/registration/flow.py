@@ -9,14 +9,35 @@ from clearbayes.core.types import Floats
 from clearbayes.registration.motion import Motion
 
 _CELL_OCTAVES = 4
+_DEGREE = 3
 _RIM = 5  # the band-pass filter feels a border this far, which would pass for motion
 _GAIN = 0.9  # a flow must cut the residual this much; fitting noise alone gains a few percent
 
 
-class FlowFinder:
-    """Finds flows against one scale of the band-passed reference."""
+def _polynomial_step(cells: Floats, typical: float) -> tuple[Floats, float]:
+    """As `FlowFinder._step`, with one solve for all cells."""
+    down, across = (
+        line.ravel() for line in np.meshgrid(*(np.linspace(-1, 1, side) for side in cells.shape[1:]), indexing="ij")
+    )
+    terms = np.array([down**i * across**j for i in range(_DEGREE + 1) for j in range(_DEGREE + 1 - i)])
+    power, stretch, shear, *pulls = cells.reshape(5, -1)
+    power = power + 0.003 * typical  # regions without detail stay put
+    system = np.block(
+        [[terms * part @ terms.T for part in row] for row in ((power + stretch, shear), (shear, power - stretch))]
+    )
+    steps = np.linalg.lstsq(system, -2 * (pulls @ terms.T).ravel())[0].reshape(2, -1) @ terms
+    return (steps[0] + 1j * steps[1]).reshape(cells.shape[1:]), -float(np.mean(np.sum(steps * pulls, axis=0)))
 
-    def __init__(self, reference: Floats) -> None:
+
+class FlowFinder:
+    """Finds flows against one scale of the band-passed reference.
+
+    A `stiff` flow is a cubic polynomial, as a lens's distortion is. A free one would squeeze soft stars into the shape
+    of sharp ones, and so change their flux.
+    """
+
+    def __init__(self, reference: Floats, *, stiff: bool = False) -> None:
+        self._stiff = stiff
         down, across = np.gradient(reference)
         self._reference, self._sizes = reference, abs(reference)
         self._slopes = np.array([across**2 + down**2, across**2 - down**2, 2 * across * down, across, down])
@@ -37,6 +58,8 @@ class FlowFinder:
         terms[3:] *= residual
         for _ in range(_CELL_OCTAVES):
             terms = halve(terms)
+        if self._stiff:
+            return _polynomial_step(terms.astype(np.float64), typical)
         cells = smooth(terms)
         power = cells[0] + 0.3 * typical  # cells without detail stay put
         skew, pull = cells[1::2] + 1j * cells[2::2]

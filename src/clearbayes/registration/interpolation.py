@@ -20,10 +20,13 @@ class Interpolator:
 
     def __call__(self, places: Floats) -> Floats:
         """Values at these places; NaN outside."""
-        out = np.empty(places.size, np.float32)
-        rows, columns = (line.astype(np.float32).ravel() for line in (places.imag, places.real))
-        sample_lanczos(self.padded, rows, columns, TAPS, self._slack, out)
-        return out.reshape(places.shape)
+        return self.at(places.imag.astype(np.float32), places.real.astype(np.float32))
+
+    def at(self, rows: Floats, columns: Floats) -> Floats:
+        """The same for float32 rows and columns."""
+        out = np.empty(rows.size, np.float32)
+        sample_lanczos(self.padded, rows.ravel(), columns.ravel(), TAPS, self._slack, out)
+        return out.reshape(rows.shape)
 
 
 def shifted(plane: Floats, shift: complex, slack: float = np.inf) -> Floats:

@@ -1,19 +1,16 @@
 """Where each pixel of the reference lies in another frame, and resampling by it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from clearbayes.core.filters import double, fill_missing
 from clearbayes.core.thinning import middle_value
 from clearbayes.core.types import Floats
-from clearbayes.kernels.resampling import PHASES, TAPS
 from clearbayes.registration.interpolation import Interpolator, grid, shifted
 
 _BAND_PIXELS = 2**16
-_ENERGIES = np.sum(TAPS**2, axis=1)
-_ANYWHERE = np.random.default_rng(0).random((2, 256))
 
 
 def centre_of(shape: tuple[int, ...]) -> complex:
@@ -40,13 +37,17 @@ class Motion:
         """Whether the frame is used as it is."""
         return self.turn == 1 and self.shift == 0 and self.flow is None
 
-    def __call__(self, places: Floats) -> Floats:
+    def __call__(self, places: Any) -> Any:
         """Move places, without the flow."""
         return places * complex(self.turn) + complex(self.centre * (1 - self.turn) + self.shift)
 
     def about(self, centre: complex) -> "Motion":
         """The same motion, described from another centre."""
         return replace(self, centre=centre, shift=self.shift + (self.turn - 1) * (centre - self.centre))
+
+    def after(self, change: "Motion") -> "Motion":
+        """The motion that first makes a small `change`, which has no flow."""
+        return replace(self, turn=self.turn * change.turn, shift=complex(self(change(self.centre))) - self.centre)
 
     def on_level(self, octaves: int) -> "Motion":
         """The same motion for images that were halved so many times, or doubled if negative."""
@@ -68,25 +69,7 @@ class Motion:
             flow, top = flow[down : (rows.stop >> step) + 3 - top], top + down
         return flow[rows.start - top : rows.stop - top, columns.start - left : columns.stop - left]
 
-    def seeing(self, rows: range, columns: range, shape: tuple[int, ...]) -> tuple[range, range, Floats]:
-        """The lines of a frame of this shape that see these of the reference, and where its pixels lie there."""
-        corners = self(np.add.outer([1j * rows.start, 1j * rows.stop], [columns.start, columns.stop]))
-        flow = self.flow_over(rows, columns)
-        spare = int(abs(flow).max()) + 2
-        lines = [
-            range(max(int(line.min()) - spare, 0), min(int(line.max()) + spare, side))
-            for line, side in zip((corners.imag, corners.real), shape, strict=True)
-        ]
-        places = self.centre + (grid(*lines) - self.centre - self.shift) / self.turn
-        if self.flow is not None:
-            nearest = (
-                (np.round(line).astype(int) - lines.start).clip(0, len(lines) - 1)
-                for line, lines in ((places.imag, rows), (places.real, columns))
-            )
-            places -= flow[*nearest] / self.turn
-        return lines[0], lines[1], places
-
-    def resample(self, plane: Floats, site: complex = 0, slack: float = np.inf) -> Floats:
+    def resample(self, plane: Floats, slack: float = np.inf) -> Floats:
         """A plane with no missing pixels, on the reference's grid; NaN where that lies outside it."""
         if self.turn == 1 and self.flow is None:
             return shifted(plane, complex(self.shift), slack)
@@ -95,30 +78,20 @@ class Motion:
         columns, step = range(plane.shape[1]), max(_BAND_PIXELS // plane.shape[1], 1)
         for start in range(0, len(plane), step):
             rows = range(start, min(start + step, len(plane)))
-            places = self(grid(rows, columns) + site) - site
+            places = self(grid(rows, columns))
             found = sample(places if self.flow is None else places + self.flow_over(rows, columns))
             np.add(found, ground, out=out[start : rows.stop], dtype=out.dtype)
         return out
 
-    def warp(self, plane: Floats, site: complex = 0) -> Floats:
-        """A frame's plane on the reference's grid; NaN where the frame has no value.
-
-        `site` is the plane's offset within a colour mosaic, which matters once frames turn.
-        """
+    def warp(self, plane: Floats) -> Floats:
+        """A frame's plane on the reference's grid; NaN where the frame has no value."""
         if self.is_still:
             return plane
         valid = np.isfinite(plane)
         known = fill_missing(plane, valid)
         steps = abs(np.diff(known[:: max(len(known) // 64, 7)]))
-        out = self.resample(known, site, 3 * np.mean(np.minimum(steps, 5 * middle_value(steps))))  # about 3 sigmas
+        out = self.resample(known, 3 * np.mean(np.minimum(steps, 5 * middle_value(steps))))  # about 3 sigmas
         if not valid.all():
-            coverage = self.resample(valid.astype(np.float32), site)
+            coverage = self.resample(valid.astype(np.float32))
             out[(coverage < 0.8) | (coverage > 1.2)] = np.nan
         return out
-
-    def noise_kept(self, shape: Sequence[int]) -> float:
-        """The share of white noise's variance that is left after `warp`, on average."""
-        places = self(np.floor(_ANYWHERE[0] * shape[1]) + 1j * np.floor(_ANYWHERE[1] * shape[0]))
-        places = places if self.flow is None else places + np.resize(self.flow, len(places))
-        across, down = (_ENERGIES[(line % 1 * PHASES).round().astype(int)] for line in (places.real, places.imag))
-        return float(np.mean(across * down))

@@ -1,29 +1,19 @@
-"""Differences in exposure and background between aligned frames."""
+"""Differences in exposure between aligned frames."""
 
 import numpy as np
 
 from clearbayes.core.thinning import middle_value
 from clearbayes.core.types import Floats
 
-_MOST_BLOCKS = 4096
 _SIGNIFICANT = 5.0  # standard errors
 
 
-def block_means(plane: Floats) -> Floats:
-    """Means of a few thousand blocks at most, in which noise and changes of focus average out."""
-    side = min(max(int((plane.size / _MOST_BLOCKS) ** 0.5), 4), 16)
-    down, across = (min(side, length) for length in plane.shape)
-    rows, columns = len(plane) // down, plane.shape[1] // across
-    bands = plane[: rows * down, : columns * across].reshape(rows, down, -1)[:: max(rows * columns // _MOST_BLOCKS, 1)]
-    return np.einsum("ij->i", bands.sum(axis=1, dtype=np.float64).reshape(-1, across)) / (down * across)
-
-
-def exposure_of(reference: Floats, frame: Floats) -> tuple[float, float]:
-    """The gain and offset in ``frame = gain * reference + offset``; 1 and 0 unless they clearly differ."""
+def gain_of(reference: Floats, frame: Floats) -> float:
+    """The gain in ``frame = gain * reference + offset``, for means of blocks; 1 unless it clearly differs."""
     known = np.isfinite(reference + frame)
     x, y = pair = np.array([reference[known], frame[known]])
     if len(x) < 16:
-        return 1.0, 0.0
+        return 1.0
     gain, weights, allowance = np.inf, np.ones(len(x)), 0.05 * abs(x - middle_value(x))
     for _ in range(5):
         centred = pair - (pair @ weights / weights.sum())[:, None]
@@ -39,6 +29,4 @@ def exposure_of(reference: Floats, frame: Floats) -> tuple[float, float]:
         scales = np.maximum(3 * spread + gain * allowance, 1e-9 * errors)
         weights = 1 / (1 + np.square((errors / scales) ** 2))
     doubt = _SIGNIFICANT * spread / np.sqrt(yy) + 1 - agreement if agreement > 0.8 else np.inf
-    gain = float(gain) if abs(np.log(gain)) > max(doubt, 0.005) else 1.0
-    offset = middle_value(y - gain * x)
-    return gain, offset if gain != 1 or abs(offset) > _SIGNIFICANT * 1.25 * spread / len(x) ** 0.5 else 0.0
+    return float(gain) if abs(np.log(gain)) > max(doubt, 0.005) else 1.0

@@ -1,5 +1,6 @@
 """Gauss-Newton refinement of a whole frame's motion."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -53,11 +54,15 @@ class Level:
 
 @dataclass(frozen=True)
 class Fit:
-    """A motion and, on the finest level, the correlation that it achieves and whether it is more than noise."""
+    """A motion and, on the finest level, the correlation that it achieves and whether it is more than noise.
+
+    `error` is the standard error of its shift, in pixels.
+    """
 
     motion: Motion
     correlation: float = 0.0
     moved: bool = False
+    error: float = math.inf
 
 
 def _correlation(values: Floats, seen: Floats) -> float:
@@ -104,7 +109,7 @@ def refine(level: Level, frame: Interpolator, motion: Motion) -> Fit:
         return Fit(motion)
     correlation = _correlation(points[:, 4], found[:, SEEN])
     if _is_real((motion.turn - 1) * radius, errors[2:4]):
-        return Fit(motion, correlation, moved=True)
+        return Fit(motion, correlation, True, max(errors[:2]))
     step, errors = _solve(sums, _SHIFT_MODES, (1 / before.turn - 1) * radius)
     shift = before.shift + before.turn * complex(*step[:2])
-    return Fit(Motion(level.centre, 1, shift), correlation, _is_real(shift, errors[:2]))
+    return Fit(Motion(level.centre, 1, shift), correlation, _is_real(shift, errors[:2]), max(errors[:2]))

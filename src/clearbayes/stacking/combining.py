@@ -1,123 +1,183 @@
-"""How the aligned views of one plane become an estimate with its standard error."""
+"""Combining the held frames tile by tile."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
 from itertools import product
 from typing import Any
 
 import numpy as np
 
+from clearbayes.core.filters import fill_missing
 from clearbayes.core.threads import thread_map
 from clearbayes.core.types import Floats
-from clearbayes.estimators.multiview import mean, method_of_moments, mode, robust_mean
-from clearbayes.noise import Gaussian, NoiseLaw
-from clearbayes.noise.averages import central_mean
-from clearbayes.stacking.holding import Reader
+from clearbayes.stacking.aligning import Alignment
+from clearbayes.stacking.boxes import Box, coarser, grown, inside, overlap, sides, tiles
+from clearbayes.stacking.calibration import Calibration
+from clearbayes.stacking.frames import Frames
+from clearbayes.stacking.gathering import Gatherer
+from clearbayes.stacking.ghosts import GhostFinder, is_spike, lone_outliers
+from clearbayes.stacking.holding import MARGIN, PANEL, Store
+from clearbayes.stacking.plain import reduce_views
+from clearbayes.stacking.planning import Plan, Recipe, make_plan
+from clearbayes.stacking.rejecting import Comparison, without
 
-Reducer = Callable[[Floats, NoiseLaw], tuple[Floats, Floats]]
-"""Gives each pixel's estimate, and how many views it has."""
-
-
-def _counting(estimate: Callable[[Floats, NoiseLaw], Floats]) -> Reducer:
-    return lambda views, law: (estimate(views, law), np.isfinite(views).sum(axis=0, dtype=np.int32))
-
-
-METHODS: dict[str, Reducer | None] = {
-    "auto": None,
-    "mean": _counting(lambda views, law: mean(views)),
-    "median": lambda views, law: central_mean(views, 0),
-    "mode": _counting(lambda views, law: mode(views)),
-    "trimmed": lambda views, law: central_mean(views, 0.5),
-    "moments": _counting(method_of_moments),
-    "mle": _counting(lambda views, law: law.mle(views)),
-}
-_RUN_VALUES = 2**19
-_SIMULATED_VALUES = 60_000
-
-
-@lru_cache(maxsize=16)
-def _spreads(reducer: Reducer, law: NoiseLaw, count: int, levels: tuple[float, ...]) -> Floats:
-    """The standard deviation of a reducer's estimate from so many views, at each level."""
-    clean = np.repeat(levels, draws := max(_SIMULATED_VALUES // count // len(levels), 300))
-    found, _ = reducer(law.sample(np.broadcast_to(clean, (count, len(clean))), rng=0), law)
-    return found.reshape(-1, draws).std(axis=1)
+_TILE_VALUES = 2**20
+_LEAST_SIDE = 64
+TRUST_CELL = 2
 
 
 @dataclass(frozen=True, eq=False)
-class PlaneRule:
-    """The plan for one plane.
+class Stacked:
+    """The planes of the result, its standard error and its count, and the `plan` that made them.
 
-    Parameters
-    ----------
-    reducer : callable, optional
-        None is the weighted mean with outliers rejected.
-    law : NoiseLaw
-        Of a frame before calibration.
-    gains, offsets : ndarray
-        Frame i holds ``gains[i] * x + offsets[i]``.
-    variances : ndarray
-        Each frame's variance over the law's, once it is aligned and scaled.
-    levels : ndarray
-        A few values that span the plane's.
+    `rejected` has each frame's share of outliers, and `moved` the share of the grid where the first frame overruled
+    the others. `distrusted` marks, by group, frame and cell of `TRUST_CELL`, what was left out as a region.
     """
 
-    reducer: Reducer | None
-    law: NoiseLaw
-    gains: Floats
-    offsets: Floats
-    variances: Floats
-    levels: Floats
-
-    @cached_property
-    def _simulated_errors(self) -> Floats:
-        """The reducer's error at each of `levels`, over the law's standard deviation if it has one."""
-        if self.law.is_gaussian:  # the same at any level and for any sigma
-            return _spreads(self.reducer, Gaussian(1), len(self.gains), (0,))
-        levels = np.maximum(self.levels, self.law.least_clean)
-        spreads = _spreads(self.reducer, self.law, len(self.gains), tuple(levels))
-        return spreads / np.maximum(self.deviation(levels), 1e-300)
-
-    def deviation(self, clean: Floats) -> Floats:
-        """The law's standard deviation, or 1 if it has none."""
-        return np.ones_like(clean) if self.law.heavy_tailed else self.law.inliers.deviation(clean)
-
-    def __call__(self, views: Floats, dark: Any, flat: Any, sigmas: Any) -> tuple[Floats, Floats, Floats, Floats]:
-        """The estimate, its standard error, the counts and each frame's rejections, for views (frames, pixels).
-
-        `dark`, `flat` and `sigmas` are maps over those pixels, or numbers.
-        """
-        if np.any(self.gains != 1) or self.offsets.any():
-            views = (views - self.offsets[:, None].astype(views.dtype)) / self.gains[:, None].astype(views.dtype)
-
-        def deviation(clean: Floats) -> Floats:
-            return self.deviation(clean * flat + dark) * (sigmas / flat)
-
-        if self.reducer is None:
-            skewness = float(self.law.inliers.skewness(self.levels).max())
-            return robust_mean(views, 1 / self.variances, deviation, skewness)
-        estimate, counts = self.reducer(views, self.law)
-        errors = self._simulated_errors
-        error = float(errors[0]) if len(errors) == 1 else np.interp(estimate, self.levels, errors)
-        spread = np.sqrt(float(self.variances.sum()) / np.maximum(counts, 1, dtype=views.dtype)) * error
-        return estimate, deviation(estimate) * spread, counts, np.zeros(len(views), int)
+    plan: Plan
+    image: Floats
+    std: Floats
+    counts: Any
+    rejected: Floats
+    moved: float
+    distrusted: Any
 
 
-def combine_planes(
-    read: Reader, rules: Sequence[PlaneRule], like: Floats, maps: Sequence[Any]
-) -> tuple[Floats, Floats, Floats, Floats]:
-    """Planes of estimates, standard errors and counts, and each frame's rejections."""
-    size, slots = like[0].size, range(len(rules[0].gains))
-    step = max(_RUN_VALUES // len(slots), 4096)
-    image, std, counts = (np.empty((len(like), size), dtype) for dtype in (like.dtype, like.dtype, np.int32))
+def _without_ghosts(
+    finder: GhostFinder, parts: list[Comparison], trusts: list[Any], limit: float, has_first: bool
+) -> tuple[list[Any], Floats, Any]:
+    """Frames are compared with their median, and with the first frame wherever that differs from it."""
+    spikes = [lone_outliers(part.scores, limit) for part in parts]
+    ghosts = finder([part.scores * ~lone for part, lone in zip(parts, spikes, strict=True)])
+    subject = (ghosts[0] > 0) & np.all([part.present[0] for part in parts], axis=0) & has_first
+    if subject.any():
+        against_first = [part.scores_against_first() for part in parts]
+        ghosts = np.where(subject, finder(against_first), ghosts)
+        for part, lone, scores, trust in zip(parts, spikes, against_first, trusts, strict=True):
+            ruled = subject & ~(lone[0] & is_spike(part.scores[0], limit))
+            np.copyto(trust, part.present & (abs(scores) < limit), where=ruled)
+    if ghosts.any():
+        trusts = [np.where((less := trust * (1 - ghosts)).any(axis=0), less, trust) for trust in trusts]
+    return trusts, ghosts, subject
 
-    def combine(part: tuple[int, slice]) -> Floats:
-        plane, run = part
-        parts = (given[plane].ravel()[run] if np.ndim(given) else given for given in maps)
-        image[part], std[part], counts[part], rejected = rules[plane](read(plane, run, slots), *parts)
-        std[part][np.isnan(image[part])] = np.nan
-        return rejected
 
-    runs = [slice(at, min(at + step, size)) for at in range(0, size, step)]
-    rejected = np.sum(thread_map(combine, product(range(len(like)), runs)), axis=0)
-    return image.reshape(like.shape), std.reshape(like.shape), counts.reshape(like.shape), rejected / like.size
+def _trust(plan: Plan, group: int, parts: list[Comparison], box: Box, slots: list[int]) -> tuple[list[Any], Any, Any]:
+    """For each colour, how far each value counts; what is left out as a region; where the first frame rules."""
+    if not plan.limit:
+        return [part.present for part in parts], None, None
+    trusts, ghosts, subject = [part.inliers(plan.limit) for part in parts], None, None
+    if plan.ghosts:
+        trusts, ghosts, subject = _without_ghosts(plan.ghosts[group], parts, trusts, plan.limit, not slots[0])
+    covers = (
+        (at, trail.covers(box)) for at, slot in enumerate(slots) for trail in (plan.trails[slot] if plan.trails else ())
+    )
+    unwanted = [(at, pixels) for at, pixels in covers if pixels is not None]
+    trusts = [without(trust, unwanted) for trust in trusts]
+    # A limit that leaves nothing is no reason to lose a pixel.
+    return (
+        [
+            trust if (some := trust.any(axis=0)).all() else np.where(some, trust, part.present)
+            for trust, part in zip(trusts, parts, strict=True)
+        ],
+        ghosts,
+        subject,
+    )
+
+
+def _tiling(plan: Plan, box: Box) -> tuple[list[Box], int]:
+    """Tiles that keep a few million values at hand, and the halo that each needs."""
+    plain = all(rule.reducer for rule in plan.rules)
+    halo = MARGIN if plan.ghosts or plan.sky or any(rule.seeing for rule in plan.rules) else 0 if plain else 1
+    pixels, height, width = _TILE_VALUES // len(plan.frames), PANEL, PANEL
+    while height * width > max(
+        pixels, (1 + 3 * (halo > 1)) * _LEAST_SIDE**2 * min(1, 64 / len(plan.frames)), _LEAST_SIDE**2
+    ):
+        height, width = (height // 2, width) if 2 * height > width and height > _LEAST_SIDE else (height, width // 2)
+    return tiles(box, height, width), halo
+
+
+def _error_scale(plan: Plan) -> float:
+    """Resampling correlates the noise, so sums over apertures have more of it than their pixels suggest.
+
+    In a star field the map is raised half-way to that, and then holds for both within a few percent.
+    """
+    kept = [1 if frame.placement.smoothing else frame.placement.noise_kept() for frame in plan.frames]
+    return float(np.mean(kept)) ** -0.25 if any(rule.stars for rule in plan.rules) else 1.0
+
+
+def combine(plan: Plan, grid: Box, dtype: np.dtype, *, map_distrust: bool = False) -> Stacked:
+    """Apply a plan."""
+    count, shape, scale = len(plan.frames), (len(plan.rules), *sides(grid)), _error_scale(plan)
+    image, std = np.full(shape, np.nan, dtype), np.full(shape, np.nan, dtype)
+    counts, (boxes, halo) = np.zeros(shape, np.int16 if count < 2**15 else np.int32), _tiling(plan, grid)
+    cells = coarser(grid, TRUST_CELL)
+    distrusted = np.zeros((len(plan.groups), count, *sides(cells)), bool) if map_distrust and plan.ghosts else None
+
+    def write(plane: int, core: Box, box: Box, found: tuple[Floats, Floats, Floats]) -> None:
+        target, noise, (values, variances, number) = (plane, *inside(core, grid)), plan.rules[plane].noise, found
+        image[target], counts[target] = values[inside(core, box)], number[inside(core, box)]
+        deviations = np.sqrt(variances[inside(core, box)]) * (scale * noise.unit * noise.typical.any())
+        std[target] = np.where(np.isnan(image[target]), np.nan, deviations)
+
+    def work(job: tuple[int, Box]) -> Floats:
+        (group, core), tally = job, np.zeros(count + 1)
+        box, planes = overlap(grown(core, halo), grid), plan.groups[group]
+        if not (slots := plan.rules[0].noise.views.covering(core)):
+            return tally
+        rules, inner = [plan.rules[plane] for plane in planes], inside(core, box)
+        for plane, rule in zip(planes, rules, strict=True):
+            if rule.reducer:
+                write(plane, core, core, reduce_views(rule.reducer, rule.noise, core, slots))
+        compared = [(plane, rule) for plane, rule in zip(planes, rules, strict=True) if not rule.reducer]
+        parts = [Comparison.of(rule.noise, rule.seeing, box, slots, sky=plan.sky) for _, rule in compared]
+        trusts, ghosts, subject = _trust(plan, group, parts, box, slots)
+        for (plane, rule), part, trust in zip(compared, parts, trusts, strict=True):
+            write(plane, core, box, part.mean(trust, plan.merits[slots], stars=rule.stars is not None))
+            tally[slots] += [
+                np.count_nonzero(had[inner]) - np.count_nonzero(has[inner])
+                for had, has in zip(part.present, trust, strict=True)
+            ]
+        tally[-1] = 0 if subject is None else np.count_nonzero(subject[inner]) * len(planes)
+        if distrusted is not None and ghosts is not None:
+            marks = ghosts[:, *inner][:, ::TRUST_CELL, ::TRUST_CELL] > 0
+            distrusted[group][slots, *inside(coarser(core, TRUST_CELL), cells)] = marks
+        return tally
+
+    *rejected, moved = np.sum(thread_map(work, product(range(len(plan.groups)), boxes)), axis=0) / image.size
+    return Stacked(plan, image, std, counts, np.array(rejected), moved, distrusted)
+
+
+def _fill_hot_pixels(stacked: Stacked, alignment: Alignment) -> None:
+    """Near the border, no other frame may cover a hot pixel of the first."""
+    first = overlap(alignment.placements[0].box, alignment.box)
+    for plane, spots in enumerate(() if alignment.spots is None else alignment.spots):
+        counts = stacked.counts[plane, *inside(first, alignment.box)]
+        holes = spots & (counts == 0)
+        for core in tiles(first, PANEL, PANEL) if holes.any() else ():
+            if holes[part := inside(core, first)].any():
+                for planes in stacked.image, stacked.std:
+                    values = planes[plane, *inside(core, alignment.box)]
+                    np.copyto(values, fill_missing(values, counts[part] > 0), where=holes[part])
+
+
+def _add_masters_noise(stacked: Stacked, calibration: Calibration) -> None:
+    """Frames that did not move all share the masters' noise, so their differences do not show it."""
+    for at, (image, std) in enumerate(zip(stacked.image, stacked.std, strict=True)):
+        for rows in (slice(top, top + PANEL) for top in range(0, len(image), PANEL)):
+            response = 1 if calibration.flat is None else calibration.flat[at, rows]
+            std[rows] = np.hypot(
+                std[rows], np.hypot(calibration.offset_error, calibration.flat_error * image[rows]) / response
+            )
+
+
+def stack_frames(
+    frames: Frames, alignment: Alignment, recipe: Recipe, store: Store, advance: Callable[[], None] = lambda: None
+) -> tuple[Stacked, Gatherer]:
+    """Put the frames on the grid, model each, and combine them."""
+    gatherer = Gatherer(frames, alignment, store, compared=recipe.compares and len(alignment.placements) > 1)
+    plan = make_plan(frames, alignment, gatherer, gatherer.all(advance), recipe)
+    stacked = combine(plan, alignment.box, frames.dtype, map_distrust=recipe.finer)
+    _fill_hot_pixels(stacked, alignment)
+    if alignment.is_still and not recipe.master and (frames.calibration.offset_error or frames.calibration.flat_error):
+        _add_masters_noise(stacked, frames.calibration)
+    return stacked, gatherer

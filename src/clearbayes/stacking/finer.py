@@ -26,9 +26,8 @@ from clearbayes.noise.composite import join_channels
 from clearbayes.observation.model import ObservationModel
 from clearbayes.operators import Downsampling
 from clearbayes.registration.interpolation import Interpolator
-from clearbayes.registration.motion import Motion
-from clearbayes.stacking.combining import PlaneRule
-from clearbayes.stacking.holding import Reader
+from clearbayes.stacking.combining import TRUST_CELL, Stacked
+from clearbayes.stacking.holding import Layer
 from clearbayes.stacking.splines import SplineData
 
 _AT_ONCE = 2  # frames
@@ -45,11 +44,10 @@ def _steepness(plane: Floats) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class FinerGrid:
-    """Super-resolution of the frames, as they were taken, behind `coarse`, their ordinary stack as planes."""
+    """Super-resolution of the frames as they were taken, in `layers`, behind `coarse`: their stack, without holes."""
 
-    read: Reader
-    motions: Sequence[Motion]
-    rules: Sequence[PlaneRule]
+    layers: Sequence[Layer]
+    stacked: Stacked
     coarse: Floats
     factor: int
     blur: float
@@ -58,9 +56,18 @@ class FinerGrid:
     def _least_noises(self) -> list[float]:
         return [5e-3 * float(thinned(plane, 2**16).std()) or 1.0 for plane in self.coarse]
 
+    def _distrusted(self, plane: int, slot: int, places: Floats) -> Any:
+        """Where a frame shows something else than the first."""
+        if self.stacked.distrusted is None:
+            return np.False_
+        group = next(at for at, planes in enumerate(self.stacked.plan.groups) if plane in planes)
+        marks = self.stacked.distrusted[group, slot]
+        lines = zip((places.imag, places.real), marks.shape, strict=True)
+        return marks[*(np.rint(line / TRUST_CELL).astype(np.intp).clip(0, side - 1) for line, side in lines)]
+
     def gather(self, planes: Sequence[int], box: Index, levels: Floats, unit: float) -> SplineData:
         """What all frames say of these planes, less their `levels`, in a box of the coarse grid."""
-        shape, factor, coarse = self.coarse.shape[1:], self.factor, [self.coarse[plane][box] for plane in planes]
+        frames, factor, coarse = self.stacked.plan.frames, self.factor, [self.coarse[plane][box] for plane in planes]
         rows, columns = (range(part.start, part.stop) for part in box)
         guides = [
             (Interpolator(plane - level), Interpolator(_steepness(plane)))
@@ -71,28 +78,27 @@ class FinerGrid:
         data = SplineData.empty((len(planes), len(rows) * factor, len(columns) * factor), variance, unit)
 
         def samples(slot: int) -> list[tuple[Floats, Floats, Floats]]:
-            frame_rows, frame_columns, places = self.motions[slot].seeing(rows, columns, shape)
-            places, found = places - complex(columns.start, rows.start), []
-            run = slice(frame_rows.start * shape[1], frame_rows.stop * shape[1])
+            frame = frames[slot]
+            part, on_grid = frame.placement.seeing((rows, columns))
+            places, found = on_grid - complex(columns.start, rows.start), []
             for plane, level, (expected, steepness) in zip(planes, levels, guides, strict=True):
                 if not places.size:
                     break
-                rule, near, steep = self.rules[plane], expected(places), abs(steepness(places))
-                seen = self.read(plane, run, range(slot, slot + 1)).reshape(-1, shape[1])
-                seen = (seen[:, frame_columns.start : frame_columns.stop] - rule.offsets[slot]) / rule.gains[
-                    slot
-                ] - level
-                deviation = np.maximum(rule.deviation(np.nan_to_num(near) + level), self._least_noises[plane])
-                deviation *= rule.variances[slot] ** 0.5
+                noise, near, steep = self.stacked.plan.rules[plane].noise, expected(places), abs(steepness(places))
+                seen = noise.views.matched(slot, self.layers[slot].read(plane, part), on_grid) - level
+                deviation = np.maximum(
+                    noise.frame_deviation(slot, np.nan_to_num(near) + level), self._least_noises[plane]
+                )
                 # Aliasing is what carries the detail, so only what exceeds the local slope is an outlier.
                 usable = abs(seen - near) < _OUTLIER * deviation + 1.5 * steep
+                usable &= ~self._distrusted(plane, slot, on_grid)
                 drift = regional_mean(np.nan_to_num(seen - near, posinf=0, neginf=0), 1)
                 precisions = 1 / (deviation**2 + (_MISPLACED * steep) ** 2 + (_DRIFT * drift) ** 2)[usable]
                 found.append(((places[usable] + 0.5 + 0.5j) * factor - 0.5 - 0.5j, seen[usable], precisions))
             return found
 
-        for first in range(0, len(self.motions), _AT_ONCE):  # added in order, so that sums do not depend on threads
-            for found in thread_map(samples, range(len(self.motions))[first : first + _AT_ONCE]):
+        for first in range(0, len(self.layers), _AT_ONCE):  # added in order, so that sums do not depend on threads
+            for found in thread_map(samples, range(len(self.layers))[first : first + _AT_ONCE]):
                 thread_map(lambda entry: data.add(entry[0], *entry[1]), enumerate(found))
         return data
 
@@ -105,10 +111,10 @@ class FinerGrid:
         source = Source.of(self.coarse.reshape(units, colours, -1, *self.coarse.shape[1:]), "CSZYX")
         factors, deviations = (
             source.layout.zooms(self.factor),
-            [np.mean(rule.deviation(rule.levels)) for rule in self.rules],
+            [np.mean(rule.noise.deviation(rule.noise.levels)) for rule in self.stacked.plan.rules],
         )
         # Each fine pixel has 1 / factor**2 of the samples.
-        sigmas = np.reshape(deviations, (units, -1)).mean(axis=1) * self.factor / len(self.motions) ** 0.5
+        sigmas = np.reshape(deviations, (units, -1)).mean(axis=1) * self.factor / len(self.layers) ** 0.5
         operator = Downsampling(factors, tuple(np.multiply(source.layout.shape, factors)))
         model = ObservationModel(operator, join_channels([Gaussian(sigma) for sigma in sigmas]))
         numbers = np.arange(len(self.coarse)).reshape(source.layout.shape[:3])
@@ -141,7 +147,7 @@ class _FromFrames(Problem):
         found, std = solved(data), None
         if self.channel.settings.uncertainty:
             # m frames hold at most as many samples as a grid sqrt(m) times finer.
-            resolution = grid.factor * max(len(grid.motions) ** -0.5, 0.72 * (1 + grid.blur))
+            resolution = grid.factor * max(len(grid.layers) ** -0.5, 0.72 * (1 + grid.blur))
             by_noise = simulated_error(found.image, lambda clean, rng: solved(data.observing(clean, rng)).image)
             std = np.hypot(_NOISE_SHARE * by_noise, unresolved_detail(found.image, resolution))
         return replace(found, image=found.image + level), std

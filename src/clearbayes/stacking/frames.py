@@ -1,7 +1,8 @@
 """The user's frames as calibrated planes, read one at a time."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,15 +12,20 @@ from numpy.typing import NDArray
 from clearbayes.core.description import Description
 from clearbayes.core.errors import InputError
 from clearbayes.core.image import Image
+from clearbayes.core.layout import Layout, result_type
+from clearbayes.core.masks import usable
 from clearbayes.core.source import Source, as_array, as_image
 from clearbayes.core.threads import Result, thread_map
 from clearbayes.core.types import Floats
 from clearbayes.noise import NoiseLaw
+from clearbayes.stacking.calibration import Calibration, typical
 
 _PLAIN_AXES = "X", "YX", "ZYX"  # whose planes are the array itself
 _VIEWED_AXES = *_PLAIN_AXES, "CYX", "SYX", "YXC", "YXS"
 _AT_ONCE = 4
-_DEAD = 0.02  # of the flat's median: such a pixel sees nothing
+_PIXELS_AT_ONCE = 50_000_000
+_BAND_ROWS = 240  # a multiple of any mosaic's period
+_PILED_UP = 4  # so many pixels at the highest value, and fewer just under it, show saturation
 
 
 class _Pages(Sequence[Any]):
@@ -35,9 +41,10 @@ class _Pages(Sequence[Any]):
     def __getitem__(self, index: Any) -> Any:
         image, axes = self._image, self._image.axes
         page = image.data[(slice(None),) * self._axis + (index,)]
-        return Image(
-            page if page.ndim else page[None], axes and axes[: self._axis] + axes[self._axis + 1 :], image.metadata
-        )
+        metadata = dict(image.metadata)
+        if "errors" in metadata:
+            metadata["errors"] = metadata["errors"][(slice(None),) * self._axis + (index,)]
+        return Image(page if page.ndim else page[None], axes and axes[: self._axis] + axes[self._axis + 1 :], metadata)
 
 
 def split_frames(frames: Any, axes: str | None) -> tuple[Sequence[Any], str | None]:
@@ -60,16 +67,69 @@ def split_frames(frames: Any, axes: str | None) -> tuple[Sequence[Any], str | No
     return (_Pages(image, whole.index(candidates[0])), None) if whole else (_Pages(image, 0), axes)
 
 
+def planes_shape(layout: Layout) -> tuple[int, int, int]:
+    """The number of planes (all colours, channels and slices) of a layout, and their rows and columns."""
+    (depth, height, width), (down, across) = layout.extent, layout.mosaic
+    return len(layout.units()) * layout.colours * depth, -(-height // down), -(-width // across)
+
+
+def _read_planes(source: Source, dtype: np.dtype) -> Floats:
+    """With NaN where values are missing. Bands of rows keep the temporaries small."""
+    layout, planes = source.layout, np.empty(planes_shape(source.layout), dtype)
+    (depth, height, width), down = layout.extent, layout.mosaic[0]
+    for unit, part in zip(layout.units(), np.split(planes, len(layout.units())), strict=True):
+        for top in range(0, height, _BAND_ROWS):
+            start = min(top, max(height - down, 0) // down * down)  # the last band holds a whole cell of a mosaic
+            rows = slice(start, min(top + _BAND_ROWS, height))
+            values, valid = source.read(layout.within(unit, (slice(0, depth), rows, slice(0, width))))
+            values = values if valid.all() else np.where(valid, values, np.nan)
+            part[:, start // down :][:, : values.shape[2]] = values.reshape(-1, *values.shape[2:])
+    return planes
+
+
+def _all_usable(planes: Floats) -> bool:
+    """Whether no value is infinite or a fill value. The extremes would be."""
+    ends = np.array([np.fmin.reduce(planes, axis=None), np.fmax.reduce(planes, axis=None), 0], np.float64)
+    return bool(usable(ends).all())
+
+
+def _saturation(planes: NDArray[Any]) -> tuple[float, float]:
+    """The highest value, and the same again if values pile up there, or else infinity."""
+    tops = np.fmax.reduce(planes, axis=-1)
+    top = float(np.fmax.reduce(tops, axis=None))
+    if not top > 0:
+        return 0.0, math.inf
+    rows = np.argwhere(tops > 0.98 * top)
+    lines = planes[*rows[:: len(rows) // 200 + 1].T]
+    at_top = np.count_nonzero(lines == top)
+    return top, top if at_top >= _PILED_UP and 2 * at_top > np.count_nonzero(lines > 0.98 * top) else math.inf
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What a frame's file said, its `highest` value, and the `ceiling` at which it saturates, before calibration."""
+
+    name: str
+    exposure: float | None
+    highest: float
+    ceiling: float
+
+
 @dataclass(frozen=True, eq=False)
 class Frames:
-    """Frames of one layout, each as planes (all colours, channels and slices) of rows and columns."""
+    """Frames of one layout, each as planes (all colours, channels and slices) of rows and columns.
+
+    `levelled` divides each by its median, as flats need. `facts` gains an entry for each frame that was read.
+    """
 
     items: Sequence[Any]
     axes: str | None
     mask: Any = None
-    dark: Any = None
-    flat: Any = None
     law: NoiseLaw | None = None
+    calibration: Calibration = field(default_factory=Calibration)
+    levelled: bool = False
+    use_errors: bool = True
+    facts: dict[int, Facts] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
         return len(self.items)
@@ -81,101 +141,127 @@ class Frames:
             raise InputError("there are no frames; pass at least one.")
         return Source.of(self.items[0], self.axes)
 
-    def _planes(self, source: Source) -> Floats:
-        parts = []
-        for unit in source.layout.units():
-            values, valid = source.read(unit)
-            parts.append((values if valid.all() else np.where(valid, values, np.nan)).reshape(-1, *values.shape[2:]))
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """Of the first frame's planes."""
+        return planes_shape(self.first.layout)
 
-    def _like_first(self, given: Any, name: str, mask: Any = None) -> Floats:
-        image, layout = as_image(given), self.first.layout
-        data, nodata = as_array(image.data, name), image.metadata.get("nodata")
-        if data.shape != layout.shape:
+    @property
+    def dtype(self) -> np.dtype:
+        """Of all planes."""
+        return result_type(self.first.layout.dtype)
+
+    def calibrated(self, calibration: Calibration) -> "Frames":
+        """The same frames under a calibration."""
+        found = replace(self, calibration=calibration)
+        found.__dict__["first"] = self.first  # so that its file is not read again
+        return found
+
+    def image(self, index: int) -> Image:
+        """A frame as it was given."""
+        return as_image(self.items[index]) if index else self.first.image
+
+    def layout_of(self, image: Image, name: str, *, any_size: bool = False) -> Layout:
+        """The first frame's layout for another image, whose height and width may differ if `any_size`."""
+        data, layout = as_array(image.data, name), self.first.layout
+        free = layout.roles[2:] if any_size and data.ndim == len(layout.shape) else ()
+        if data.shape != tuple(data.shape[at] if at in free else side for at, side in enumerate(layout.shape)):
             raise InputError(f"{name} has the shape {data.shape} and the first frame {layout.shape}; they must agree.")
-        if (data.dtype, nodata) != (layout.dtype, layout.nodata):
-            layout = replace(layout, dtype=data.dtype, nodata=nodata)
-        return self._planes(Source(Image(data), layout, None if mask is None else self.first.spread(mask, "the mask")))
+        return replace(layout, shape=data.shape, dtype=data.dtype, nodata=image.metadata.get("nodata"))
+
+    def is_upside_down(self, image: Image) -> bool:
+        """Whether an image states the opposite order of rows to the first frame's."""
+        orders = {image.description.row_order, self.first.image.description.row_order}
+        return len(orders) == 2 and None not in orders and self.first.layout.roles[2] is not None
+
+    def planes(self, given: Any, name: str, mask: Any = None, *, placed: bool = False) -> Floats:
+        """An image as planes, in the first frame's order of rows unless it is `placed` by its coordinates."""
+        image = as_image(given)
+        layout, data = self.layout_of(image, name, any_size=placed), as_array(image.data, name)
+        if not placed and self.is_upside_down(image):
+            data = np.flip(data[...], layout.roles[2])
+        source = Source(Image(data), layout)
+        return _read_planes(
+            source if mask is None else replace(source, mask=source.spread(mask, "the mask")), self.dtype
+        )
 
     def spread(self, values: Any, name: str) -> Floats:
         """A map that the image's shape is broadcast from, as planes."""
-        return self._like_first(np.asarray(self.first.spread(values, name)), name)
-
-    def _black(self, given: Any) -> Any:
-        """The black level that an image states, for each of its planes; None if it states none."""
-        levels, layout = as_image(given).description.black, self.first.layout
-        if len(levels) not in (1, layout.colours):
-            return None
-        by_colour = np.broadcast_to(np.array(levels, np.float32), layout.colours)
-        return np.tile(by_colour.repeat(layout.extent[0]), len(layout.units()))[:, None, None]
+        return self.planes(np.asarray(self.first.spread(values, name)), name)
 
     @property
     def description(self) -> Description:
         """The first frame's, once it is calibrated."""
         known = self.first.image.description
-        if self.dark is None and (self.flat is None or not known.black):
+        if self.calibration.level is None:
             return known
         # A difference from the dark has neither the sensor's black level nor a calibration's offset.
         calibration = tuple(replace(old, offset=0.0) for old in known.calibration)
         return replace(known, black=(0.0,) if known.black else (), calibration=calibration, display=())
 
-    @cached_property
-    def calibration(self) -> tuple[Any, Any]:
-        """What is subtracted from each frame, and the flat scaled to a median of 1 in each plane; None if nothing."""
-        dark = None if self.dark is None else self._like_first(self.dark, "the dark")
-        flat = None if self.flat is None else self._like_first(self.flat, "the flat")
-        black = self._black(self.first.image)
-        if black is not None and dark is not None and (in_dark := self._black(self.dark)) is not None:
-            dark = dark + (black - in_dark)
-        if flat is not None:
-            if dark is None and black is not None:  # the flat scales light, not the black level
-                dark = np.broadcast_to(black, flat.shape)
-            if (in_flat := self._black(self.flat)) is not None:
-                flat = flat - in_flat
-            levels = np.median(np.nan_to_num(flat), axis=(1, 2), keepdims=True)
-            if not np.all(levels > 0):
-                raise InputError("the flat is mostly zero or negative; pass an image of an evenly lit field.")
-            flat = np.where(flat > _DEAD * levels, flat / levels, np.nan)
-        return dark, flat
+    def _in_place(self, image: Image) -> NDArray[Any] | None:
+        """A view of a frame's planes, in its own type, if it needs no change and stays in memory anyway."""
+        layout, data = self.first.layout, image.data
+        kept = type(getattr(self.items, "whole", self.items)) in (list, tuple, np.ndarray) and type(data) is np.ndarray
+        untouched = self.mask is None and self.calibration.is_empty and not self.levelled
+        plain = layout.mosaic == (1, 1) and not layout.alpha and layout.axes in _VIEWED_AXES
+        if not (kept and untouched and plain) or "nodata" in image.metadata or self.is_upside_down(image):
+            return None
+        if (
+            (data.shape, data.dtype) != (layout.shape, layout.dtype)
+            or not data.flags.c_contiguous
+            or data.dtype == bool
+        ):
+            return None
+        return (data.transpose(2, 0, 1) if layout.axes[-1] != "X" else data).reshape(self.shape)
 
-    def __getitem__(self, index: int) -> Floats:
-        """``(frame - dark) / flat``, with NaN where it is missing. It may share the input's memory."""
-        shape = self.first.layout.shape
-        per_frame = self.mask is not None and np.shape(self.mask) == (len(self), *shape)
-        planes = self._like_first(self.items[index], f"frame {index}", self.mask[index] if per_frame else self.mask)
+    def read(self, index: int, *, placed: bool = False) -> tuple[NDArray[Any], Floats | None, bool]:
+        """A frame's calibrated planes, with NaN where they are missing, and the errors that its file states.
+
+        The last value says that the planes are the user's own array, which may be of any type.
+        """
+        image, name = self.image(index), f"frame {index}"
+        planes = view = self._in_place(image)
+        if planes is not None and planes.dtype.kind == "f" and not _all_usable(planes):
+            planes = view = None
+        if planes is None:
+            per_frame = self.mask is not None and np.shape(self.mask) == (len(self), *self.first.layout.shape)
+            placed = placed and self.calibration.is_empty
+            planes = self.planes(image, name, self.mask[index] if per_frame else self.mask, placed=placed)
         if self.law is not None:
             self.law.check(planes)
-        dark, flat = self.calibration
-        planes = planes if dark is None else planes - dark.astype(planes.dtype, copy=False)
-        return planes if flat is None else planes / flat.astype(planes.dtype, copy=False)
+        if index not in self.facts:
+            highest, ceiling = _saturation(planes)
+            ceiling = min(ceiling, image.metadata.get("saturation", math.inf))
+            self.facts[index] = Facts(image.metadata.get("file", ""), image.description.exposure, highest, ceiling)
+        errors = image.metadata.get("errors") if self.use_errors and self.law is None else None
+        if errors is not None:
+            errors = self.planes(
+                Image(errors, None, {"orientation": image.description.orientation}), name, placed=placed
+            )
+        self._calibrate(planes, errors, image.description.exposure, self.facts[index].name or name)
+        return planes, errors, view is not None
 
-    @cached_property
-    def reference(self) -> Floats:
-        """The first frame's calibrated planes, which every stage needs."""
-        return self[0]
+    def _calibrate(self, planes: Floats, errors: Floats | None, exposure: float | None, name: str) -> None:
+        for top in range(0, planes.shape[1], _BAND_ROWS):
+            band = np.s_[:, top : top + _BAND_ROWS]
+            if (offset := self.calibration.offset(exposure, band, name)) is not None:
+                planes[band] -= offset
+            for part in (planes, errors) if self.calibration.flat is not None else ():
+                if part is not None:
+                    part[band] /= self.calibration.flat[band]
+        if self.levelled:
+            if not np.all((levels := typical(planes)) > 0):
+                raise InputError("the flat is mostly zero or negative; pass an image of an evenly lit field.")
+            planes /= levels
 
-    def each(self, work: Callable[[int], Result], count: int) -> list[Result]:
-        """``map(work, range(count))``, a few at a time."""
-        return thread_map(work, range(count), at_once=_AT_ONCE)
+    def __getitem__(self, index: int) -> Floats:
+        """A frame's calibrated planes, with NaN where they are missing. They may share the input's memory."""
+        return self.read(index)[0].astype(self.dtype, copy=False)
 
-    def in_place(self) -> list[NDArray[Any]] | None:
-        """A view of each frame's planes, in its own type, if all are in memory and need no calibration."""
-        layout, whole = self.first.layout, getattr(self.items, "whole", self.items)
-        untouched = self.mask is None and self.dark is None and self.flat is None
-        plain = layout.mosaic == (1, 1) and not layout.alpha and layout.axes in _VIEWED_AXES
-        if not (untouched and plain and type(whole) in (list, tuple, np.ndarray)):
-            return None
-        views = []
-        for image in map(as_image, self.items):
-            data = image.data
-            if type(data) is not np.ndarray or data.shape != layout.shape or data.dtype != layout.dtype:
-                return None
-            if "nodata" in image.metadata or not data.flags.c_contiguous:
-                return None
-            if self.law is not None:
-                self.law.check(data)
-            views.append((data.transpose(2, 0, 1) if layout.axes[-1] != "X" else data).reshape(self.reference.shape))
-        return views
+    def each(self, work: Callable[[Any], Result], items: Iterable[Any]) -> list[Result]:
+        """``map(work, items)``, as many at a time as frames of this size allow."""
+        return thread_map(work, items, at_once=min(max(_PIXELS_AT_ONCE // math.prod(self.shape), 1), _AT_ONCE))
 
     def sites(self, count: int) -> list[complex]:
         """Where each of `count` planes sits in its mosaic cell, in pixels of the planes."""
@@ -189,15 +275,20 @@ class Frames:
         return np.resize(np.repeat(cell, per_site), count).tolist()
 
     def assemble(self, planes: Floats, *, with_alpha: bool = False, zoom: int = 1) -> Floats:
-        """Planes in the first frame's layout; its alpha is copied, or else zero."""
+        """Planes in the first frame's layout. On its grid its alpha is copied; on a larger one it is opaque."""
         layout, data = self.first.layout, self.first.image.data
-        for axis in layout.roles[2:] if zoom > 1 else ():
-            data = np.repeat(data, zoom, axis)
-            layout = replace(layout, shape=data.shape)
-        if layout.colours == 1 and not layout.alpha and layout.axes in _PLAIN_AXES:
-            return planes.reshape(layout.shape)
+        same = planes.shape[1:] == (self.shape[1] * zoom, self.shape[2] * zoom)
+        shape = list(layout.shape)
+        for axis, side, period in zip(layout.roles[2:], planes.shape[1:], layout.mosaic, strict=True):
+            if axis is not None:
+                shape[axis] = shape[axis] * zoom if same else side * period
+                data = np.repeat(data, zoom, axis) if layout.alpha and zoom > 1 else data
+        layout = replace(layout, shape=tuple(shape))
+        if layout.mosaic == (1, 1) and not layout.alpha and layout.axes in _VIEWED_AXES:
+            return planes.transpose(1, 2, 0) if layout.axes[-1] != "X" else planes.reshape(layout.shape)
+        if not (with_alpha and layout.alpha and same):
+            data = np.broadcast_to(np.max(data) if with_alpha and layout.alpha else 0, layout.shape)
         result, units = np.empty(layout.shape, planes.dtype), layout.units()
         for unit, part in zip(units, np.split(planes, len(units)), strict=True):
-            block = data[unit] if with_alpha else np.zeros(result[unit].shape, bool)
-            result[unit] = layout.pack(part.reshape(layout.colours, -1, *part.shape[1:]), block)
+            result[unit] = layout.pack(part.reshape(layout.colours, -1, *part.shape[1:]), data[unit])
         return result

@@ -1,72 +1,101 @@
-"""Holding all frames so that any run of pixels can be read from each: where they are, or else in a copy."""
+"""Holding all frames so that any box can be read from each: where they are, in memory, or in a temporary file."""
 
-import io
 import tempfile
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import IO
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from typing import IO, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from clearbayes.core.errors import InputError
 from clearbayes.core.types import Floats
-from clearbayes.stacking.frames import Frames
+from clearbayes.stacking.boxes import Box, area, inside, overlap, sides
 
-Reader = Callable[[int, slice, range], Floats]
-"""``read(plane, run, slots)`` gives the same run of a plane's values from each of these frames."""
-BUDGET = 2**25
+BUDGET = 2**26
 """Bytes of copied frames that stay in memory; more go to a temporary file."""
+PANEL, MARGIN = 512, 16
+"""Frames are kept in blocks of this side. Each repeats a margin of columns, so that a tile needs no block beside it."""
 
 
-class _Copies:
-    """Frames of one shape and type, written whole and read in runs, from any thread."""
+@dataclass(frozen=True)
+class _OnDisk:
+    """A block of planes in the store's file."""
 
-    def __init__(self, file: IO[bytes], like: Floats) -> None:
-        self._file, self._like, self._lock = file, like, threading.Lock()
+    file: IO[bytes]
+    lock: Any
+    offset: int
+    shape: tuple[int, ...]
+    dtype: np.dtype
 
-    def write(self, slot: int, planes: Floats) -> None:
-        values = np.ascontiguousarray(planes, self._like.dtype).ravel()
-        try:
-            with self._lock:
-                self._file.seek(slot * self._like.nbytes)
-                self._file.write(values.data.cast("B"))
-        except OSError as error:
-            raise InputError(
-                f"cannot keep the aligned frames in {tempfile.gettempdir()}: {error.strerror}; set TMPDIR."
-            ) from error
+    def __getitem__(self, index: tuple[int, slice, slice]) -> NDArray[Any]:
+        plane, rows, columns = index
+        lines = np.empty((rows.stop - rows.start, self.shape[2]), self.dtype)
+        with self.lock:
+            self.file.seek(self.offset + (plane * self.shape[1] + rows.start) * lines[0].nbytes)
+            self.file.readinto(lines.data.cast("B"))  # type: ignore[attr-defined]
+        return lines[:, columns]
 
-    def read(self, plane: int, run: slice, slots: range) -> Floats:
-        like = self._like
-        views = np.empty((len(slots), run.stop - run.start), like.dtype)
+
+class Store:
+    """Takes blocks from any thread."""
+
+    def __init__(self, closing: ExitStack) -> None:
+        self._closing, self._lock, self._in_memory = closing, threading.Lock(), 0
+        self._file: IO[bytes] | None = None
+
+    def put(self, block: NDArray[Any]) -> Any:
+        """Keep (planes, rows, columns), and return what gives ``[plane, rows, columns]`` of them."""
+        block = np.ascontiguousarray(block)
         with self._lock:
-            for slot, row in zip(slots, views, strict=True):
-                self._file.seek(slot * like.nbytes + (plane * like[0].size + run.start) * like.itemsize)
-                self._file.readinto(row.data.cast("B"))  # type: ignore[attr-defined]
-        return views
+            if self._in_memory + block.nbytes <= BUDGET:
+                self._in_memory += block.nbytes
+                return block
+            try:
+                self._file = self._file or self._closing.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+                offset = self._file.seek(0, 2)
+                self._file.write(block.data.cast("B"))
+                self._file.flush()
+            except OSError as error:
+                raise InputError(
+                    f"cannot keep the aligned frames in {tempfile.gettempdir()}: {error.strerror}; set TMPDIR."
+                ) from error
+        return _OnDisk(self._file, self._lock, offset, block.shape, block.dtype)
 
 
 @contextmanager
-def held(
-    frames: Frames,
-    indices: Sequence[int],
-    change: Callable[[int, Floats], Floats] | None = None,
-    visit: Callable[[int, Floats], None] = lambda slot, planes: None,
-) -> Iterator[Reader]:
-    """Yield a reader of these frames after ``change(slot, planes)``; each is shown to `visit` once."""
-    like, in_place = frames.reference, None if change else frames.in_place()
-    if in_place is not None:
-        frames.each(lambda slot: visit(slot, in_place[indices[slot]]), len(indices))
-        lines = [in_place[index].reshape(len(like), -1) for index in indices]
-        yield lambda plane, run, slots: np.array([lines[slot][plane, run] for slot in slots], like.dtype)
-        return
-    with io.BytesIO() if len(indices) * like.nbytes <= BUDGET else tempfile.TemporaryFile() as file:
-        copies = _Copies(file, like)
+def temporary_store() -> Iterator[Store]:
+    """A store whose file lasts as long as this block."""
+    with ExitStack() as closing:
+        yield Store(closing)
 
-        def copy(slot: int) -> None:
-            planes = frames[indices[slot]]
-            copies.write(slot, planes := change(slot, planes) if change else planes)
-            visit(slot, planes)
 
-        frames.each(copy, len(indices))
-        yield copies.read
+@dataclass(frozen=True, eq=False)
+class Layer:
+    """Planes that cover `box` of a grid: one block, or `blocks` by their row and column among the panels."""
+
+    box: Box
+    dtype: np.dtype
+    block: Any = None
+    blocks: dict[tuple[int, int], tuple[Box, Any]] = field(default_factory=dict)
+
+    def _parts(self, box: Box) -> list[tuple[Box, Any]]:
+        if self.block is not None:
+            return [(self.box, self.block)]
+        rows, columns = box
+        first = min(columns.start + MARGIN, self.box[1].stop - 1) // PANEL
+        across = range(first, max((columns.stop - 1 - MARGIN) // PANEL, first) + 1)
+        keys = [(row, column) for row in range(rows.start // PANEL, (rows.stop - 1) // PANEL + 1) for column in across]
+        return [self.blocks[key] for key in keys if key in self.blocks]
+
+    def read(self, plane: int, box: Box, out: Floats | None = None) -> Floats:
+        """A box of one plane, with NaN where the layer has no values."""
+        out, shared = np.empty(sides(box), self.dtype) if out is None else out, overlap(box, self.box)
+        if shared != box:
+            out[...] = np.nan
+        for held, block in self._parts(shared) if area(shared) else ():
+            if area(part := overlap(held, shared)):
+                out[inside(part, box)] = block[plane, *inside(part, held)]
+        return out

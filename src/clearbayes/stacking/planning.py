@@ -1,48 +1,93 @@
-"""From a sample of each aligned frame to the rule for each plane."""
+"""From the held frames to a model of each: its gain, background, noise, blur and trails."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from clearbayes.core.source import Source
-from clearbayes.core.survey import survey_of
-from clearbayes.core.thinning import scattered
+from clearbayes.core.errors import InputError, choose
+from clearbayes.core.filters import smooth
+from clearbayes.core.threads import thread_map
 from clearbayes.core.types import Floats
 from clearbayes.estimators.tiled import channel_laws, split_map
 from clearbayes.noise import NoiseLaw
-from clearbayes.noise.averages import central_mean
 from clearbayes.noise.composite import join_channels
-from clearbayes.noise_estimation.fit_law import estimate_law
-from clearbayes.noise_estimation.fit_views import fit_tails, fit_views, relative_variances
-from clearbayes.registration.motion import Motion
-from clearbayes.registration.photometry import block_means, exposure_of
-from clearbayes.stacking.combining import METHODS, PlaneRule
+from clearbayes.stacking.aligning import Alignment
+from clearbayes.stacking.background import NO_BACKGROUND, high_passed, match_levels, matched_overview
+from clearbayes.stacking.boxes import Box, around, coarser, inside, overlap, sides, tiles
 from clearbayes.stacking.frames import Frames
+from clearbayes.stacking.gathering import Gatherer, HeldFrame
+from clearbayes.stacking.ghosts import GhostFinder
+from clearbayes.stacking.photometry import Photometry, measure_stars
+from clearbayes.stacking.plain import METHODS, Reducer
+from clearbayes.stacking.rejecting import Comparison
+from clearbayes.stacking.seeing import Seeing, fit_seeing, lucky_weights, usual_view
+from clearbayes.stacking.trails import Trail, find_trails
+from clearbayes.stacking.variances import PlaneNoise, Sensor, fit_noise
+from clearbayes.stacking.views import Views
 
-_VALUES = 100_000
+_ALIASING = 0.5  # of the structure: such differences are what a finer grid is made from
+_SAME_BLUR = 0.3  # pixels squared: resampling alone causes less
+_MOST_STARS = 40
+_WINDOW_RADIUS, _WINDOWS_ACROSS = 16, 4
+_SAME_SEEING = 1.1  # the ratio of widths that resampling and noise can cause
 
 
-class FrameSamples:
-    """The same few `pixels` of each frame, and its gain and offset against the reference, by plane and frame."""
+@dataclass(frozen=True)
+class Recipe:
+    """The user's choices, as in `clearbayes.stack`.
 
-    def __init__(self, reference: Floats, count: int, *, match_exposure: bool) -> None:
-        size, wanted = reference[0].size, min(max(_VALUES // count, 1000), 4000)
-        self._places = scattered(size, min(size, wanted))
-        self._blocks = [block_means(plane) for plane in reference] if match_exposure else []
-        self.pixels = np.empty((len(reference), count, len(self._places)))
-        self.gains, self.offsets = np.ones((len(reference), count)), np.zeros((len(reference), count))
+    `master` marks calibration frames, which have no scene. `finer` says that a finer grid will be solved for.
+    """
 
-    def pick(self, planes: Floats) -> Floats:
-        """The sampled pixels of each plane."""
-        picked = planes.reshape(len(planes), -1)[:, self._places]
-        return np.where(np.isfinite(picked), picked, np.nan)
+    method: str = "auto"
+    reject: float = 3.6
+    normalise: str = "full"
+    moving: str = "auto"
+    master: bool = False
+    finer: bool = False
 
-    def take(self, slot: int, planes: Floats) -> None:
-        """Sample one aligned frame."""
-        self.pixels[:, slot] = self.pick(planes)
-        for at, blocks in enumerate(self._blocks if slot else ()):
-            self.gains[at, slot], self.offsets[at, slot] = exposure_of(blocks, block_means(planes[at]))
+    def __post_init__(self) -> None:
+        choose(METHODS, self.method, "method")
+        choose(dict.fromkeys(("full", "background", "none")), self.normalise, "normalise")
+        choose(dict.fromkeys(("auto", "first", "remove")), self.moving, "moving")
+        if not isinstance(self.reject, Real) or not (self.reject == 0 or self.reject >= 2):
+            raise InputError(f"reject is {self.reject!r}; pass a number of sigmas from 2 up, or 0 to reject nothing.")
+
+    @property
+    def compares(self) -> bool:
+        """Whether frames are modelled and compared, and not only reduced."""
+        return self.method == "auto" and not self.master
+
+
+@dataclass(frozen=True, eq=False)
+class PlaneRule:
+    """The plan for one plane. A `reducer` of None is the weighted mean with outliers rejected."""
+
+    reducer: Reducer | None
+    noise: PlaneNoise
+    seeing: Seeing | None = None
+    stars: Photometry | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """A rule for each plane, and by frame: the `merits` of its sharpness, which multiply its weight, and its `trails`.
+
+    `groups` are the planes that are colours of one picture. `ghosts` has a finder for each group if the first frame is
+    the truth about what moved. `sky` says that outliers are bright, and that stars must keep their flux.
+    """
+
+    frames: Sequence[HeldFrame]
+    rules: Sequence[PlaneRule]
+    groups: Sequence[range]
+    limit: float
+    merits: Floats
+    sky: bool = False
+    trails: Sequence[Sequence[Trail]] = ()
+    ghosts: Sequence[GhostFinder] = field(default=())
 
 
 def _plane_laws(frames: Frames, law: NoiseLaw, count: int) -> list[NoiseLaw]:
@@ -63,48 +108,124 @@ def law_of_all(frames: Frames, rules: Sequence[PlaneRule]) -> NoiseLaw:
     firsts = {layout.channel_of(unit): index * per_unit for index, unit in reversed(list(enumerate(layout.units())))}
     colours = range(0, per_unit, per_unit // layout.colours)
     return join_channels(
-        [join_channels([rules[firsts[channel] + at].law for at in colours]) for channel in sorted(firsts)]
+        [join_channels([rules[firsts[channel] + at].noise.reported for at in colours]) for channel in sorted(firsts)]
     )
 
 
-def _given_variances(law: NoiseLaw, level: float, gains: Floats, offsets: Floats) -> Floats:
-    """Each frame's variance over the law's at this level, once the frame is scaled to the first."""
-    levels = np.full(len(gains), level)
-    if not law.heavy_tailed and law.deviation(levels).all():
-        return (law.deviation(levels * gains + offsets) / law.deviation(levels) / gains) ** 2
-    return 1 / gains**2
+def _windows(box: Box) -> list[Box]:
+    """A few small boxes from all over this one."""
+    rows, columns = (
+        np.unique(np.linspace(0, len(lines), 2 * count + 1)[1::2].astype(int)).tolist()
+        for lines in box
+        for count in [min(max(len(lines) // (3 * _WINDOW_RADIUS), 1), _WINDOWS_ACROSS)]
+    )
+    return [overlap(around(row, column, _WINDOW_RADIUS), box) for row in rows for column in columns]
 
 
-def plan_planes(
-    frames: Frames, samples: FrameSamples, motions: Sequence[Motion], method: str, given: NoiseLaw | None
-) -> tuple[list[PlaneRule], list[Any]]:
-    """A rule for each plane; then the dark, the flat and the sigma map, as planes or numbers."""
-    (law, sigmas), (dark, flat) = split_map(given, frames.first), frames.calibration
-    maps: list[Any] = [
-        0.0 if dark is None else dark,
-        1.0 if flat is None else flat,
-        1.0 if sigmas is None else frames.spread(sigmas, "sigma"),
+def _trails(views: Views, grid: Box, cell: int) -> list[list[Trail]]:
+    """Each frame's, in one plane."""
+
+    def overview(slot: int, box: Box) -> Floats:
+        layer = views.frames[slot].overview
+        return matched_overview(layer, views.plane, cell, float(views.gains[slot]), views.backgrounds[slot], box)
+
+    def search(slot: int) -> list[Trail]:
+        box = views.frames[slot].overview.box
+        return find_trails(overview(slot, box), usual[inside(box, grid)], box, cell)
+
+    usual, slots = np.empty(sides(grid)), range(len(views.frames))
+    for band in tiles(grid, max(2**22 // len(slots) // len(grid[1]), 1), len(grid[1])):
+        centre, counts = usual_view(np.array([overview(slot, band) for slot in slots]))
+        usual[inside(band, grid)] = np.where(counts > 1, centre, np.nan)
+    return thread_map(search, slots)
+
+
+def _quiet(views: Views, pixels: tuple[Floats, Floats], cell: int) -> Any:
+    """The third of these pixels around which the first frame has least detail."""
+    layer = views.frames[0].overview
+    detail = smooth(abs(np.nan_to_num(high_passed(layer.read(views.plane, layer.box)))))
+    places = (
+        (lines // cell - part.start).clip(0, len(part) - 1) for lines, part in zip(pixels, layer.box, strict=True)
+    )
+    return (found := detail[*places]) <= np.quantile(found, 1 / 3)
+
+
+def _merits(rules: Sequence[PlaneRule], count: int) -> Floats:
+    """Sharper frames count for more, alike in all planes so that colours keep one blur."""
+    if widths := [rule.stars.widths for rule in rules if rule.stars]:
+        # The square would suit faint stars best, and no factor would suit wide apertures. This is near both optima.
+        width = np.mean(widths, axis=0)
+        return width.min() / width if width.max() > _SAME_SEEING * width.min() else np.ones(count)
+    lucky = [
+        lucky_weights(rule.seeing, (rule.noise.typical / rule.noise.unit) ** 2)
+        for rule in rules
+        if rule.seeing and rule.noise.typical.all()
     ]
-    count, *shape = frames.reference.shape
-    known = None if law is None else _plane_laws(frames, law, count)
-    kept = np.array([1 if motion.is_still else motion.noise_kept(shape) for motion in motions])
-    darks, flats = (samples.pick(part) if np.ndim(part) else [part] * count for part in maps[:2])
+    return np.mean(lucky, axis=0) if lucky else np.ones(count)
+
+
+def _single(maps: Any, plane: int) -> Floats | None:
+    return None if maps is None else np.require(maps[plane], np.float32, ("C", "W"))
+
+
+def make_plan(frames: Frames, alignment: Alignment, gatherer: Gatherer, held: list[HeldFrame], recipe: Recipe) -> Plan:
+    """Fit the model of each frame."""
+    (law, sigmas), calibration, count = split_map(frames.law, frames.first), frames.calibration, frames.shape[0]
+    sigmas = None if sigmas is None else frames.spread(sigmas, "sigma")
+    laws = [None] * count if law is None else _plane_laws(frames, law, count)
+    exposure, cells = held[0].facts.exposure, coarser(alignment.box, gatherer.cell)
+    dark = calibration.offset(exposure) if calibration.darks and calibration.has_dark_for(exposure) else None
+    compared = recipe.compares and len(held) > 1
+    sky, windows = compared and alignment.scene != "picture", _windows(alignment.box)
 
     def plan(plane: int) -> PlaneRule:
-        gains, offsets = samples.gains[plane], samples.offsets[plane]
-        views = (samples.pixels[plane] - offsets[:, None]) / gains[:, None] * flats[plane] + darks[plane]
-        centres = central_mean(views, 0)[0]
-        centres = centres[np.isfinite(centres)] if np.isfinite(centres).any() else np.zeros(1)
-        if known is not None:
-            plane_law, variances = known[plane], kept * _given_variances(known[plane], centres.mean(), gains, offsets)
-        elif len(views) == 1:
-            plane_law, variances = estimate_law(survey_of(Source.of(frames.reference[plane]), 0)), kept
-        else:
-            variances = relative_variances(views) * np.median(kept)  # so the law is that of a frame as it was taken
-            plane_law = fit_views(views, variances)
-            plane_law = fit_tails(views, plane_law) if method in ("mle", "moments") else plane_law
-        levels = [centres.mean()] if plane_law.is_gaussian else np.quantile(centres, [0.02, 0.5, 0.98])
-        reducer = METHODS["mle" if method == "auto" and plane_law.heavy_tailed else method]
-        return PlaneRule(reducer, plane_law, gains, offsets, variances, np.unique(levels))
+        stars = measure_stars(held, plane, cells, gatherer.cell) if sky else None
+        gains, backgrounds = np.ones(len(held)), [NO_BACKGROUND] * len(held)
+        if compared and recipe.normalise != "none":
+            known = gains if recipe.normalise == "background" else stars.gains if stars else None
+            overviews = [frame.overview for frame in held]
+            gains, backgrounds = match_levels(overviews, plane, cells, gatherer.cell, known, by_detail=sky)
+        views = Views(held, plane, gains, backgrounds, _single(calibration.flat, plane))
+        sensor, tails = Sensor(_single(dark, plane), _single(sigmas, plane)), recipe.method in ("mle", "moments")
+        noise = fit_noise(views, sensor, gatherer.sampled, laws[plane], stars, tails=tails)
+        reducer = METHODS["mle" if recipe.method == "auto" and noise.law.heavy_tailed else recipe.method]
+        if not compared or reducer or (alignment.scene == "blank" and not stars):
+            return PlaneRule(reducer, noise)
+        radius = int(2.5 * stars.widths.max()) + 2 if stars else 0
+        boxes = (
+            [around(*star, radius) for star in stars.stars[:: len(stars.stars) // _MOST_STARS + 1]]
+            if stars
+            else windows
+        )
+        seeing = fit_seeing(noise, boxes, _ALIASING * recipe.finer)
+        if seeing is not None and not stars and laws[plane] is None and np.ptp(seeing.blurs) > _SAME_BLUR:
+            # On edges these frames differ by their blur, which has passed for noise.
+            quiet = _quiet(views, gatherer.sampled, gatherer.cell)
+            noise = fit_noise(views, sensor, gatherer.sampled, None, None, tails=tails, chosen=quiet)
+            seeing = fit_seeing(noise, boxes, _ALIASING * recipe.finer)
+        return PlaneRule(None, noise, seeing, stars)
 
-    return list(map(plan, range(count))), maps
+    rules = thread_map(plan, range(count))
+    depth = frames.first.layout.extent[0]
+    size = depth * frames.first.layout.colours
+    groups = [range(first + at, first + size, depth) for first in range(0, count, size) for at in range(depth)]
+    rejects = compared and recipe.reject > 0 and not any(rule.reducer for rule in rules)
+    keeps_first = (rejects and recipe.moving == "first") or (rejects and recipe.moving == "auto" and not sky)
+    trails: list[list[Trail]] = [[] for _ in held]
+    for rule in rules if rejects and sky else ():
+        for slot, found in enumerate(_trails(rule.noise.views, cells, gatherer.cell)):
+            trails[slot] += found if slot or not keeps_first else []
+
+    def ghost_finder(group: range) -> GhostFinder:
+        some = list(range(0, len(held), len(held) // 16 + 1))
+        return GhostFinder.fit(
+            [
+                Comparison.of(rules[at].noise, rules[at].seeing, box, some, sky=sky).scores
+                for at in group
+                for box in windows
+            ]
+        )
+
+    ghosts = list(map(ghost_finder, groups)) if keeps_first else []
+    merits = _merits(rules, len(held)) if recipe.normalise == "full" else np.ones(len(held))
+    return Plan(held, rules, groups, float(recipe.reject), merits, sky, trails, ghosts)

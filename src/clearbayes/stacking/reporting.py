@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from clearbayes.core.types import Floats
+from clearbayes.registration.motion import centre_of
 from clearbayes.stacking.aligning import Alignment
-from clearbayes.stacking.combining import PlaneRule
+from clearbayes.stacking.combining import Stacked
 from clearbayes.stacking.frames import Frames
 
 
@@ -31,6 +32,12 @@ class FrameReport:
         It holds ``gain * first + offset``.
     weight, rejected : float
         Its share of the total weight, and the share of its values that were outliers.
+    name : str
+        Of its file, if it came from one.
+    fwhm : float, optional
+        The width of its stars, in pixels.
+    trails : int
+        How many were found in it and left out.
     """
 
     used: bool
@@ -42,14 +49,34 @@ class FrameReport:
     offset: float = 0.0
     weight: float = 0.0
     rejected: float = 0.0
+    name: str = ""
+    fwhm: float | None = None
+    trails: int = 0
 
 
 @dataclass(frozen=True, eq=False)
 class StackDetails:
-    """A report for each frame, and the `count` of frames behind each pixel."""
+    """What went into a stack.
+
+    Parameters
+    ----------
+    frames : tuple of FrameReport
+        One for each frame, used or not.
+    count : ndarray
+        The number of frames behind each pixel.
+    origin : (int, int)
+        The row and column of the result at which the first frame starts.
+    exposure : float, optional
+        The seconds of all frames that were used, if each states its own.
+    calibration : tuple of str
+        What was done to each frame.
+    """
 
     frames: tuple[FrameReport, ...]
     count: Floats = field(repr=False)
+    origin: tuple[int, int] = (0, 0)
+    exposure: float | None = None
+    calibration: tuple[str, ...] = ()
 
     @property
     def shifts(self) -> Floats:
@@ -57,35 +84,78 @@ class StackDetails:
         return np.array([frame.shift for frame in self.frames])
 
 
-def report_frames(
-    frames: Frames, alignment: Alignment, rules: Sequence[PlaneRule], rejected: Floats
-) -> tuple[FrameReport, ...]:
-    """One report for each frame, used or not."""
-    gains, offsets, variances = (
-        np.mean([getattr(rule, name) for rule in rules], axis=0) for name in ("gains", "offsets", "variances")
+def _reports(frames: Frames, stacked: Stacked) -> list[FrameReport]:
+    plan, (down, across), centre = stacked.plan, frames.first.layout.mosaic, centre_of(frames.shape)
+    noises = [rule.noise for rule in plan.rules]
+    gains, offsets = np.mean([(noise.views.gains, noise.views.offsets) for noise in noises], axis=0)
+    variances = np.mean([np.maximum(noise.typical / noise.unit, 1e-5) ** 2 for noise in noises], axis=0)
+    weights = plan.merits / variances if plan.rules[0].reducer is None else np.ones(len(gains))
+    levels = np.column_stack([gains, offsets, weights / weights.sum(), stacked.rejected]).tolist()
+    widths = [rule.stars.widths for rule in plan.rules if rule.stars]
+    reports = [
+        FrameReport(
+            used=False, name=frames.facts[at].name if at in frames.facts else frames.image(at).metadata.get("file", "")
+        )
+        for at in range(len(frames))
+    ]
+    for slot, frame in enumerate(plan.frames):
+        placed = frame.placement
+        shift = (
+            complex(placed(np.array([centre - placed.origin]))[0]) - centre
+            if placed.projection
+            else placed.motion.shift
+        )
+        reports[frame.index] = FrameReport(
+            True,
+            (shift.imag * down, shift.real * across),
+            math.degrees(cmath.phase(placed.steps[0])),
+            abs(placed.steps[0]),
+            placed.motion.flow is not None,
+            **dict(zip(("gain", "offset", "weight", "rejected"), levels[slot], strict=True)),
+            name=frame.facts.name,
+            fwhm=float(np.mean(widths, axis=0)[slot]) * across if widths else None,
+            trails=len(plan.trails[slot]) if plan.trails else 0,
+        )
+    return reports
+
+
+def details_of(frames: Frames, stacked: Stacked) -> StackDetails:
+    """The record of a stack."""
+    origin, (down, across) = stacked.plan.frames[0].placement.origin, frames.first.layout.mosaic
+    times = [frame.facts.exposure for frame in stacked.plan.frames]
+    return StackDetails(
+        tuple(_reports(frames, stacked)),
+        frames.assemble(stacked.counts),
+        (-round(origin.imag) * down, -round(origin.real) * across),
+        None if None in times else sum(filter(None, times)),
+        frames.calibration.notes,
     )
-    weights = 1 / variances if rules[0].reducer is None else np.ones(len(gains))
-    levels = np.column_stack([gains, offsets, weights / weights.sum(), rejected]).tolist()
-    down, across = frames.first.layout.mosaic
-    reports = [FrameReport(used=False)] * len(frames)
-    for slot, (index, motion) in enumerate(zip(alignment.indices, alignment.motions, strict=True)):
-        shift, angle = (motion.shift.imag * down, motion.shift.real * across), math.degrees(cmath.phase(motion.turn))
-        reports[index] = FrameReport(True, shift, angle, abs(motion.turn), motion.flow is not None, *levels[slot])
-    return tuple(reports)
 
 
-def notes_on(reports: Sequence[FrameReport], spots: int) -> Iterator[str]:
+def notes_on(reports: Sequence[FrameReport], alignment: Alignment, stacked: Stacked) -> Iterator[str]:
     """The same in a few words."""
-    used = [report for report in reports if report.used]
+    used, plan = [report for report in reports if report.used], stacked.plan
     yield f"combined {len(used)} of {len(reports)} frames" if len(reports) > 1 else "one frame, so nothing to combine"
     if left := [str(index) for index, report in enumerate(reports) if not report.used]:
         yield f"left out frame{'s' * (len(left) > 1)} {', '.join(left)} (counted from 0), which did not fit the first"
+    if alignment.by_sky:
+        yield "placed frames by their celestial coordinates"
     if farthest := max(np.hypot(*report.shift) for report in used):
         local = " and local motion" * any(report.local_motion for report in used)
         yield f"aligned shifts of up to {farthest:.2f} pixels{local}"
     if any((report.gain, report.offset) != (1, 0) for report in used):
         yield "matched exposure and background to the first frame"
-    if spots:
-        yield f"left out {spots} hot pixels"
+    if any(frame.errors for frame in plan.frames):
+        yield "weighted by the errors that the files state"
+    if plan.merits.min() < 0.9 * plan.merits.max():
+        yield "sharper frames count for more"
+    if any(rule.noise.views.shallow.any() for rule in plan.rules):
+        yield "took highlights from the shorter exposures"
+    if alignment.spots is not None:
+        yield f"left out {np.count_nonzero(alignment.spots)} hot pixels"
+    if trails := sum(report.trails for report in used):
+        yield f"left out {trails} trail{'s' * (trails > 1)}"
+    if stacked.moved > 1e-3:
+        yield f"kept the first frame's view of what moved, over {100 * stacked.moved:.2g}% of the picture"
     if rejected := np.mean([report.rejected for report in used]):
         yield f"rejected {100 * rejected:.2g}% of the values"

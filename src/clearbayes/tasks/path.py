@@ -9,4 +9,6 @@ def carried_metadata(source: Source, history: str, zoom: int = 1) -> dict[str, A
     """The input's metadata for a result on a grid `zoom` times finer, less the error map and notes of the input."""
     description = source.image.description.fitted(source.layout.axes, source.layout.shape).enlarged(zoom)
     metadata = source.image.described(description, role="restored").metadata
-    return {key: value for key, value in metadata.items() if key not in ("std", "notes")} | {"history": history}
+    return {
+        key: value for key, value in metadata.items() if key not in ("std", "notes", "errors", "errors_name", "stack")
+    } | {"history": history}

@@ -14,6 +14,7 @@ from clearbayes.core.text import printable_ascii
 _ROW_ORDERS = {"TOP-DOWN": TOP_DOWN, "BOTTOM-UP": BOTTOM_UP}
 _FRAME_TYPES = {"DARK": "dark", "FLAT": "flat", "BIAS": "bias", "ZERO": "bias", "OFFSET": "bias"}
 _FRAME_TYPES |= dict.fromkeys(("LIGHT", "OBJECT", "SCIENCE"), "light")
+_CALIBRATED = "CALSTAT", "SUBBIAS", "SUBDARK", "ZEROCOR", "DARKCOR"  # as MaxIm DL, ccdproc and IRAF say it
 _UNIT_NAMES = {"µm": "um", "µs": "us", "Å": "Angstrom"}
 # The standard has no cards for these.
 AXES, _ROLE, _BLACK, _CHANNEL = "CB_AXES", "CB_ROLE", "CB_BLACK", "CB_C"
@@ -91,6 +92,17 @@ def described(header: fits.Header, primary: fits.Header, axes: str, shape: tuple
         role=_word(header, _ROLE) or next((role for word, role in _FRAME_TYPES.items() if word in kind), ""),
         **(_mosaic(cards, shape[-2], orientation) if is_mosaic else {}),
     ).fitted(axes, shape)
+
+
+def observation(header: fits.Header, primary: fits.Header) -> dict[str, Any]:
+    """What stacking needs besides: the ``filter``, the ``saturation`` level, and whether the bias is already off."""
+    cards = {key: header.get(key, primary.get(key)) for key in ("FILTER", "SATURATE", *_CALIBRATED)}
+    found = {
+        "filter": _word(cards, "FILTER"),
+        "saturation": max(_number(cards, "SATURATE"), 0),
+        "calibrated": any(cards[key] for key in _CALIBRATED),
+    }
+    return {name: value for name, value in found.items() if value}
 
 
 def _set_spacing(header: fits.Header, image: Image) -> None:

@@ -17,6 +17,7 @@ from clearbayes.core.image import Image
 from clearbayes.core.layout import Index, result_type
 from clearbayes.files.disk import DiskArray, LazyArray
 from clearbayes.files.fits import cards
+from clearbayes.files.fits.quality import attendants, with_quality
 from clearbayes.files.fits.roles import Candidate, roles_of
 from clearbayes.files.limits import DEFLATE_RATIO, ZERO_FILLED, check_claim, check_size
 
@@ -143,13 +144,16 @@ def _check_end(content: Path | bytes, last: Any) -> None:
         raise InputError(ZERO_FILLED)
 
 
-def _science(candidate: Candidate, primary: fits.Header, in_memory: int) -> Image:
+def _science(path: Path, candidate: Candidate, others: Any, primary: fits.Header, in_memory: int) -> Image:
     header, data = candidate.header, candidate.data
     axes = cards.axes_in(header, data.shape)
     metadata = {"fits": header, "compressed": isinstance(data.stored, _Tiles)}
     metadata |= {"coordinates": "sky"} if "CTYPE1" in header or "AMDX1" in header else {}
-    image = Image(data.loaded_up_to(in_memory), axes, metadata)
-    return image.described(cards.described(header, primary, axes, data.shape))
+    image = Image(
+        data.loaded_up_to(in_memory), axes, metadata | cards.observation(header, primary) | {"file": path.name}
+    )
+    image = image.described(cards.described(header, primary, axes, data.shape))
+    return with_quality(path, image, candidate, others, primary)
 
 
 def read(path: Path, in_memory: int) -> Image:
@@ -178,7 +182,11 @@ def read(path: Path, in_memory: int) -> Image:
                 )
                 for at, raw in enumerate(plain)
             ]
-            first, *others = (_science(candidates[at], plain[0].header, in_memory) for at in roles if not layout[at])
+            first, *others = (
+                _science(path, candidates[at], attendants(at, candidates, roles), plain[0].header, in_memory)
+                for at in roles
+                if not layout[at]
+            )
     left = dict.fromkeys(candidates[at].name or f"number {at}" for at in roles if layout[at])
     first = replace(first, metadata={**first.metadata, "fits_layout": layout}, companions=tuple(others))
     return first.noting(f"extensions not taken for measurements: {', '.join(left)}") if left else first

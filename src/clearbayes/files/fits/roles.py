@@ -56,9 +56,14 @@ class Candidate:
             return np.diff(np.asarray(self.data[window], np.float64))
 
 
+def stated_words(image: Candidate) -> str:
+    """The cards that pipelines use for an extension's role, and its name."""
+    return " ".join(str(image.header.get(key, "")) for key in _ROLE_CARDS).strip().upper()
+
+
 def _stated(image: Candidate) -> Role | None:
-    """What its header says: the cards that pipelines use for an extension's role, and its name."""
-    words = " ".join(str(image.header.get(key, "")) for key in _ROLE_CARDS).strip().upper()
+    """What its header says."""
+    words = stated_words(image)
     if _ERRORS.search(words) or "UTYPE" in image.header:  # the last is how astropy names an uncertainty
         return "errors"
     return "other" if _OTHER.search(words) else None

@@ -18,6 +18,7 @@ from clearbayes.files.blocks import origin_of, reordered, send
 from clearbayes.files.disk import DiskArray
 from clearbayes.files.error_maps import error_map
 from clearbayes.files.fits import cards
+from clearbayes.files.fits.provenance import record_stack
 from clearbayes.files.fits.reading import BLOCK, STORED_TYPES, Carried
 from clearbayes.files.fits.wcs import LOOKUP_TABLES, refine_header, refine_table
 from clearbayes.files.samples import FLOATS, Converter, may_have_gaps
@@ -66,6 +67,10 @@ class _Writer:
             header.remove(key, ignore_missing=True, remove_all=True)
         history = image.metadata.get("history", "written")
         header.add_history(f"clearbayes {version('clearbayes')}: {printable_ascii(history)}")
+        if details := image.metadata.get("stack"):
+            record_stack(header, details)
+            if image.metadata.get("calibrated") and "CALSTAT" not in header:
+                header["CALSTAT"] = "B", "the bias has been taken off"
         if (zoom := image.description.zoom) > 1:
             refine_header(header, len(image.data.shape), zoom)
             header.add_history(f"Values are per input pixel: divide a sum by {zoom**2} for its flux.")
@@ -125,11 +130,22 @@ def _prepared(image: Image, converter: Converter) -> Image:
     return image if is_whole else converter.calibrated(image)
 
 
+def _count_map(image: Image, counts: Any) -> Image:
+    """On the grid of the stack before any enlarging, with its coordinates."""
+    header = image.metadata.get("fits", fits.Header()).copy()
+    header.remove("BUNIT", ignore_missing=True)
+    kept = {"fits": header} if "fits" in image.metadata else {}
+    counted = Image(counts, image.axes, kept | {"stack": image.metadata["stack"], "history": "counted"})
+    return counted.described(orientation=image.description.orientation, dtype=counts.dtype)
+
+
 def write(path: Path, image: Image, converter: Converter) -> set[str]:
     """Write the images among the units that were carried. Tile compression is lossless."""
     name, zoom = path.name.lower(), image.description.zoom
     images = [_prepared(each, converter) for each in (image, *image.companions)]
     layout, waiting = list(image.metadata.get("fits_layout", ())), images[::-1]
+    if details := image.metadata.get("stack"):  # the first frame's other images do not describe a stack
+        layout = [unit for unit in layout if not unit or not unit.shape or unit.header.get("EXTNAME") in LOOKUP_TABLES]
     primary = layout[0].header if layout and layout[0] else fits.Header()
     writer = _Writer(path.with_name("plain") if name.endswith(".gz") else path, primary)
     grids = {tuple(side // zoom for side in each.data.shape[-2:]) for each in images}
@@ -146,6 +162,12 @@ def write(path: Path, image: Image, converter: Converter) -> set[str]:
                 writer.image(
                     error_map(each), Converter(), EXTNAME=("STD", "standard deviation of the error"), EXTVER=number
                 )
+        if details:
+            writer.image(
+                _prepared(_count_map(image, details.count), Converter()),
+                Converter(),
+                EXTNAME=("COUNT", "frames behind each pixel"),
+            )
     writer.append(b"")
     if writer.path != path:
         with writer.path.open("rb") as source, gzip.GzipFile(path, "wb", compresslevel=1, mtime=0) as target:

@@ -14,8 +14,9 @@ from clearbayes.noise import Composite, Gaussian
 from clearbayes.noise.averages import mean
 from clearbayes.noise.colour import TIED, mix, principal_colours, sharing
 from clearbayes.noise_estimation.fit_spectrum import SIZE, fit_spectra
-from clearbayes.stacking.combining import PlaneRule
-from clearbayes.stacking.holding import Reader
+from clearbayes.stacking.boxes import Box
+from clearbayes.stacking.planning import PlaneRule
+from clearbayes.stacking.views import Views
 from clearbayes.tasks.denoise import denoise
 from clearbayes.tasks.estimate import Estimate
 
@@ -23,17 +24,14 @@ _MOST_FRAMES = 8
 _MOST_PIXELS = 2**17
 
 
-def _noise_sample(read: Reader, rule: PlaneRule, plane: int, top: int, shape: tuple[int, int]) -> Floats:
+def _noise_sample(views: Views, box: Box) -> Floats:
     """Even frames less odd ones: the scene cancels, and noise of the stack's own spectrum is left."""
-    views = read(plane, slice(top * shape[1], (top + shape[0]) * shape[1]), range(min(len(rule.gains), _MOST_FRAMES)))
-    views = (views - rule.offsets[: len(views), None]) / rule.gains[: len(views), None]
-    gap = (mean(views[::2]) - mean(views[1::2])).reshape(1, *shape)
+    values = views.read(box, range(min(len(views.frames), _MOST_FRAMES)))
+    gap = (mean(values[::2]) - mean(values[1::2]))[None]
     return (gap / (1.25 * np.mean(abs(np.nan_to_num(gap))) or 1)).astype(np.float32)
 
 
-def denoise_stack(
-    stacked: Estimate, planes: Floats, read: Reader, rules: Sequence[PlaneRule], preset: str, prior: Any
-) -> Estimate:
+def denoise_stack(stacked: Estimate, planes: Floats, rules: Sequence[PlaneRule], preset: str, prior: Any) -> Estimate:
     """Denoise under the map of standard errors, and the correlation that cameras and resampling give the noise."""
     image = Image(stacked.image, stacked.axes, stacked.metadata)
     law: Gaussian | Composite = Gaussian(np.nan_to_num(stacked.std))
@@ -41,8 +39,10 @@ def denoise_stack(
     colours, depth, (height, width) = layout.colours, layout.extent[0], planes.shape[1:]
     rows = min(height, max(_MOST_PIXELS // width, 64))
     top, chosen = centred(height, rows).start, range(0, colours * depth, depth)
-    if len(rules[0].gains) > 1 and min(rows, width) >= 32:
-        noise = np.array([_noise_sample(read, rules[at], at, top, (rows, width)) for at in chosen])
+    if len(rules[0].noise.views.frames) > 1 and min(rows, width) >= 32:
+        noise = np.array(
+            [_noise_sample(rules[at].noise.views, (range(top, top + rows), range(width))) for at in chosen]
+        )
         scene = planes[list(chosen), None, top : top + rows] / (np.nanmedian(stacked.std) or 1)
         basis = principal_colours(np.nan_to_num(scene), [True] * colours, tied=sharing(noise) > TIED)
         spectra = np.array(

@@ -1,5 +1,7 @@
 """The stacking task: register, scale, weigh, combine."""
 
+import math
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -10,67 +12,103 @@ from clearbayes.core.errors import InputError, choose
 from clearbayes.core.filters import fill_missing
 from clearbayes.core.masks import painted
 from clearbayes.core.threads import using_workers
-from clearbayes.core.types import Floats
 from clearbayes.estimators.inverse.channel import Settings
 from clearbayes.noise.gaussian import as_law
 from clearbayes.registration.aligner import LEAST_SIDE
 from clearbayes.stacking.aligning import Alignment, register
-from clearbayes.stacking.combining import METHODS, PlaneRule, combine_planes
+from clearbayes.stacking.boxes import area
+from clearbayes.stacking.combining import Stacked, stack_frames
 from clearbayes.stacking.finer import FinerGrid
 from clearbayes.stacking.frames import Frames, split_frames
-from clearbayes.stacking.holding import Reader, held
-from clearbayes.stacking.planning import FrameSamples, law_of_all, plan_planes
-from clearbayes.stacking.reporting import StackDetails, notes_on, report_frames
+from clearbayes.stacking.holding import temporary_store
+from clearbayes.stacking.masters import calibration_for
+from clearbayes.stacking.planning import Recipe, law_of_all
+from clearbayes.stacking.reporting import StackDetails, details_of, notes_on
 from clearbayes.tasks.estimate import Estimate, Origin, recorded
 from clearbayes.tasks.inverse import refuse_mosaic, settings_for
 from clearbayes.tasks.path import carried_metadata
 from clearbayes.tasks.stack.residual import denoise_stack
 from clearbayes.tasks.super_resolve import checked_factor
 
+_MOST_GROWTH = 4  # a mosaic's area over that of all its frames
 
-def _metadata(frames: Frames, history: str, zoom: int = 1) -> dict[str, Any]:
-    """The first frame's, for calibrated values."""
-    first = frames.first
-    depth = {"dtype": first.layout.dtype} if first.layout.dtype == np.uint8 else {}  # TIFF then adds 8 bits
-    image = first.image.described(frames.description, **depth)
-    return carried_metadata(replace(first, image=image), history, zoom) | {"role": "stack"}
+
+def _metadata(frames: Frames, details: StackDetails, stacked: Stacked, history: str, zoom: int = 1) -> dict[str, Any]:
+    """The first frame's, for calibrated values, with the record of the stack."""
+    first, known = frames.first, frames.description
+    if (
+        any(rule.noise.views.shallow.any() for rule in stacked.plan.rules)
+        and np.nanmax(stacked.image) > 1.02 * frames.facts[0].highest
+    ):
+        known = replace(known, dtype=np.dtype(np.float32), white=None, bits=None)  # a bracket outgrows its type
+    elif first.layout.dtype == np.uint8:
+        known = replace(known, dtype=first.layout.dtype)  # TIFF then adds 8 bits
+    metadata = carried_metadata(replace(first, image=first.image.described(known)), history, zoom)
+    metadata.pop("saturation", None)
+    return (
+        metadata
+        | {"role": "stack", "stack": details}
+        | ({"calibrated": True} if frames.calibration.level is not None else {})
+    )
 
 
 def _enlarged(stacked: Estimate, frames: Frames, grid: FinerGrid, settings: Settings) -> Estimate:
     layout, factor = frames.first.layout, grid.factor
     found = grid.restore(len(layout.units()), layout.colours, settings)
     planes = -1, *found.solution.image.shape[3:]
+    image, std = found.solution.image.reshape(planes), None if found.std is None else found.std.reshape(planes)
+    if grid.stacked.image.shape != frames.shape:  # nothing is known of a mosaic's empty corners
+        empty = np.isnan(grid.stacked.image).repeat(factor, 1).repeat(factor, 2)
+        image, std = np.where(empty, np.nan, image), None if std is None else np.where(empty, np.nan, std)
     return replace(
         stacked,
-        image=frames.assemble(found.solution.image.reshape(planes), with_alpha=True, zoom=factor),
-        std=None if found.std is None else frames.assemble(found.std.reshape(planes), zoom=factor),
+        image=frames.assemble(image, with_alpha=True, zoom=factor),
+        std=None if std is None else frames.assemble(std, zoom=factor),
         notes=(*stacked.notes, f"enlarged {factor} times", *found.notes),
-        metadata=_metadata(frames, f"{stacked.metadata['history']}, enlarged {factor} times", factor),
+        metadata=_metadata(
+            frames, stacked.details, grid.stacked, f"{stacked.metadata['history']}, enlarged {factor} times", factor
+        ),
     )
 
 
-def _combined(
-    frames: Frames, alignment: Alignment, read: Reader, samples: FrameSamples, method: str
-) -> tuple[Estimate, Floats, list[PlaneRule]]:
-    """The ordinary stack, its planes, and their rules."""
-    first, given, spots = frames.first, frames.law, alignment.spots
-    rules, maps = plan_planes(frames, samples, alignment.motions, method, given)
-    image, std, counts, rejected = combine_planes(read, rules, frames.reference, maps)
-    if spots is not None and (holes := spots & (counts == 0)).any():  # near the border, no other frame may cover them
-        image, std = (np.where(holes, fill_missing(part, counts > 0), part) for part in (image, std))
-    reports, law = report_frames(frames, alignment, rules, rejected), given or law_of_all(frames, rules)
-    found = [] if given else [f"found {law} in each frame"]
-    estimate = Estimate(
-        frames.assemble(image, with_alpha=True),
+def _estimate(frames: Frames, alignment: Alignment, stacked: Stacked, method: str) -> Estimate:
+    first, plan, details = frames.first, stacked.plan, details_of(frames, stacked)
+    law = frames.law or law_of_all(frames, plan.rules)
+    found = [] if frames.law else [f"found {law} in each frame"]
+    observed = first.image.data
+    if not frames.calibration.is_empty or frames.mask is not None or stacked.image.shape != frames.shape:
+        planes = np.empty_like(stacked.image)
+        for at, plane in enumerate(planes):
+            plan.frames[0].values.read(at, alignment.box, plane)
+        observed = frames.assemble(planes, with_alpha=True)
+    return Estimate(
+        frames.assemble(stacked.image, with_alpha=True),
         law,
-        frames.assemble(std),
-        (*first.notes, *found, *notes_on(reports, 0 if spots is None else int(spots.sum()))),
-        StackDetails(reports, frames.assemble(counts)),
+        frames.assemble(stacked.std),
+        (*first.notes, *details.calibration, *found, *notes_on(details.frames, alignment, stacked)),
+        details,
         first.layout.axes,
-        _metadata(frames, f"stack of {len(alignment.motions)} frames ({method})"),
-        origin=Origin(replace(first.image, data=frames.assemble(frames.reference, with_alpha=True))),
+        _metadata(frames, details, stacked, f"stack of {len(plan.frames)} frames ({method})"),
+        origin=Origin(replace(first.image, data=observed)),
     )
-    return estimate, image, rules
+
+
+def _placed(frames: Frames, recipe: Recipe, align: bool, union: bool, advance: Callable[[], None]) -> Alignment:
+    if union and frames.first.image.metadata.get("coordinates") and "fits" not in frames.first.image.metadata:
+        raise InputError(
+            "the frames' map coordinates would not follow a larger grid; pass grid='first' (--grid first)."
+        )
+    alignment = register(frames, align=align, union=union, classify=recipe.compares, advance=advance)
+    if len(alignment.placements) == 1 and len(frames) > 2:
+        raise InputError(
+            "no frame fits the first one; put a good frame first, or pass align=False (--no-align). "
+            "For the tiles of a mosaic, pass grid='union' (--grid union)."
+        )
+    if area(alignment.box) > _MOST_GROWTH * sum(area(placed.box) for placed in alignment.placements.values()):
+        raise InputError(
+            "the frames' coordinates lie so far apart that a mosaic would be mostly empty; stack each field by itself."
+        )
+    return alignment
 
 
 @recorded
@@ -80,8 +118,13 @@ def stack(
     *,
     method: str = "auto",
     align: bool = True,
+    bias: Any = None,
     dark: Any = None,
     flat: Any = None,
+    grid: str = "first",
+    reject: float = 3.6,
+    normalise: str = "full",
+    moving: str = "auto",
     denoise: bool = False,
     prior: Any = None,
     factor: int = 1,
@@ -108,10 +151,18 @@ def stack(
         All but ``auto`` are the plain estimators, with no scaling, weights or rejection.
         ``trimmed`` keeps the central half.
     align : bool
-        Register the frames onto the first one's grid.
-    dark, flat : array_like or Image, optional
-        Frames become ``(frame - dark) / flat``, with the flat scaled to a median of 1. A black level
-        that their files state is taken off each of the three once.
+        Register the frames onto the first one's grid, by their celestial coordinates if they have any.
+    bias, dark, flat : array_like, Image or sequence, optional
+        A master, or frames from which one is made; `bias` may be a number. Frames become ``(frame - dark) / flat``,
+        with the flat scaled to a median of 1. A dark of another exposure is scaled, which needs the bias.
+    grid : {"first", "union"}
+        The first frame's, or its extension to all frames, which makes a mosaic.
+    reject : float
+        Values further than about so many sigmas from the others are left out; 0 keeps every value.
+    normalise : {"full", "background", "none"}
+        What is matched to the first frame: exposure and background, the background alone, or nothing.
+    moving : {"auto", "first", "remove"}
+        What moved is shown as in the first frame, or removed. ``auto`` removes it from star fields only.
     denoise : bool
         Then denoise the result, with `preset`, under the noise that is left.
     prior : optional
@@ -135,35 +186,28 @@ def stack(
     Estimate
         In the first frame's units. ``.std`` is its standard error and ``.details`` a `StackDetails`.
     """
-    reducer, given = choose(METHODS, method, "method"), None if noise is None else as_law(noise)
-    source = Frames(*split_frames(frames, axes), painted(mask), dark, flat, given)
+    union = choose({"first": False, "union": True}, grid, "grid")
+    source = Frames(*split_frames(frames, axes), painted(mask), None if noise is None else as_law(noise))
     factor, settings = checked_factor(factor, 4), settings_for(source.first, prior, preset, uncertainty, None)
+    recipe = Recipe(method, Recipe.reject if reject is True else reject, normalise, moving, finer=factor > 1)
     if factor > 1:
         refuse_mosaic(source.first, "enlarged")
         if min(source.first.layout.extent[1:]) < LEAST_SIDE or not 0 <= blur <= 10:
             raise InputError(
                 f"factor needs frames of {LEAST_SIDE} x {LEAST_SIDE} pixels or more, and a blur from 0 to 10."
             )
-    with using_workers(workers, source.reference.size * factor**2):
+    with using_workers(workers, math.prod(source.shape) * factor**2), temporary_store() as store:
         advance = progress.counter(2 * len(source))
-        alignment = register(source, align=align, advance=advance)
-        indices = alignment.indices
-        if len(indices) == 1 and len(source) > 2:
-            raise InputError("no frame fits the first one; put a good frame first, or pass align=False (--no-align).")
-        samples = FrameSamples(source.reference, len(indices), match_exposure=reducer is None)
-
-        def visit(slot: int, planes: Floats) -> None:
-            samples.take(slot, planes)
-            advance()
-
-        with held(source, indices, None if alignment.is_still else alignment.warp, visit) as read:
-            estimate, image, rules = _combined(source, alignment, read, samples, method)
-            if (denoise or prior is not None) and factor == 1:
-                estimate = denoise_stack(estimate, image, read, rules, preset, prior)
+        source = source.calibrated(calibration_for(source, bias, dark, flat))
+        alignment = _placed(source, recipe, align, union, advance)
+        stacked, gatherer = stack_frames(source, alignment, recipe, store, advance)
+        estimate, image = _estimate(source, alignment, stacked, method), stacked.image
         if factor > 1:
-            with held(source, indices, None if alignment.spots is None else alignment.without_spots) as read:
-                grid = FinerGrid(read, alignment.motions, rules, fill_missing(image, np.isfinite(image)), factor, blur)
-                estimate = _enlarged(estimate, source, grid, settings)
+            layers = source.each(gatherer.as_taken, alignment.placements)
+            finer = FinerGrid(layers, stacked, fill_missing(image, np.isfinite(image)), factor, blur)
+            estimate = _enlarged(estimate, source, finer, settings)
+        elif denoise or prior is not None:
+            estimate = denoise_stack(estimate, image, stacked.plan.rules, preset, prior)
     if getattr(frames, "ndim", 0) == 1 or (isinstance(frames, list | tuple) and np.isscalar(frames[0])):
         return replace(estimate, image=estimate.image[0], std=estimate.std[0], axes=None, origin=None)
     return estimate

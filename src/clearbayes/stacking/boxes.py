@@ -1,0 +1,61 @@
+"""Rectangles of pixels, as a range of rows and one of columns."""
+
+from itertools import product
+
+Box = tuple[range, range]
+
+
+def whole(shape: tuple[int, ...]) -> Box:
+    """All of the last two axes."""
+    return range(shape[-2]), range(shape[-1])
+
+
+def sides(box: Box) -> tuple[int, int]:
+    """Its height and width."""
+    return len(box[0]), len(box[1])
+
+
+def area(box: Box) -> int:
+    """The number of its pixels."""
+    return len(box[0]) * len(box[1])
+
+
+def overlap(first: Box, second: Box) -> Box:
+    """What two boxes share."""
+    rows, columns = (range(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(first, second, strict=True))
+    return rows, columns
+
+
+def grown(box: Box, margin: int) -> Box:
+    """With this many more pixels on each side."""
+    rows, columns = (range(lines.start - margin, lines.stop + margin) for lines in box)
+    return rows, columns
+
+
+def around(row: int, column: int, radius: int) -> Box:
+    """The square with this pixel at its centre."""
+    return grown((range(row, row + 1), range(column, column + 1)), radius)
+
+
+def coarser(box: Box, cell: int) -> Box:
+    """The cells of this side that it touches."""
+    rows, columns = (range(lines.start // cell, -(-lines.stop // cell)) for lines in box)
+    return rows, columns
+
+
+def inside(box: Box, outer: Box) -> tuple[slice, slice]:
+    """The index of a box in an array that holds `outer`."""
+    rows, columns = (slice(a.start - b.start, a.stop - b.start) for a, b in zip(box, outer, strict=True))
+    return rows, columns
+
+
+def tiles(box: Box, height: int, width: int) -> list[Box]:
+    """The parts of a box between the multiples of `height` and `width`."""
+    rows, columns = (
+        [
+            range(max(at, lines.start), min(at + step, lines.stop))
+            for at in range(lines.start // step * step, lines.stop, step)
+        ]
+        for lines, step in zip(box, (height, width), strict=True)
+    )
+    return list(product(rows, columns))

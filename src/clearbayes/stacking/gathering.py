@@ -1,0 +1,181 @@
+"""Reading each frame once, and keeping it on the stack's grid with an overview and a sample of its pixels."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from clearbayes.core.filters import halve
+from clearbayes.core.thinning import scattered
+from clearbayes.core.threads import thread_map
+from clearbayes.core.types import Floats
+from clearbayes.registration.defects import SHARPEST, rough_sigma, star_sharpness, take_spikes
+from clearbayes.stacking.aligning import Alignment
+from clearbayes.stacking.boxes import Box, area, coarser, inside, overlap, sides, tiles, whole
+from clearbayes.stacking.frames import Facts, Frames
+from clearbayes.stacking.holding import MARGIN, PANEL, Layer, Store
+from clearbayes.stacking.placement import Placement, looked_up
+from clearbayes.stacking.projection import holds_flux
+from clearbayes.stacking.warping import warp
+
+_MOST_CELLS = 100_000
+_SAMPLED_VALUES = 100_000
+NEAR_CEILING = 0.96
+"""The share of a sensor's range from which values may be saturated, once resampling has mixed them."""
+
+
+@dataclass(frozen=True, eq=False)
+class HeldFrame:
+    """One frame on the grid.
+
+    Parameters
+    ----------
+    index : int
+        Among the user's frames.
+    values, errors : Layer
+        Its calibrated planes, and the standard deviations that its file states, if any.
+    overview : Layer
+        Means of cells, without spikes, and without cells that hold saturated pixels.
+    samples : ndarray
+        By plane, its values at the pixels that all frames are sampled at.
+    sigmas, dark_levels : ndarray
+        By plane, its rough noise and what calibration typically took off.
+    flux_scale : float
+        What its values were multiplied by, for the area of its pixels.
+    sharpness : float
+        What is sharper is a spike and no star.
+    """
+
+    index: int
+    placement: Placement
+    facts: Facts
+    values: Layer
+    errors: Layer | None
+    overview: Layer
+    samples: Floats
+    sigmas: Floats
+    dark_levels: Floats
+    flux_scale: float
+    sharpness: float
+
+
+def _cell_means(values: Floats, octaves: int, ceiling: float) -> Floats:
+    """NaN for a cell that is a quarter empty, or that reaches the ceiling."""
+    valid = np.isfinite(values)
+    values = np.where(values < ceiling, values, np.inf) if ceiling < np.inf else values
+    sums, shares = (values, None) if valid.all() else (np.where(valid, values, 0), valid.astype(np.float32))
+    for _ in range(octaves):
+        sums, shares = halve(sums), None if shares is None else halve(shares)
+    means = sums if shares is None else sums / np.where(shares > 0.75, shares, np.nan)
+    return np.where(np.isfinite(means), means, np.nan)
+
+
+class Gatherer:
+    """Puts frames into a store. Overviews are left empty unless frames will be `compared`."""
+
+    def __init__(self, frames: Frames, alignment: Alignment, store: Store, *, compared: bool) -> None:
+        self._frames, self._alignment, self._store, self._compared = frames, alignment, store, compared
+        pixels, size = math.prod(frames.shape[1:]), area(alignment.box)
+        self._octaves = next(octaves for octaves in range(2, 7) if pixels <= _MOST_CELLS * 4**octaves or octaves == 6)
+        self.cell = 1 << self._octaves
+        wanted = min(max(_SAMPLED_VALUES // len(alignment.placements), 1000), 4000) * min(size // pixels, 16)
+        self.sampled = np.divmod(scattered(size, min(size, wanted)), len(alignment.box[1]))
+
+    def planes(self, index: int) -> tuple[Any, Floats | None, bool]:
+        """As `Frames.read`, with the hot pixels missing."""
+        planes, errors, is_view = self._frames.read(index, placed=index in self._alignment.by_sky)
+        if (spots := self._alignment.spots) is None or spots.shape != planes.shape:
+            return planes, errors, is_view
+        planes = planes.astype(self._frames.dtype, copy=is_view)
+        planes[spots] = np.nan
+        return planes, errors, False
+
+    def as_taken(self, index: int) -> Layer:
+        """A frame on its own grid."""
+        planes, _, is_view = self.planes(index)
+        return Layer(whole(planes.shape), self._frames.dtype, planes if is_view else self._store.put(planes))
+
+    def _tile(
+        self, planes: Any, placement: Placement, sigmas: Floats, sharpness: float, box: Box
+    ) -> tuple[Floats, Floats]:
+        """A box of the planes on the grid, and the same without spikes."""
+        dtype, stars = self._frames.dtype, self._alignment.scene != "picture"
+        if placement.is_exact:
+            layer = Layer(placement.box, dtype, planes)
+            values = np.array([layer.read(plane, box) for plane in range(len(planes))])
+            quiet = values.astype(np.float32) if self._compared else values
+            for plane, sigma in zip(quiet, sigmas, strict=True) if self._compared else ():
+                take_spikes(plane, sigma, sharpness)
+            return values, quiet
+        sites = self._frames.sites(len(planes))
+        parts = [
+            warp(plane, placement, box, sigma, site=site, stars=stars, sharpness=sharpness, dtype=dtype)
+            for plane, sigma, site in zip(planes, sigmas, sites, strict=True)
+        ]
+        quiet = parts[0][0][None] if len(parts) == 1 else np.array([plane for plane, _ in parts])
+        if all(spikes is None for _, spikes in parts):
+            return quiet, quiet
+        return np.array([plane if spikes is None else plane + spikes for plane, spikes in parts]), quiet
+
+    def __call__(self, index: int) -> HeldFrame:
+        """Read one frame."""
+        frames, store, placement = self._frames, self._store, self._alignment.placements[index]
+        planes, errors, is_view = self.planes(index)
+        facts, dtype, box = frames.facts[index], frames.dtype, overlap(placement.box, self._alignment.box)
+        offsets = frames.calibration.offset(facts.exposure, np.s_[:, ::16, ::16])
+        dark_levels = np.zeros(len(planes)) if offsets is None else np.median(np.nan_to_num(offsets), axis=(1, 2))
+        scale = placement.pixel_area if placement.projection and holds_flux(frames.first.image) else 1.0
+        sigmas, cells = np.array([rough_sigma(plane) for plane in planes]), coarser(box, self.cell)
+        has_stars = self._alignment.scene == "stars"
+        sharpness = max(map(star_sharpness, planes, sigmas)) if has_stars else SHARPEST
+        in_place = is_view and placement.is_exact
+        values = Layer(placement.box, dtype, planes) if in_place else Layer(box, dtype)
+        deviations = None if errors is None else Layer(box, dtype)
+        overview = np.full((len(planes), *(sides(cells) if self._compared else (1, 1))), np.nan, dtype)
+        samples = np.full((len(planes), len(self.sampled[0])), np.nan, dtype)
+
+        def keep(core: Box) -> None:
+            outer = overlap((core[0], range(core[1].start - MARGIN, core[1].stop + MARGIN)), self._alignment.box)
+            key, (tile, quiet) = (
+                (core[0].start // PANEL, core[1].start // PANEL),
+                self._tile(planes, placement, sigmas, sharpness, outer),
+            )
+            tile = tile * scale if scale != 1 else tile
+            if not in_place:
+                values.blocks[key] = outer, store.put(tile)
+            if deviations is not None and errors is not None:
+                places = placement.places(outer)
+                deviations.blocks[key] = (
+                    outer,
+                    store.put(np.array([looked_up(plane, places) * scale for plane in errors])),
+                )
+            rows, columns = self.sampled
+            chosen = (
+                (core[0].start <= rows) & (rows < core[0].stop) & (core[1].start <= columns) & (columns < core[1].stop)
+            )
+            samples[:, chosen] = tile[:, rows[chosen] - outer[0].start, columns[chosen] - outer[1].start]
+            for at, plane in enumerate(quiet[:, *inside(core, outer)] if self._compared else ()):
+                means = _cell_means(plane, self._octaves, NEAR_CEILING * (facts.ceiling - dark_levels[at]))
+                overview[at, *inside(coarser(core, self.cell), cells)] = means * scale
+
+        rows, columns = (range(lines.start * self.cell, lines.stop * self.cell) for lines in cells)
+        if in_place and not self._compared and placement.shift == 0:
+            samples[:] = planes[:, *self.sampled]
+        else:
+            thread_map(keep, tiles(overlap((rows, columns), self._alignment.box), PANEL, PANEL))
+        held = Layer(cells, dtype, store.put(overview))
+        return HeldFrame(
+            index, placement, facts, values, deviations, held, samples, sigmas * scale, dark_levels, scale, sharpness
+        )
+
+    def all(self, advance: Callable[[], None]) -> list[HeldFrame]:
+        """Read every frame that is placed."""
+
+        def gather(index: int) -> HeldFrame:
+            frame = self(index)
+            advance()
+            return frame
+
+        return self._frames.each(gather, self._alignment.placements)
