@@ -196,7 +196,6 @@ def test_guessed_axes_are_noted(shape, axes):
     ("image", "options", "cause"),
     [
         (np.zeros((0, 4)), {}, "shape"),
-        (np.zeros((4, 4), complex), {}, "complex"),
         ("photo.png", {}, "path"),
         ([[1, 2], [3]], {}, "rectangular"),
         (np.zeros((2, 2, 2, 2)), {}, "axes="),

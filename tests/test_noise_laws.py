@@ -128,7 +128,7 @@ def test_version_1_opens_as_editors_save_it(tmp_path, encoding):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"version": 2}, "upgrade"),
+        ({"version": 3}, "upgrade"),
         ({"format": "other"}, "not written by"),
         ({"law": {"type": "Purple"}}, "Purple"),
         ({"law": {"type": "Gaussian", "sigma": "1,5"}}, "1,5"),

@@ -1,191 +1,198 @@
-"""Calibrate the noise estimator's texture models: python training/calibrate_noise.py FOLDER...
+"""Fit the noise estimator's few constants: python training/calibrate_noise.py PART FOLDER...
 
-Every simulated image is exposed twice. The estimator sees one exposure; the noise of the other
-is the answer. The level model comes first, since the spectrum is measured after stabilising.
+It prints one field of `CALIBRATION` in noise_estimation/calibration.py.
+Fit `grain` first, then `shares`, `odds` and `margins`. Each takes a few minutes on one core.
 """
 
 import argparse
-from itertools import pairwise
-from multiprocessing import Pool
-from pathlib import Path
+from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import scenes
 import simulation
-import torch
 from PIL import Image
-from scipy.linalg import block_diag
+from scipy import ndimage
+from scipy.optimize import least_squares, minimize
 
-import clearbayes.noise as laws
-from clearbayes.noise.colour import mix
-from clearbayes.noise_estimation import fit_colour, fit_law, fit_level, fit_spectrum
-from clearbayes.noise_estimation.blocks import RADIUS, RING_SIZES, RINGS, Blocks
+import clearbayes as cb
+from clearbayes.core.filters import halve
+from clearbayes.noise.colour import TIED, mix, shared_sigma, typical_sigmas
+from clearbayes.noise_estimation import calibration, fit_law, fit_spectrum, grain
+from clearbayes.noise_estimation.blocks import Blocks
+from clearbayes.noise_estimation.calm import RINGS
+from clearbayes.noise_estimation.fit_colour import Colour
+from clearbayes.noise_estimation.sensor import Sensor
 
-PICTURES = []
-LOG_SHARES = -4, 1.4
-JITTER = 0.15
-MEMBERS = {"level": 1, "spectrum": 3}
+HARM = 12
+"""A decibel under the input counts this many times more than a decibel that is not gained."""
 
 
-def experiment(seed):
-    """Two exposures and their truth, each as (colours, 1, rows, columns)."""
-    rng = np.random.default_rng(seed)
-    side = int(rng.choice([40, 64, 128, 180, 256, 320], p=[0.04, 0.1, 0.16, 0.2, 0.3, 0.2]))
-    picture = scenes.synthetic(rng, side) if rng.random() < 0.2 else PICTURES[rng.integers(len(PICTURES))]
-    kind = rng.choice(
-        ["white", "correlated", "photon", "speckle", "camera", "microscope", "clean"],
-        p=[0.27, 0.18, 0.06, 0.07, 0.25, 0.08, 0.09],
-    )
-    if kind == "camera":
-        colour = [picture for picture in PICTURES if picture.ndim == 3]
-        expose, truth = simulation.camera(colour[rng.integers(len(colour))], rng, min(side, 224))
-    elif kind == "microscope":
-        expose, truth = simulation.microscope(picture, rng, side)
+def log_uniform(rng, low, high):
+    return np.exp(rng.uniform(np.log(low), np.log(high)))
+
+
+def scene(pictures, rng, side, colour):
+    """A clean picture: a photograph, perhaps reduced or with a grain of its own, or a synthetic scene."""
+    if not colour and rng.random() < 0.12:
+        return scenes.synthetic(rng, side)
+    usable = [picture for picture in pictures if picture.ndim == 3 or not colour]
+    picture = Image.fromarray(usable[rng.integers(len(usable))])
+    if rng.random() < 0.3:
+        picture = picture.resize((np.array(picture.size) * rng.uniform(0.6, 1.6)).astype(int).tolist())
+    clean = scenes.crop(np.asarray(picture), rng, side)
+    clean = clean if colour or clean.ndim == 2 else clean @ simulation.LUMA
+    if rng.random() < 0.25:
+        fine = ndimage.gaussian_filter(rng.normal(size=clean.shape[:2]), rng.uniform(0.3, 0.7))
+        clean = (clean.T + (fine / fine.std() * rng.uniform(0.5, 3.5)).T).T
+    return clean
+
+
+def exposure(pictures, rng, kind, side, colour):
+    """A noisy picture and its truth."""
+    if kind in ("camera", "microscope"):
+        coloured = [picture for picture in pictures if picture.ndim == 3]
+        expose, truth = getattr(simulation, kind)(coloured[rng.integers(len(coloured))], rng, side)
+        return [image if colour or image.ndim == 2 else image @ simulation.LUMA for image in (expose(), truth)]
+    clean = scene(pictures, rng, side, colour)
+    if kind == "speckle":
+        clean = np.maximum(clean, 1)
+        return clean * simulation.speckle(rng, clean.shape, rng.choice([1, 1, 2, 5, 10]), rng.uniform(0.55, 0.9)), clean
+    if kind == "white":
+        return rng.normal(clean, log_uniform(rng, 1, rng.choice([8, 50]))), clean
+    law = simulation.random_spectrum(rng, log_uniform(rng, 6, 40), len(clean))
+    return np.dstack([law.sample(plane, rng=rng) for plane in np.atleast_3d(clean).T]).swapaxes(0, 1).squeeze(), clean
+
+
+def gain(noisy, truth, law=None):
+    """In decibels over the input."""
+    result = cb.denoise(noisy, law, preset="fast", workers=1).image
+    return 10 * np.log10(np.mean((noisy - truth) ** 2) / np.mean((result - truth) ** 2))
+
+
+def worth(gains):
+    return gains + HARM * np.minimum(gains, 0)
+
+
+def components(noisy, truth, *, coloured):
+    """The components that the estimator measures, the true noise in them, and the colours' `sharing`; or None."""
+    noisy, truth = (np.moveaxis(np.atleast_3d(image), -1, 0)[:, None].astype(np.float32) for image in (noisy, truth))
+    colours = [Colour.fit(planes, Sensor()) for planes in noisy]
+    if any(colour.blocks is None for colour in colours):
+        return None
+    colours = [colour.refitted(Sensor(), coloured=True) for colour in colours] if coloured else colours
+    (basis, measured, shared), laws = fit_law.components_of(colours, None, False), [colour.law for colour in colours]
+    if shared > TIED:
+        typical = typical_sigmas(laws, noisy)
+        noise = (noisy - truth) / np.reshape(typical, (-1, 1, 1, 1)) / shared_sigma(laws, typical, noisy)
     else:
-        zoomed = kind != "clean" and rng.random() < 0.3
-        if picture.ndim == 3 and (kind == "clean" or rng.random() < 0.3):  # reduced, it loses its own grain
-            picture = np.asarray(
-                Image.fromarray(picture).resize(
-                    (np.array(picture.shape[1::-1]) * rng.uniform(0.5, 0.95)).astype(int).tolist()
+        noise = np.array([law.stabilise(y) - law.stabilise(x) for law, y, x in zip(laws, noisy, truth, strict=True)])
+    return measured, mix(np.linalg.inv(basis), noise), shared
+
+
+def fit_odds(pictures, count):
+    """Logistic regression, in which each picture weighs about as much as the choice matters on it."""
+    mixes = {"grey": ["correlated"] * 3 + ["camera", "microscope", "speckle"], "colour": ["correlated", "camera"]}
+    for name, kinds in mixes.items():
+        rows = []
+        for seed in range(count if name == "grey" else count // 4):
+            rng = np.random.default_rng(seed)
+            kind, side = rng.choice(kinds) if rng.random() < 0.45 else "white", rng.choice([64, 64, 100, 128, 256])
+            found = components(*exposure(pictures, rng, kind, side, name == "colour"), coloured=False)
+            evidence = found and fit_spectrum.evidence_of(found[0])
+            if evidence is None or len(evidence) != len(getattr(calibration.CALIBRATION, name)):
+                continue
+            variance = found[1][0].var()  # the white floor is about 1
+            if kind == "white":  # in grey, with no other colour to vouch, a false alarm is likelier and costs more
+                removed = fit_spectrum.calm_scales(found[0][0])[0].powers.mean()
+                rows.append(
+                    [
+                        *evidence,
+                        -0.5 - np.clip(np.log(removed / variance) - 0.4, 0, 2) * (HARM if name == "grey" else 2),
+                    ]
                 )
-            )
-        truth = (
-            simulation.enlarged(picture, rng, side, rng.uniform(1, 2)) if zoomed else scenes.crop(picture, rng, side)
+            else:
+                rows.append([*evidence, np.clip(2 * np.log(variance) - 0.2, 0, 2.5)])
+        features, advantages = np.array(rows)[:, :-1], np.array(rows)[:, -1]
+
+        def loss(weights, features=features, advantages=advantages):
+            costs = abs(advantages) * np.logaddexp(0, -np.sign(advantages) * (features @ weights))
+            return costs.mean() + 1e-3 * weights[1:] @ weights[1:]
+
+        weights = minimize(loss, np.zeros(features.shape[1])).x
+        false, found = (np.mean(features[part] @ weights > 0) for part in (advantages < 0, advantages > 1))
+        print(f"{name}={tuple(weights.round(2).tolist())},  # finds {found:.0%}, with {false:.0%} false alarms")
+
+
+def fit_grain(pictures, count):
+    """The share of a white floor whose removal is worth most."""
+    shares, rows = np.array([0, 0.2, 0.5, 0.75, 1]), []
+    for seed in range(count):
+        rng = np.random.default_rng(seed)
+        noisy, truth = exposure(pictures, rng, "white", rng.choice([64, 128, 192], p=[0.4, 0.45, 0.15]), False)
+        with patch.object(grain, "noise_share", lambda evidence: evidence):
+            variance, evidence = grain.white_variance(noisy[None])
+        rows.append((evidence, [0, *(gain(noisy, truth, (share * variance) ** 0.5) for share in shares[1:])]))
+
+    def loss(weights):
+        with patch.object(calibration, "CALIBRATION", replace(calibration.CALIBRATION, grain=weights)):
+            gains = [np.interp(grain.noise_share(evidence), shares, curve) for evidence, curve in rows]
+        return 2e-3 * weights[1:] @ weights[1:] - worth(np.array(gains)).mean()
+
+    found = minimize(loss, calibration.CALIBRATION.grain, options={"eps": 1e-3})
+    print(f"grain={tuple(found.x.round(2).tolist())},  # {-found.fun:.2f} dB")
+
+
+def true_shares(noisy, truth):
+    """For each component: its kind, and for each scale and ring the evidence and the log of the noise's true share."""
+    measured, noise, shared = components(noisy, truth, coloured=True) or ((), (), 0)
+    for index, (planes, actual) in enumerate(zip(measured, noise, strict=True)):
+        scales = fit_spectrum.calm_scales(planes)
+        for scale, (calm, evidence) in enumerate(
+            zip(scales, fit_spectrum.texture_evidence(scales) if scales else (), strict=True)
+        ):
+            if blocks := Blocks.of(actual, 4000):
+                wanted = (
+                    np.bincount(RINGS, blocks.powers.mean(axis=0)) * blocks.unit**2 / np.bincount(RINGS, calm.powers)
+                )
+                for ring in range(2 if scale else len(wanted)):
+                    yield (shared > TIED) * (2 if index else 1), *evidence[ring], np.log(wanted[ring] + 1e-3)
+            actual = 2 * halve(actual)
+
+
+def fit_shares(pictures, count):
+    """A robust regression for the log of the noise's share in each ring."""
+    rows = []
+    for seed in range(count // 3):
+        rng = np.random.default_rng(seed)
+        kind = rng.choice(["camera", "correlated", "microscope", "speckle"], p=[0.25, 0.6, 0.05, 0.1])
+        rows += true_shares(*exposure(pictures, rng, kind, rng.choice([96, 180, 256, 256]), kind == "camera"))
+    for kind in range(3):
+        table = np.array([row[1:] for row in rows if row[0] == kind])
+        found = least_squares(
+            lambda w, t=table: t[:, :-1] @ w - t[:, -1], np.zeros(table.shape[1] - 1), loss="soft_l1", f_scale=0.3
         )
-        truth = (
-            truth @ simulation.LUMA if truth.ndim == 3 and rng.random() < (0.4 if kind == "clean" else 0.75) else truth
-        )
-        sigma = np.exp(rng.uniform(np.log(2), np.log(70)))
-        law = {
-            "white": lambda: laws.Gaussian(sigma),
-            "clean": lambda: laws.Gaussian(0.3),
-            "correlated": lambda: simulation.random_spectrum(rng, max(sigma, 4), len(truth)),
-            "photon": lambda: laws.PoissonGaussian(10 ** rng.uniform(-0.5, 2.5), rng.choice([0, rng.uniform(0, 10)])),
-            "speckle": lambda: laws.Gamma(rng.choice([1, 10 ** rng.uniform(0, 1.8)]), amplitude=rng.random() < 0.4),
-        }[kind]()
-        truth = np.maximum(truth, 0.5)
-        if kind in ("white", "correlated") and rng.random() < 0.1:
-            law = laws.Composite(
-                laws.PoissonGaussian(sigma**2 / 100, sigma / 4),
-                simulation.random_spectrum(rng, 1, len(truth)).psd[None],
-            )
-
-        def expose():
-            return np.dstack([law.sample(plane, rng=rng) for plane in np.moveaxis(np.atleast_3d(truth), -1, 0)])
-
-    return [np.moveaxis(np.atleast_3d(image), -1, 0)[:, None].astype(float) for image in (expose(), expose(), truth)]
+        print(f"{tuple(found.x.round(2).tolist())},  # median error {np.median(abs(found.fun)):.2f}")
 
 
-def level_examples(exposures):
-    noisy, other, truth = (image[len(image) // 2] for image in exposures)
-    standard, _, unit = fit_colour.standardised(noisy, noisy.ravel()[::17])
-    if len((blocks := Blocks(standard)).usable) < 16:
-        return []
-    bins = fit_level.level_bins(blocks.means)
-    features, _, flat = fit_level.level_features(blocks, bins)
-    (order, starts), bands = blocks.ranks(bins), Blocks((other - truth) / unit).bands
-    rings = bands[order[0], :6] + bands[order[1], 6:12]
-    wanted = np.array([rings[start:stop].mean(axis=0) for start, stop in starts[:, [0, 2]]])
-    return list(zip(features, np.log(wanted / flat + 1e-9), strict=True))
-
-
-def spectrum_examples(exposures):
-    found, channels = zip(*map(fit_colour.fit_colour, exposures[0]), strict=True)
-    if any(planes is None for planes in channels):
-        return []
-    basis, components, scale = fit_law.components_of(found, channels, exposures[0])
-    noises = np.array([law.stabilise(y) - law.stabilise(x) for law, y, x in zip(found, *exposures[1:], strict=True)])
-    noises = noises if scale is None else (exposures[1] - exposures[2]) / scale
-    measured, examples = [fit_spectrum.measure_scales(planes) for planes in components], []
-    for index, noise in enumerate(mix(np.linalg.inv(basis), noises)):
-        powers = [blocks.powers.mean(axis=0) for blocks in fit_spectrum.scale_blocks(noise)]
-        if not powers or not measured[index]:
-            continue
-        wanted = np.full((fit_spectrum.SCALES, len(RING_SIZES)), np.nan)
-        for row, power, scale in zip(wanted, powers, measured[index], strict=False):
-            row[:] = np.log(np.bincount(RINGS[1:], power[1:]) / RING_SIZES / scale.profile.flat[0] + 1e-9)
-        bands = [
-            powers[0][band].mean() for band in (*fit_spectrum.AXIS_BANDS, RADIUS >= 5, (RADIUS > 0) & (RADIUS < 3))
-        ]
-        white = max(bands) < (1.15 + 15 / noise.size**0.5) * min(bands)
-        examples.append((fit_spectrum.spectrum_features(measured, index), np.append(wanted, white)))
-    return examples
-
-
-def fit(examples, epochs, name):
-    """Fit each share's median and spread (a Student likelihood); a last odd column is a yes or no."""
-    inputs, targets = (torch.tensor(np.array(part), dtype=torch.float32) for part in zip(*examples, strict=True))
-    bounds = np.quantile(inputs, [0.001, 0.999], axis=0)
-    inputs = inputs.clamp(*torch.tensor(bounds, dtype=torch.float32))
-    mean, count = inputs.mean(0), targets.shape[1] // 2 * 2
-    # Partial whitening: small differences between the features carry most of the evidence.
-    values, vectors = torch.linalg.eigh(inputs.T.cov())
-    whiten = vectors / (values + 0.03).sqrt()
-    inputs = (inputs - mean) @ whiten
-    sizes = [inputs.shape[1], 96, 64, count + targets.shape[1]]
-    linears = [torch.nn.Linear(a, b) for a, b in pairwise(sizes)]
-    net = torch.nn.Sequential(linears[0], torch.nn.ReLU(), linears[1], torch.nn.ReLU(), linears[2])
-
-    def loss(rows, jitter=0.0):
-        out, wanted = net(inputs[rows] + jitter * torch.randn(len(rows), len(mean))), targets[rows]
-        known, spread = wanted[:, :count].isfinite(), out[:, count : 2 * count]
-        gap = out[:, :count] - wanted[:, :count].nan_to_num().clamp(*LOG_SHARES)
-        misfit = 2.5 * torch.log1p((gap**2 + 1e-4) * (-2 * spread).exp() / 4) + spread
-        decision = torch.nn.functional.binary_cross_entropy_with_logits(
-            out[:, 2 * count :], wanted[:, count:], reduction="sum"
-        )
-        return misfit[known].mean() + decision / len(rows)
-
-    held, batch = len(inputs) // 12, 256
-    optimiser = torch.optim.AdamW(net.parameters(), weight_decay=0.15)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(
-        optimiser, 5e-3, total_steps=epochs * ((len(inputs) - held) // batch + 1), pct_start=0.1
-    )
-    for _ in range(epochs):
-        for rows in (held + torch.randperm(len(inputs) - held)).split(batch):
-            optimiser.zero_grad()
-            loss(rows, JITTER).backward()
-            torch.nn.utils.clip_grad_norm_(net.parameters(), 1)
-            optimiser.step()
-            schedule.step()
-    with torch.no_grad():
-        fitted, unseen = loss(torch.arange(held, len(inputs))), loss(torch.arange(held))
-        print(f"{name}: {len(inputs)} examples, loss {fitted:.3f}, held out {unseen:.3f}")
-        layers = [torch.vstack([layer.weight.T, layer.bias]) for layer in linears]
-        first = whiten @ layers[0][:-1]
-        layers[0] = torch.vstack([first, layers[0][-1] - mean @ first])
-    return bounds, [layer.numpy() for layer in layers]
-
-
-def train(examples, epochs, name):
-    """Average several fits, stored side by side as one network: each errs in its own way on unfamiliar cameras."""
-    fits = [fit(examples, epochs, name) for _ in range(MEMBERS[name])]
-    firsts, middles, lasts = zip(*(layers for _, layers in fits), strict=True)
-    middle = np.vstack([block_diag(*(layer[:-1] for layer in middles)), np.hstack([layer[-1] for layer in middles])])
-    last = np.vstack([*(layer[:-1] for layer in lasts), np.sum([layer[-1] for layer in lasts], axis=0)]) / len(fits)
-    layers = (part.astype(np.float32) for part in (fits[0][0], np.hstack(firsts), middle, last))
-    np.savez_compressed(Path(fit_law.__file__).with_name(f"texture_{name}.npz"), *layers)
-
-
-def examples_for(job):
-    extract, seed = job
-    return extract(experiment(seed))
+def fit_margins(pictures, count):
+    """The mean gain for several margins of each kind of component."""
+    for index, kind in enumerate(("correlated", "camera", "camera")):
+        cases = [exposure(pictures, np.random.default_rng(seed), kind, 200, index > 0) for seed in range(count // 50)]
+        for margin in (0.0, 0.25, 0.5, 0.75):
+            margins = (*calibration.CALIBRATION.margins[:index], margin, *calibration.CALIBRATION.margins[index + 1 :])
+            with patch.object(calibration, "CALIBRATION", replace(calibration.CALIBRATION, margins=margins)):
+                print(f"margins={margins},  # {np.mean([gain(*case) for case in cases]):.2f} dB", flush=True)
 
 
 def main():
+    parts = {"odds": fit_odds, "grain": fit_grain, "shares": fit_shares, "margins": fit_margins}
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=parts)
     parser.add_argument("folders", nargs="+", help="clean photographs; some must be in colour")
-    parser.add_argument("--images", type=int, default=12_000, help="simulated images for the spectrum model")
+    parser.add_argument("--images", type=int, default=1200)
     options = parser.parse_args()
-    PICTURES.extend(scenes.photographs(options.folders))
-    torch.manual_seed(0)
-    for name, extract, count, epochs in (
-        ("level", level_examples, options.images // 2, 40),
-        ("spectrum", spectrum_examples, options.images, 90),
-    ):
-        with Pool() as pool:
-            found = pool.map(examples_for, [(extract, seed) for seed in range(count)], chunksize=50)
-        train([example for examples in found for example in examples], epochs, name)
+    parts[options.part](scenes.photographs(options.folders), options.images)
 
 
 if __name__ == "__main__":

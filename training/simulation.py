@@ -110,3 +110,11 @@ def microscope(picture, rng, side=384):
         return np.clip(np.round(clean + noise + rng.normal(offset, read_noise, clean.shape)), 0, 255).astype(np.uint8)
 
     return expose, np.clip(clean + offset, 0, 255)
+
+
+def speckle(rng, shape, looks, bandwidth):
+    """Speckle of mean 1 from a radar that fills this share of the band along each axis, under a Hamming window."""
+    down, across = (np.fft.fftfreq(side) / bandwidth for side in shape)
+    window = np.outer(*((abs(axis) < 0.5) * (0.75 + 0.25 * np.cos(2 * np.pi * axis)) for axis in (down, across)))
+    fields = np.fft.ifft2(np.fft.fft2(rng.normal(size=(looks, *shape, 2)).view(complex)[..., 0]) * window)
+    return np.mean(abs(fields) ** 2, axis=0) / (2 * np.mean(window**2))

@@ -7,7 +7,7 @@ from cyclopts import Parameter
 
 import clearbayes as cb
 from clearbayes.cli.console import say
-from clearbayes.cli.options import Flag, Reading
+from clearbayes.cli.options import Flag, KnownSensor, Reading
 from clearbayes.cli.output import Output, prepare
 from clearbayes.cli.paths import refuse_inputs
 
@@ -18,6 +18,7 @@ def noise(
     *,
     output: Annotated[Path | None, Parameter(name=("--output", "-o"))] = None,
     overwrite: Flag = False,
+    sensor: KnownSensor = KnownSensor(),
     reading: Reading = Reading(),
 ) -> None:
     """Say what noise an image has.
@@ -34,7 +35,7 @@ def noise(
     if output is not None:
         refuse_inputs([output], [path for path in (image, reading.mask) if path])
         prepare(output, Output(overwrite=overwrite))
-    law = cb.estimate_noise(reading.read(image), **reading.keywords())
+    law = cb.estimate_noise(reading.read(image), **sensor.keywords(), **reading.keywords())
     say(f"{image}: {law}")
     if output is not None:
         cb.noise.save(output, law)

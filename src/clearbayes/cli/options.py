@@ -52,6 +52,36 @@ class Reading:
 
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
+class KnownSensor:
+    """What the user knows of the camera or radar. The rest is estimated.
+
+    Parameters
+    ----------
+    gain
+        The camera's counts per photon.
+    offset
+        Its value in the dark.
+    read_noise
+        Its read noise, in counts.
+    looks
+        A radar image's equivalent number of looks.
+    radar
+        What a radar image's values are.
+    """
+
+    gain: float | None = None
+    offset: float | None = None
+    read_noise: float | None = None
+    looks: float | None = None
+    radar: Literal["intensity", "amplitude", "decibels"] | None = None
+
+    def keywords(self) -> dict[str, Any]:
+        """Those that are given, as keywords of `estimate_noise`."""
+        return {name: value for name, value in vars(self).items() if value is not None}
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
 class KnownNoise:
     """The noise, where the user knows it.
 
@@ -65,11 +95,20 @@ class KnownNoise:
 
     sigma: float | None = None
     noise: Path | None = None
+    sensor: KnownSensor = KnownSensor()
+
+    def for_image(self, image: "Image", keywords: dict[str, Any]) -> Any:
+        """The law under which the sensor took this image, if anything is known of it; or else None."""
+        known = self.sensor.keywords()
+        return cb.estimate_noise(image, **known, **keywords) if known else None
 
     def law(self) -> Any:
         """The law, or None if it is to be estimated."""
         if self.noise is not None and self.sigma is not None:
             raise InputError("both --sigma and --noise are given; pass one of them.")
+        if (known := self.sensor.keywords()) and (self.noise is not None or self.sigma is not None):
+            flag = next(iter(known)).replace("_", "-")
+            raise InputError(f"--{flag} is given beside --sigma or --noise, which fix the whole law; pass one of them.")
         if self.noise is not None:
             return cb.noise.load(self.noise)
         return None if self.sigma is None else cb.noise.Gaussian(self.sigma)

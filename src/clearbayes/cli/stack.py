@@ -111,7 +111,7 @@ def stack(
     with progress_bar(target.name):
         estimate = cb.stack(
             frames,
-            known.law(),
+            known.law() or known.for_image(reading.read(paths[0]), reading.keywords()),
             method=method,
             align=align,
             grid=grid,

@@ -26,9 +26,10 @@ def run_task(
 
     def job(source: Path, target: Path, options: Output) -> list[str]:
         image = cluster.share(reading.read(source, for_page=options.report is not None))
-        estimate = task(image, noise=law, uncertainty=options.needs_std, **keywords)
+        given = law or known.for_image(image, keywords)
+        estimate = task(image, noise=given, uncertainty=options.needs_std, **keywords)
         count = [f"{done} {len(estimate.companions) + 1} images"] * bool(estimate.companions)
-        return summary_of(estimate, count + options.write(target, estimate, source.name), is_given=law is not None)
+        return summary_of(estimate, count + options.write(target, estimate, source.name), is_given=given is not None)
 
     protected = [path for path in (reading.mask, known.noise, *also_read) if path]
     with cluster.connected():

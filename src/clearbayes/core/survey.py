@@ -1,12 +1,13 @@
 """A sample of an image, on which everything that must agree between tiles is decided."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from clearbayes.core.description import Description
 from clearbayes.core.filters import fill_missing, regional_mean
 from clearbayes.core.layout import ANY_MOSAIC, Index, centred
 from clearbayes.core.source import Source
@@ -25,6 +26,7 @@ class Survey:
     `share` is the part of the channel's pixels that they hold; a small image is taken whole.
     If neighbouring planes show much the same thing, windows are `paired`: each even one is followed
     by the same window of the next plane. `sigmas` holds the same windows of a map of the noise.
+    `spans` is (windows, 2, 2): where each window's rows, then its columns, start and stop, as shares of the frame.
     """
 
     values: Floats
@@ -33,6 +35,8 @@ class Survey:
     paired: bool = False
     sigmas: Floats | None = None
     channel: int = 0
+    spans: Floats | None = None
+    description: Description = field(default_factory=Description)
 
 
 def _units(source: Source, channel: int) -> list[Index]:
@@ -72,13 +76,15 @@ def survey_of(source: Source, channel: int, sigmas: Any = None, *, windows: int 
     grid = sheets, rows // height, columns // width
     count = min(math.prod(grid), max(budget // (height * width), 1), 16 * windows)
     picks = scattered(math.prod(grid), count, start=0.5)
-    indices = []
+    indices, spans = [], []
     for sheet, row, column in zip(*np.unravel_index(picks, grid), strict=True):
         unit, plane = divmod(int(sheet), planes // depth)
         top, left = int(row) * height, int(column) * width
         region = slice(plane * depth, (plane + 1) * depth), slice(top, top + height), slice(left, left + width)
         indices.append(layout.within(units[unit], region))
+        spans += [[(top / rows, (top + height) / rows), (left / columns, (left + width) / columns)]] * depth
     values, valid = (np.concatenate(parts, axis=1) for parts in zip(*map(source.read, indices), strict=True))
     if sigmas is not None:
         sigmas = np.concatenate([layout.arrange(sigmas[index]) for index in indices], axis=1)
-    return Survey(values, valid, count * height * width / (sheets * rows * columns), depth == 2, sigmas, channel)
+    share = count * height * width / (sheets * rows * columns)
+    return Survey(values, valid, share, depth == 2, sigmas, channel, np.array(spans), source.image.description)

@@ -10,6 +10,7 @@ from clearbayes.core.survey import Survey
 from clearbayes.core.thinning import thinned
 from clearbayes.core.types import Floats
 from clearbayes.estimators.colour import ColourAxes
+from clearbayes.noise.bayer import are_hot, is_bayer
 from clearbayes.noise.clipping import Limits
 from clearbayes.noise.colour import principal_colours, typical_sigmas
 from clearbayes.noise.curve import stabiliser_of
@@ -17,6 +18,7 @@ from clearbayes.noise.gaussian import Gaussian
 from clearbayes.noise.law import NoiseLaw, Stabilisable
 from clearbayes.noise.lone_pixels import lone_pixels
 from clearbayes.noise.outliers import replace_outliers
+from clearbayes.noise.speckle import Gamma
 from clearbayes.noise_estimation.fit_law import with_inlier_noise
 
 SCARCE = 0.45
@@ -85,6 +87,10 @@ class LawPlan:
     grain : float
         The variance, in units of the noise, of the true image's own fine grain. It goes with the noise
         and leaves no trace in a calm region, so an error map can only assume it.
+    bayer : str
+        The pattern, if the colours are the sites of a Bayer mosaic.
+    lone_count, hot_count : int
+        Single bright pixels that may be stars, and photosites that cannot be; in the whole channel.
     """
 
     law: NoiseLaw
@@ -99,15 +105,18 @@ class LawPlan:
     exact_inliers: bool
     lone_count: int
     grain: float
+    bayer: str = ""
+    hot_count: int = 0
 
     @classmethod
     def fit(cls, law: NoiseLaw, survey: Survey) -> "LawPlan":
         """Decide everything that must agree between tiles."""
-        given = [law.channel(index) for index in range(len(survey.values))]
+        law, _ = law.split_shading()  # it comes back as each tile's map of sigmas
+        measured = survey.values if survey.valid.all() else np.where(survey.valid, survey.values, np.nan)
+        given = [law.channel(index).covering(colour) for index, colour in enumerate(measured)]
         laws = list(map(with_inlier_noise, given, survey.values, survey.valid))
         whole, has_outliers = survey.valid.all(), any(colour.has_outliers for colour in laws)
-        values = survey.values if whole else np.where(survey.valid, survey.values, np.nan)
-        values = per_colour(replace_outliers, laws, values)
+        values = per_colour(replace_outliers, laws, measured)
         stabilisers = list(map(stabiliser_of, laws, values))
         curves = tuple(stabilisers) if law.colour_mixing and not has_outliers else ()
         stabilisers = [Gaussian(sigma) for sigma in typical_sigmas(curves, values)] if curves else stabilisers
@@ -117,7 +126,10 @@ class LawPlan:
         known = [colour.ravel() if whole else colour[valid] for colour, valid in zip(values, survey.valid, strict=True)]
         means = [colour[::7].mean(keepdims=True) if colour.size else np.ones(1) for colour in known]
         skewness = per_colour(lambda law, mean: law.skewness(mean), stabilisers, means).max()
-        lone = lone_pixels(values[noisy], stabilised[noisy])[1:] if any(noisy) and not has_outliers else ()
+        tested = [has_noise and not has_outliers for has_noise in noisy]
+        lone = lone_pixels(values, stabilised * np.reshape(tested, (-1, 1, 1, 1)) if not all(tested) else stabilised)
+        bayer = survey.description.pattern if len(values) == 4 and is_bayer(survey.description.pattern) else ""
+        hot = are_hot(values, lone) if bayer else np.zeros(len(lone[0]), bool)
         axes = _colour_axes(law, laws, stabilised, noisy)
         counting = all(colour.binned() for colour in stabilisers)
         scarce = counting and not axes.correlated and skewness > SCARCE and min(values.shape[2:]) >= 16
@@ -135,13 +147,29 @@ class LawPlan:
             bool(scarce or skewness > SKEWED),
             bool(scarce),
             laws != given and all(colour.inliers == Gaussian(0) for colour in given),
-            round(len(set(zip(*lone, strict=True))) / survey.share),
+            round(len(set(zip(*(index[~hot] for index in lone[1:]), strict=True))) / survey.share),
             _grain(stabilised),
+            bayer,
+            round(np.count_nonzero(hot) / survey.share),
         )
 
     def stabilise(self, values: Floats) -> Floats:
         """Each colour in units of its noise."""
         return per_colour(lambda law, colour: law.stabilise(colour), self.laws, values)
+
+    @property
+    def looks(self) -> list[float]:
+        """Each colour's number of looks, if all have speckle; otherwise empty."""
+        looks = [law.looks for law in self.laws if isinstance(law, Gamma)]
+        return looks if len(looks) == len(self.laws) else []
+
+    def to_linear(self, values: Floats) -> Floats:
+        """Each colour as the quantity whose mean its noise leaves unchanged."""
+        return per_colour(lambda law, colour: law.to_linear(colour), self.laws, values)
+
+    def from_linear(self, values: Floats) -> Floats:
+        """The inverse of `to_linear`."""
+        return per_colour(lambda law, colour: law.from_linear(colour), self.laws, values)
 
     def simulate(self, clean: Floats, rng: np.random.Generator) -> Floats:
         """A noisy copy of an estimate of shape (colours, planes, rows, columns)."""

@@ -15,7 +15,8 @@ from clearbayes.core.threads import thread_map, using_workers
 from clearbayes.core.tiling import Tile, TiledArray
 from clearbayes.core.types import Floats
 from clearbayes.noise import NoiseLaw
-from clearbayes.noise.composite import join_channels
+from clearbayes.noise.per_channel import join_channels
+from clearbayes.noise.shading import ShadingMap
 from clearbayes.noise_estimation.stated import stated_law
 
 Fitted = TypeVar("Fitted")
@@ -24,8 +25,13 @@ Plan = Callable[..., Sequence[Floats]]
 
 
 def split_map(law: NoiseLaw | None, source: Source) -> tuple[NoiseLaw | None, Any]:
-    """A Gaussian law with a map becomes one sigma, and a map of multiples of it."""
-    law, multiples = (None, None) if law is None else law.split_map(len(source.layout.shape))
+    """A Gaussian law with a map becomes one sigma, and a map of multiples of it. Shading becomes such a map too."""
+    if law is None:
+        return None, None
+    unshaded, grids = law.split_shading()
+    if any(grid is not None for grid in grids):
+        return unshaded, ShadingMap(grids, source.layout)
+    law, multiples = law.split_map(len(source.layout.shape))
     return law, None if multiples is None else source.spread(multiples, "the sigma map")
 
 
@@ -62,6 +68,7 @@ def fit_channels(
     with using_workers(workers, math.prod(source.layout.shape)):
         laws, plans = zip(*thread_map(fit_channel, range(source.layout.channels)), strict=True)
     law = given or join_channels(laws)
+    sigmas = sigmas if given or stated else split_map(law, source)[1]
     found = (
         [f"took the noise from {source.image.metadata.get('errors_name')}"]
         if stated

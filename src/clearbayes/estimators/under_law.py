@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clearbayes.core.filters import double, fill_missing, halve, regional_mean, smooth
+from clearbayes.core.filters import double, fill_missing, halve, median, regional_mean, smooth
 from clearbayes.core.survey import Survey
 from clearbayes.core.types import Floats
 from clearbayes.estimators.colour import Components
@@ -18,10 +18,13 @@ from clearbayes.estimators.error_maps import simulated_error
 from clearbayes.estimators.law_plan import LawPlan, per_colour
 from clearbayes.estimators.methods import METHODS, Setting
 from clearbayes.estimators.prior import Prior
+from clearbayes.noise.banding import without_bands
+from clearbayes.noise.bayer import are_hot, with_equal_greens
 from clearbayes.noise.clipping import Limits
 from clearbayes.noise.colour import shared_sigma, typical_sigmas
 from clearbayes.noise.law import NoiseLaw, Stabilisable
 from clearbayes.noise.lone_pixels import Places, lone_pixels, surroundings
+from clearbayes.noise.scatterers import point_targets, tempered, with_means_of
 
 
 @dataclass(frozen=True)
@@ -154,6 +157,11 @@ class LawDenoiser:
     def reduce(self, observed: Floats, sigmas: Floats | None) -> tuple[Reduction, Floats | None, Places]:
         """The Gaussian problem for a tile, its map of sigmas, and the lone bright pixels that were set aside."""
         plan = self.plan
+        if any(plan.law.bands):
+            observed = without_bands(observed, *plan.law.bands)
+        if plan.bayer and all(plan.noisy):
+            green = plan.bayer.index("G")
+            observed = with_equal_greens(observed, plan.bayer, plan.laws[green].deviation(observed[green]))
         if plan.curves:
             shared = shared_sigma(plan.curves, typical_sigmas(plan.laws, observed), observed)
             sigmas = np.broadcast_to(shared if sigmas is None else shared * sigmas, observed.shape)
@@ -162,10 +170,17 @@ class LawDenoiser:
         stabilised = plan.stabilise(observed)
         lone = self.lone_pixels(observed, stabilised if sigmas is None else stabilised / np.maximum(sigmas, 1e-6))
         if lone[0].size:  # they would leak into their neighbours
+            kept = ~are_hot(observed, lone) if plan.bayer else slice(None)
             observed = observed.copy()
             observed[lone], stabilised[lone] = surroundings(observed, lone), surroundings(stabilised, lone)
+            lone = tuple(index[kept] for index in lone)
         reduction = self._stabilised(observed, stabilised, None if sigmas is None else sigmas**2)
-        return self._refining(observed, _solved(reduction, self.quick)) if plan.skewed else reduction, sigmas, lone
+        if plan.looks:
+            return self._speckled(observed, reduction), sigmas, lone
+        if not plan.skewed:
+            return reduction, sigmas, lone
+        components, finish = self._refining(plan.to_linear(observed), plan.to_linear(_solved(reduction, self.quick)))
+        return (components, lambda change: plan.from_linear(finish(change))), sigmas, lone
 
     def lone_pixels(self, observed: Floats, scores: Floats) -> Places:
         """The bright pixels that the prior is not to see. `scores` are the values in units of their noise."""
@@ -181,6 +196,28 @@ class LawDenoiser:
             lambda change: per_colour(lambda law, *parts: law.corrected(*parts), laws, observed, stabilised, change),
         )
 
+    def _speckled(self, observed: Floats, reduction: Reduction) -> Reduction:
+        """Point targets are set aside and keep their values, and regions keep their mean intensity."""
+        plan = self.plan
+        looks: Any = plan.looks
+        intensities, pilot = plan.to_linear(observed), _solved(reduction, self.quick)
+        ground = np.exp(regional_mean(np.log(np.maximum(plan.to_linear(pilot), 1e-30)), 1))
+        ground = np.maximum(ground, median(plan.to_linear(pilot)))  # the bright side of an edge is no target
+        targets = per_colour(point_targets, intensities, ground, looks)
+        rest = np.where(targets, ground, intensities)
+        if plan.skewed:
+            pilot = np.where(targets, plan.from_linear(ground), pilot)
+            shown = per_colour(tempered, rest, plan.to_linear(pilot), looks) if plan.axes.correlated else rest
+            components, finish = self._refining(shown, plan.to_linear(pilot))
+        else:
+            components, finish = self._stabilised(plan.from_linear(rest), plan.stabilise(plan.from_linear(rest)))
+
+        def restore(change: Floats) -> Floats:
+            estimate = finish(change) if plan.skewed else plan.to_linear(finish(change))
+            return np.where(targets, observed, plan.from_linear(with_means_of(rest, estimate)))
+
+        return components, restore
+
     def _from_sums(self, observed: Floats) -> Floats:
         """A smooth first estimate from 2x2 averages, which hold enough photons to be stabilised."""
         laws: Any = [law.binned() for law in self.plan.laws]
@@ -195,15 +232,13 @@ class LawDenoiser:
             skewness = per_colour(lambda law, colour: law.skewness(colour), laws, smooth(pilot))
             dark = np.clip(2 - _DARK / skewness.min(axis=0, keepdims=True), 0, 1)
             pilot, step = pilot + dark * (self._from_sums(observed) - pilot), 1 - dark * (1 - TUNING.scarce_step)
-        powers = np.array([law.power for law in laws], pilot.dtype).reshape(-1, 1, 1, 1)
-        observed, pilot = observed**powers, pilot**powers  # amplitudes are refined as intensities
         centres, deviations = per_colour(lambda law, x: np.array(law.linearise(x)), laws, pilot).swapaxes(0, 1)
         scores = np.clip((observed - pilot) / deviations, -1e3, 1e3) * (1 if step is None else step)
 
         def finish(change: Floats) -> Floats:
             refined = pilot + deviations * (scores + change)
             refined += deviations * regional_mean(observed - refined, 4) / regional_mean(deviations, 4)
-            return np.maximum(refined, per_colour(lambda law, colour: law.floor(colour), laws, pilot)) ** (1 / powers)
+            return np.maximum(refined, per_colour(lambda law, colour: law.floor(colour), laws, pilot))
 
         variance = None if step is None else np.broadcast_to(step**2, scores.shape)
         # Later passes lean on the pilot, so whatever bias it has over large regions goes first.

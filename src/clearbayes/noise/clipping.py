@@ -55,7 +55,7 @@ class Limits:
         _, mean, deviation = _clipped_moments()
         rooms = [(means - self.low) / sigmas, (self.high - means) / sigmas]
         shrinking = [np.interp(room, mean / deviation, deviation) for room in rooms]
-        return sigmas / (shrinking[0] * shrinking[1]), np.minimum(*rooms) > 0.9
+        return sigmas / (shrinking[0] * shrinking[1]), np.minimum(*rooms) > 0.75
 
     def unclip(self, means: Floats, observed: Floats, variance: Callable[[Floats], Floats]) -> Floats:
         """The clean values whose clipped noisy copies have these means, kept within the limits."""

@@ -11,8 +11,8 @@ from clearbayes.noise.law import NoiseLaw
 
 _FLAT_SHARE = 0.3
 _SMOOTHED = 1.7  # power in 2x2 averages, over what white noise would leave there
-TIED, DEVELOPED = 0.3, 0.65
-"""Past these values of `sharing`, colours share their noise, and a camera has probably made them."""
+TIED = 0.3
+"""Past this value of `sharing`, colours share their noise, as they do once a camera has developed them."""
 _YCBCR = np.linalg.inv([[0.299, 0.587, 0.114], [-0.1687, -0.3313, 0.5], [0.5, -0.4187, -0.0813]])
 _ISOTROPY = 0.3  # texture leaks into the coarse noise, so the covariance of its colours is shrunk towards isotropy
 

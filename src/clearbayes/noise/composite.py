@@ -1,6 +1,5 @@
-"""Laws made of other laws: one per channel, and real noise as a whole."""
+"""Real noise as a whole: a level, a correlation, shading, banding and impulses."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,101 +7,14 @@ import numpy as np
 
 from clearbayes.core import filters
 from clearbayes.core.errors import InputError
+from clearbayes.core.layout import Layout, guess_axes
 from clearbayes.core.types import Floats
 from clearbayes.noise.averages import as_views, median, weights_of
 from clearbayes.noise.correlated import describe_correlation, filter_by_spectrum, spectral_log_density
-from clearbayes.noise.gaussian import Gaussian
 from clearbayes.noise.law import NoiseLaw, describe
 from clearbayes.noise.outliers import TINY, local_spread
-
-
-@dataclass(frozen=True, eq=False)
-class PerChannel(NoiseLaw):
-    """Independent noise in each channel, each under its own law.
-
-    Parameters
-    ----------
-    laws : sequence of NoiseLaw
-        One for each ``C`` channel or, if the image has none, for each ``S`` colour.
-    """
-
-    laws: tuple[NoiseLaw, ...]
-
-    def __post_init__(self) -> None:
-        if not (
-            isinstance(self.laws, list | tuple) and self.laws and all(isinstance(law, NoiseLaw) for law in self.laws)
-        ):
-            raise InputError("laws must be a list with one noise law for each channel.")
-        object.__setattr__(self, "laws", tuple(self.laws))
-
-    def __str__(self) -> str:
-        texts = [str(law) for law in self.laws]
-        return texts[0] if len(set(texts)) == 1 else "; ".join(f"channel {at}: {text}" for at, text in enumerate(texts))
-
-    def _each(self, call: Callable[..., Floats], *arrays: Floats) -> Floats:
-        if arrays[0].shape[-1:] != (len(self.laws),):
-            raise InputError(
-                f"the law has {len(self.laws)} channels and the array the shape {arrays[0].shape}; put channels last."
-            )
-        return np.stack(
-            [call(law, *(array[..., index] for array in arrays)) for index, law in enumerate(self.laws)], -1
-        )
-
-    def _sample(self, clean: Floats, rng: np.random.Generator) -> Floats:
-        return self._each(lambda law, x: law.sample(x, rng=rng), clean)
-
-    def _log_likelihood(self, observed: Floats, clean: Floats) -> Floats:
-        return self._each(lambda law, y, x: law.log_likelihood(y, x), observed, clean)
-
-    def variance(self, clean: Floats) -> Floats:
-        """Each channel's variance; channels are on the last axis."""
-        return self._each(lambda law, x: law.variance(x), clean)
-
-    def deviation(self, clean: Floats) -> Floats:
-        """Each channel's."""
-        return self._each(lambda law, x: law.deviation(x), clean)
-
-    @property
-    def inliers(self) -> NoiseLaw:
-        """Each channel's."""
-        return PerChannel(tuple(law.inliers for law in self.laws))
-
-    def weights(self, observed: Floats, predicted: Floats, least: float = 0.0) -> Floats:
-        """Each channel's."""
-        return self._each(lambda law, y, x: law.weights(y, x, least), observed, predicted)
-
-    def expectation(self, clean: Floats) -> Floats:
-        """Each channel's mean."""
-        return self._each(lambda law, x: law.expectation(x), clean)
-
-    def score(self, observed: Floats, clean: Floats) -> Floats:
-        """Each channel's."""
-        return self._each(lambda law, y, x: law.score(y, x), observed, clean)
-
-    def _fisher_information(self, clean: Floats) -> Floats:
-        return self._each(lambda law, x: law.fisher_information(x), clean)
-
-    def mle(self, views: Floats, weights: Any = None) -> Floats:
-        """Each channel's MLE."""
-        views = as_views(views)
-        return self._each(lambda law, y, w: law.mle(y, w), views, weights_of(views, weights))
-
-    @property
-    def channels(self) -> int:
-        """The number of laws."""
-        return len(self.laws)
-
-    def channel(self, index: int) -> NoiseLaw:
-        """The law of one channel."""
-        return self.laws[index]
-
-
-def join_channels(laws: Sequence[NoiseLaw]) -> NoiseLaw:
-    """One law for independent channels, in its simplest form."""
-    if all(law == laws[0] for law in laws) and (len(laws) == 1 or laws[0].channels is None):
-        return laws[0]
-    sigmas = [law.sigma for law in laws if isinstance(law, Gaussian) and law.channels is None]
-    return Gaussian(sigmas) if len(sigmas) == len(laws) else PerChannel(tuple(laws))
+from clearbayes.noise.per_channel import PerChannel
+from clearbayes.noise.shading import ShadingMap
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,7 +22,8 @@ class Composite(NoiseLaw):
     """Real noise: a level that follows the intensity, a correlation, and impulses.
 
     With correlation, ``y = x + sqrt(base.variance(x)) * (basis @ n)``, where the components of n
-    are independent stationary Gaussian fields. Then some pixels are replaced by impulses.
+    are independent stationary Gaussian fields. That noise is multiplied by the shading. Then rows and
+    columns get their offsets, and some pixels are replaced by impulses.
 
     Parameters
     ----------
@@ -127,6 +40,11 @@ class Composite(NoiseLaw):
         The lowest and highest impulse, in the units of the image.
     salt_and_pepper : bool
         Impulses take only those two values.
+    shading : array_like, optional
+        Multiples of the noise's standard deviation, on a grid of any size whose corners are the frame's.
+        `sample` applies it and the banding; `variance` and `log_likelihood` describe a pixel without them.
+    banding : array_like
+        The standard deviations of the offsets that whole rows, and whole columns, share; in the units of the image.
     """
 
     base: NoiseLaw
@@ -135,6 +53,8 @@ class Composite(NoiseLaw):
     impulses: float = 0.0
     impulse_range: Any = (0.0, 255.0)
     salt_and_pepper: bool = False
+    shading: Any = None
+    banding: Any = (0.0, 0.0)
 
     def __post_init__(self) -> None:
         parts = self.base.laws if isinstance(self.base, PerChannel) else (self.base,)
@@ -146,6 +66,9 @@ class Composite(NoiseLaw):
         self._require(
             "impulse_range", lambda ends: len(ends) == 2 and ends[0] < ends[1], "a low and a high value", (1,)
         )
+        self._require("banding", lambda pair: len(pair) == 2 and pair.min() >= 0, "two sigmas of 0 or more", (1,))
+        if self.shading is not None:
+            self._require("shading", lambda grid: grid > 0, "a 2-D grid of factors above 0", (2,))
         if self.spectra is not None:
             self._require("spectra", lambda spectra: spectra >= 0, "one 2-D spectrum for each colour", (3,))
             count = len(self.spectra)
@@ -167,6 +90,12 @@ class Composite(NoiseLaw):
             if len(self.spectra) > 1:
                 covariance = self.basis * self.spectra.mean(axis=(1, 2)) @ self.basis.T
                 parts.append(f"colours correlated {covariance[np.triu_indices(len(covariance), 1)].mean():.2f}")
+        if self.shading is not None:
+            parts.append(
+                f"{describe(self.shading.min())} to {describe(self.shading.max())} times that across the frame"
+            )
+        banded = zip(("row", "column"), self.banding, strict=True)
+        parts += [f"{line} banding, sigma {describe(sigma)}" for line, sigma in banded if sigma]
         if self.impulses:
             parts.append(
                 f"{describe(100 * self.impulses)}% {'salt and pepper' if self.salt_and_pepper else 'impulses'}"
@@ -211,6 +140,20 @@ class Composite(NoiseLaw):
         base, multiples = self.base.split_map(ndim)
         return self if multiples is None else self.replace(base=base), multiples
 
+    def split_shading(self) -> tuple[NoiseLaw, list[Floats | None]]:
+        """Where the shading was all that was added, the base law is left."""
+        rest = self.replace(shading=None)
+        return self.base if rest == Composite(self.base) else rest, [self.shading]
+
+    @property
+    def bands(self) -> tuple[float, float]:
+        """`banding`."""
+        return float(self.banding[0]), float(self.banding[1])
+
+    def covering(self, observed: Floats) -> NoiseLaw:
+        """The base law's."""
+        return self.replace(base=self.base.covering(observed))
+
     @property
     def has_outliers(self) -> bool:
         """Whether there are impulses."""
@@ -250,6 +193,13 @@ class Composite(NoiseLaw):
             shape = self._colours_last(clean).shape[:-1]
             fields = np.stack([filter_by_spectrum(rng.standard_normal(shape), psd, 0.5) for psd in self.spectra], -1)
             noisy = clean + np.sqrt(self.base.variance(clean)) * (fields @ self.basis.T).reshape(clean.shape)
+        if self.shading is not None or self.banding.any():
+            axes = "YXS" if clean.ndim == 3 and self.channels else guess_axes(clean.shape[-3:])
+            layout = Layout(clean.shape[-3:], clean.dtype, axes)
+            noisy = clean + (noisy - clean) * np.asarray(ShadingMap([self.shading], layout))
+            for along, sigma in zip("XY", self.banding, strict=True):
+                lines = [1 if letter == along else layout.size(letter) for letter in axes]
+                noisy += rng.normal(0, sigma, (*clean.shape[:-3], *lines))
         ends = self.impulse_range
         impulses = rng.choice(ends, clean.shape) if self.salt_and_pepper else rng.uniform(ends[0], ends[1], clean.shape)
         return np.where(rng.random(clean.shape) < self.impulses, impulses, noisy)

@@ -143,6 +143,19 @@ class NoiseLaw(ABC):
         """A law that is the same all over an image of `ndim` axes, and any map that multiplies its deviation."""
         return self, None
 
+    def split_shading(self) -> tuple["NoiseLaw", list[Floats | None]]:
+        """The law without its shading, and the shading's grid or None: one for all channels, or one for each."""
+        return self, [None]
+
+    @property
+    def bands(self) -> tuple[float, float]:
+        """The standard deviations of the offsets that whole rows, and whole columns, share."""
+        return 0.0, 0.0
+
+    def covering(self, observed: Floats) -> "NoiseLaw":
+        """The law, continued to any levels in these planes that it would forbid. NaNs are missing."""
+        return self
+
     def limits(self, observed: Floats) -> Limits:
         """The values at which these observations were clipped, if the law does not already account for that."""
         return Limits()
@@ -235,10 +248,13 @@ class Stabilisable(NoiseLaw):
         """For photon counts, the law of a mean of four pixels, which is closer to Gaussian. Otherwise None."""
         return None
 
-    @property
-    def power(self) -> int:
-        """The power of y that `linearise` applies to."""
-        return 1
+    def to_linear(self, values: Floats) -> Floats:
+        """The quantity whose mean the noise leaves unchanged, and to which `linearise` and `floor` apply."""
+        return values
+
+    def from_linear(self, linear: Floats) -> Floats:
+        """The inverse of `to_linear`."""
+        return linear
 
     def linearise(self, clean: Floats) -> tuple[Floats, Floats]:
         """``g(x)`` and the standard deviation ``1 / g'(x)`` at an estimate x of the clean image.

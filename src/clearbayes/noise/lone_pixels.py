@@ -9,7 +9,7 @@ Places = tuple[NDArray[np.intp], ...]
 
 HEIGHT = 6.0
 """A lone pixel stands this many sigmas above its surroundings."""
-_LEAST_SPILL = 0.07  # a star 1.2 pixels wide puts 0.15 of its peak into each side neighbour
+LEAST_SPILL = 0.07  # a star 1.2 pixels wide puts 0.15 of its peak into each side neighbour
 _RING = np.array([(row, column) for row in (-1, 0, 1) for column in (-1, 0, 1) if row or column])
 _SIDES = np.array([(0, -1), (0, 1), (-1, 0), (1, 0)])
 
@@ -42,5 +42,5 @@ def lone_pixels(values: Floats, stabilised: Floats) -> Places:
     high = (peak - ring.mean(axis=0) > HEIGHT) & (peak - ring.max(axis=0) > HEIGHT / 2)
     places = tuple(index[high] for index in places)
     ground = np.median(_around(values, places, 2 * _RING), axis=0)
-    sharp = _around(values, places, _SIDES).mean(axis=0) - ground < _LEAST_SPILL * (values[places] - ground)
+    sharp = _around(values, places, _SIDES).mean(axis=0) - ground < LEAST_SPILL * (values[places] - ground)
     return tuple(index[sharp] for index in places)

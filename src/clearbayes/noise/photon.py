@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from clearbayes.core.filters import halve
+from clearbayes.core.thinning import thinned
 from clearbayes.core.types import Floats
 from clearbayes.noise.averages import mean
 from clearbayes.noise.clipping import Limits
@@ -93,6 +95,18 @@ class _Counting(Stabilisable):
             found.low if self.sigma > 2 * self.gain else -np.inf,
             found.high if found.high - self.offset > 20 * self.gain else np.inf,
         )
+
+    def covering(self, observed: Floats) -> Stabilisable:
+        """A law from a bright frame puts its dark too high. Where regions lie under it, the dark moves down to them."""
+        means = thinned(halve(halve(observed)), 20_000)
+        if not (means := means[np.isfinite(means)]).size:
+            return self
+        # A mean of 16 dark pixels has a quarter of the read noise, so this is four of its standard deviations.
+        if (darkest := float(np.quantile(means, 0.02))) >= self.offset - self.sigma - 0.01 * self.gain:
+            return self
+        lowest = float(np.nanquantile(thinned(observed, 20_000), 0.001))
+        read_variance = max(self.sigma**2 - self.gain * (self.offset - darkest), self.gain * (darkest - lowest), 0)
+        return PoissonGaussian(self.gain, read_variance**0.5, darkest)
 
     def binned(self) -> Stabilisable:
         """A quarter of the gain, and half the read noise."""

@@ -1,120 +1,131 @@
-"""The power of an image's 8x8 blocks, from the flattest to the rough ones.
+"""A sample of an image's 8x8 blocks, in the cosine basis."""
 
-A block that is picked for its low energy has less than its share of noise. So the cosine
-coefficients are split like a chequerboard: one half (with the neighbouring blocks) ranks, the
-other half is measured, and then they swap.
-"""
-
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from clearbayes.core.thinning import scattered
 from clearbayes.core.types import Floats
-from clearbayes.kernels.cosine_filter import block_powers
-from clearbayes.kernels.matrices import PITCH
+from clearbayes.kernels.cosine_filter import BASIS
 
-ACROSS, DOWN = np.divmod(np.arange(64), 8)
-"""The frequencies of each coefficient; 8 would be the highest that pixels can hold."""
-RADIUS = np.hypot(ACROSS, DOWN)
-RINGS = np.digitize(RADIUS, (1.5, 2.5, 3.7, 5.2, 7))
-RING_SIZES = np.bincount(RINGS[1:])
+DOWN, ACROSS = np.divmod(np.arange(1, 64), 8)
+"""The frequencies of each coefficient but the mean; 8 would be the highest that pixels can hold."""
+RADIUS = np.hypot(DOWN, ACROSS)
+LEAST_BLOCKS = 16
+"""With fewer, nothing is measured."""
 
-_HALVES = np.array([(half == (ACROSS + DOWN) % 2) & (RADIUS > 0) for half in (0, 1)])
-_RANK_EDGES = np.array([0, 0.06, 0.18, 0.4, 0.7])
-_MOST_BLOCKS = 20_000
-_RING_COLUMNS, _SCORE_COLUMNS = slice(0, 12), slice(12, 14)
-_BANDS = np.zeros((64, PITCH), np.float32)
-_BANDS[:, _RING_COLUMNS] = (_HALVES[:, None] * (np.arange(6)[:, None] == RINGS) / RING_SIZES[:, None]).reshape(12, 64).T
-_BANDS[:, _SCORE_COLUMNS] = (_HALVES / np.maximum(RADIUS, 1)).T
+_ATOMS = np.kron(BASIS, BASIS)[1:].astype(np.float32)
+_CELL = 4
+_FARTHEST = 1e9  # in typical steps; the powers of such values still fit float32
+_ROWS_PER_PRODUCT = 16
+_SIGNED_SQUARE = 0.266  # E[z |z|] per unit of skewness, to first order in an Edgeworth series
 
 
-def _around(values: Floats, distance: int) -> Floats:
-    """The mean of the four entries at `distance` in a grid of blocks; the edge is mirrored."""
-    total = np.zeros_like(values)
-    for axis in (1, 2):
-        places, count = np.arange(values.shape[axis]), values.shape[axis]
-        for step in (-distance, distance):
-            beyond = (places + step < 0) | (places + step >= count)
-            total += values.take(np.where(beyond, places - step, places + step), axis, mode="clip")
-    return total / 4
+def product(left: Floats, right: Floats) -> Floats:
+    """``left @ right``, in parts so small that BLAS starts no threads of its own."""
+    whole = len(left) // _ROWS_PER_PRODUCT * _ROWS_PER_PRODUCT
+    out = np.empty((len(left), right.shape[1]), left.dtype)
+    np.matmul(*(left[:whole].reshape(-1, _ROWS_PER_PRODUCT, left.shape[1]), right), out=_in_parts(out[:whole]))
+    out[whole:] = left[whole:] @ right
+    return out
 
 
-@dataclass(frozen=True)
-class Profile:
-    """Mean power by (bin, rank, ring); that of the two flattest ranks together; their level; independent blocks."""
-
-    powers: Floats
-    flat: Floats
-    levels: Floats
-    counts: Floats
+def _in_parts(rows: Floats) -> Floats:
+    return rows.reshape(-1, _ROWS_PER_PRODUCT, rows.shape[1])
 
 
+def _all_in_squares(flags: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Whether all of each 2x2 square of entries are set."""
+    return flags[:, 1:, 1:] & flags[:, :-1, 1:] & flags[:, 1:, :-1] & flags[:, :-1, :-1]
+
+
+def _live_blocks(planes: Floats) -> NDArray[np.bool_]:
+    """For blocks 4 pixels apart, whether they keep clear of the constant regions: bars, padding, saturation, paper."""
+    count, rows, columns = planes.shape
+    planes = planes[:, : rows // _CELL * _CELL, : columns // _CELL * _CELL]
+    corners = planes[:, ::_CELL, ::_CELL]
+    constant = corners == planes[:, _CELL - 1 :: _CELL, _CELL - 1 :: _CELL]
+    if _all_in_squares(constant).any():
+        for row, column in np.ndindex(_CELL, _CELL):
+            constant &= corners == planes[:, row::_CELL, column::_CELL]
+    live = ~_all_in_squares(constant)
+    for _ in range(0 if live.all() else 2):  # a block two steps away can still hold the region's rim
+        live = _all_in_squares(_all_in_squares(np.pad(live, ((0, 0), (1, 1), (1, 1)), constant_values=True)))
+    return live.reshape(count, rows // _CELL - 1, columns // _CELL - 1)
+
+
+@dataclass(frozen=True, eq=False)
 class Blocks:
-    """The blocks of planes that are at least 8x8, centred near 0 and scaled to moderate values.
+    """Blocks from all over some planes, without NaNs. Build them with `of`.
 
-    Blocks with a NaN are left out, and so are those in or beside a constant region.
+    `pixels` is (blocks, 64), `places` holds their (plane, row, column) centres, and `coefficients` is (blocks, 63)
+    in multiples of `unit`. `overlap` is how many of the blocks cover a typical pixel.
     """
 
-    def __init__(self, planes: Floats) -> None:
-        self.step = 8 if planes.size > 16 * _MOST_BLOCKS else 4
-        grid = (len(planes), *((side - 8) // self.step + 1 for side in planes.shape[1:]))
-        rows = np.empty((-(-math.prod(grid) // 8) * 8, PITCH), np.float32)
-        rows[math.prod(grid) :] = 0
-        block_powers(np.require(planes, np.float32, ("C", "W")), self.step, _BANDS, rows)
-        self.powers, self.bands = rows[: math.prod(grid), :64], np.ascontiguousarray(rows[: math.prod(grid), 64:])
-        self._energy = (self.bands[:, 12] + self.bands[:, 13]).reshape(grid)
+    planes: Floats
+    pixels: Floats
+    places: tuple[NDArray[np.intp], ...]
+    coefficients: Floats
+    unit: float
+    overlap: float
+
+    @classmethod
+    def of(cls, planes: Floats, most: int) -> "Blocks | None":
+        """Up to `most` blocks of (planes, rows, columns); None if there are too few to measure."""
+        if min(planes.shape[1:]) < 8:
+            return None
+        live = _live_blocks(planes)
+        chosen = np.flatnonzero(live)
+        overlap = max(4 * min(most / max(len(chosen), 1), 1), 1)
+        chosen = chosen if len(chosen) <= most else chosen[scattered(len(chosen), most)]
+        plane, row, column = np.unravel_index(chosen, live.shape)
+        pixels = sliding_window_view(planes, (8, 8), (1, 2))[plane, row * _CELL, column * _CELL].reshape(-1, 64)
+        known = np.isfinite(pixels).all(axis=1)
+        if np.count_nonzero(known) < LEAST_BLOCKS:
+            return None
+        pixels = pixels[known]
+        steps = pixels - pixels[:, :1]
+        unit = float(np.median(abs(steps).mean(axis=1, dtype=np.float64)))
+        coefficients = product(np.clip(steps / unit, -_FARTHEST, _FARTHEST).astype(np.float32), _ATOMS.T)
+        places = plane[known], (row[known] + 1) * _CELL, (column[known] + 1) * _CELL
+        return cls(planes, pixels, places, coefficients, unit, overlap)
+
+    def __len__(self) -> int:
+        return len(self.pixels)
+
+    def divided(self, sigmas: Floats) -> "Blocks":
+        """With each block's detail divided by its entry of `sigmas`."""
+        return replace(self, coefficients=self.coefficients / sigmas.astype(np.float32)[:, None])
 
     @cached_property
-    def usable(self) -> NDArray[np.intp]:
-        """The indices of the blocks that can be measured."""
-        region = (self._energy == 0).astype(np.float32)
-        if region.any():  # scattered constant blocks are rounded values or sparse counts, not a filled region
-            region *= _around(region, 1) >= 0.75
-            for _ in range(16 // self.step):
-                region += _around(region, 1)
-        return np.flatnonzero(np.isfinite(self._energy) & (region == 0))
+    def powers(self) -> Floats:
+        """The squared coefficients."""
+        return self.coefficients**2
 
     @cached_property
     def means(self) -> Floats:
-        """The mean of each usable block."""
-        return self.powers[self.usable, 0]
+        """Each block's mean, in the units of the planes."""
+        return self.pixels.mean(axis=1, dtype=np.float64)
 
     @cached_property
-    def _order(self) -> NDArray[np.intp]:
-        """For each half, the usable blocks from flat to rough, by a score that is free of that half's noise."""
-        energy = self._energy
-        if len(self.usable) < energy.size:
-            energy = np.where(np.isfinite(energy), energy, np.median(energy.ravel()[self.usable]))
-        scores = self.bands[:, _SCORE_COLUMNS].T[::-1] + 0.5 * _around(energy, 8 // self.step).ravel()
-        return np.argsort(scores[:, self.usable], axis=1)
+    def roughness(self) -> Floats:
+        """The power of the steps in four patches around each block, which lie clear of it except at the border."""
+        plane, *centres = self.places
+        total = np.zeros(len(self))
+        for shift in (-12, -4), (4, -4), (-4, -12), (-4, 4):
+            corners = (
+                abs(side - 8 - abs(side - 8 - at - step)).clip(0, side - 8)
+                for at, step, side in zip(centres, shift, self.planes.shape[1:], strict=True)
+            )
+            patches = sliding_window_view(self.planes, (7, 7), (1, 2))[..., ::2, ::2][plane, *corners].astype(float)
+            total += sum(np.sum(np.diff(patches, axis=axis) ** 2, axis=(1, 2)) for axis in (1, 2))
+        return np.nan_to_num(total, nan=np.median(total[np.isfinite(total)]) if np.isfinite(total).any() else 1)
 
-    def ranks(self, bins: Floats | None = None) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-        """For each half, the blocks by bin and then by roughness; and where each (bin, rank) starts."""
-        order, sizes = self._order, np.array([len(self.usable)])
-        if bins is not None:
-            order = np.take_along_axis(order, np.argsort(bins[order], axis=1, kind="stable"), 1)
-            sizes = np.bincount(bins)
-        starts = np.ceil(np.outer(sizes, _RANK_EDGES)).astype(int) + (np.cumsum(sizes) - sizes)[:, None]
-        return self.usable[order], starts
-
-    def profile(self, bins: Floats | None = None) -> Profile:
-        """Measure each bin, or all usable blocks as one. A bin needs 16 blocks."""
-        order, starts = self.ranks(bins)
-        rings = self.bands[order[0], :6] + self.bands[order[1], 6:12]
-        table = np.column_stack([rings, (self.powers[order[0], 0] + self.powers[order[1], 0]) / 2])
-        sums = np.add.reduceat(table, starts.ravel(), dtype=np.float64).reshape(*starts.shape, -1)[:, :-1]
-        counts = np.diff(starts)[..., None]
-        powers, flat = sums / counts, sums[:, :2].sum(axis=1) / counts[:, :2].sum(axis=1)
-        least = max(1e-5 * flat[:, :6].max(), 1e-30)
-        independent = counts.sum(axis=(1, 2)) * (self.step / 8)
-        return Profile(np.maximum(powers[..., :6], least), np.maximum(flat[:, :6], least), flat[:, 6], independent)
-
-    def flat_coefficients(self) -> Floats:
-        """Each coefficient's mean power in the two flattest ranks."""
-        order, starts = self.ranks()
-        means = [self.powers[indices[: starts[0, 2]]].mean(axis=0, dtype=np.float64) for indices in order]
-        powers = np.where(_HALVES[0], means[0], means[1]) * (RADIUS > 0)
-        return np.maximum(powers, max(1e-6 * powers.max(), 1e-30))
+    @cached_property
+    def skews(self) -> Floats:
+        """Each block's skewness about its slope, from a bounded statistic that no single pixel can decide."""
+        rest = product(self.coefficients * (RADIUS > 1), _ATOMS)
+        return np.sum(rest * abs(rest), axis=1) / (np.sum(rest * rest, axis=1) + 1e-30) / _SIGNED_SQUARE

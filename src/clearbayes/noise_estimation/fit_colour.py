@@ -1,7 +1,10 @@
-"""The law of one colour, before its correlation is known; and its rescaling once that is."""
+"""The law of one colour, before its ties to the others are known; and its rescaling once they are."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
+from clearbayes.core.filters import regional_mean
 from clearbayes.core.thinning import thinned
 from clearbayes.core.types import Floats
 from clearbayes.noise.clipping import Limits
@@ -9,13 +12,17 @@ from clearbayes.noise.curve import VarianceCurve
 from clearbayes.noise.gaussian import Gaussian
 from clearbayes.noise.law import Stabilisable
 from clearbayes.noise.photon import Poisson, PoissonGaussian
-from clearbayes.noise.speckle import Gamma
+from clearbayes.noise.rician import Rician
+from clearbayes.noise.speckle import Gamma, log_moments, looks_of
 from clearbayes.noise_estimation.blocks import Blocks
-from clearbayes.noise_estimation.fit_level import Points, choose_law, measure_points
-from clearbayes.noise_estimation.fit_speckle import fit_speckle
+from clearbayes.noise_estimation.calm import Calm
+from clearbayes.noise_estimation.fit_level import Points, Values, choose_law, level_bins
+from clearbayes.noise_estimation.floor import fit_floor
+from clearbayes.noise_estimation.sensor import Sensor
 
-_LEAST_BLOCKS = 16
-_FARTHEST = 1e12  # in units of the noise; squares of it still fit float32
+_BLOCKS = 2000
+_SCARCE = 0.7  # the skewness of two photons
+_SAMPLE = 30_000
 
 
 def _sigma_from_differences(planes: Floats) -> float:
@@ -28,84 +35,89 @@ def _sigma_from_differences(planes: Floats) -> float:
     return 0.0
 
 
-def standardised(planes: Floats, sample: Floats) -> tuple[Floats, float, float]:
-    """Planes near 0 and of moderate size, then the centre and unit that made them so."""
-    centre = float(np.median(sample))
-    steps = abs(np.diff(sample.astype(np.float64)))
-    unit = float(np.median(steps[steps > 0])) if steps.any() else 1.0
-    return np.clip((planes - centre) / unit, -_FARTHEST, _FARTHEST).astype(np.float32, copy=False), centre, unit
+def lattice_step(distinct: Floats) -> float:
+    """The step of which all gaps between these sorted values are whole multiples, or 0."""
+    gaps = np.diff(distinct.astype(np.float64))
+    step = float(np.mean(gaps[gaps < 1.5 * gaps.min()]))
+    precise = step > 16 * np.spacing(abs(distinct).max())  # floats themselves lie on a lattice
+    return step if precise and abs(gaps / step - np.round(gaps / step)).max() < 0.02 else 0.0
 
 
-def _off_the_lattice(values: Floats, step: float) -> bool:
-    return bool(abs(values / step - np.round(values / step)).max() > 1e-2)
-
-
-def _counts_of(step: float) -> Stabilisable:
-    return Poisson() if step == 1 else PoissonGaussian(step)
-
-
-def _as_counts(law: Stabilisable, points: Points, sample: Floats) -> Stabilisable:
-    """Values that are whole multiples of the measured gain are photon counts, exactly."""
-    values = np.unique(sample)
-    if len(values) < 2 or values[0] < 0 or points.levels.max() <= 0:
-        return law
-    step = float(np.diff(values).min())
-    if _off_the_lattice(values, step):
-        return law
-    gains = points.powers[points.levels > 0] / points.levels[points.levels > 0] / step
-    likely = isinstance(law, PoissonGaussian) or points.levels.max() < 10 * step
-    if likely and np.mean((gains > 0.7) & (gains < 1.25)) >= 0.7:
-        return _counts_of(step)
-    return law
-
-
-def _sparse_counts(planes: Floats, known: Floats) -> Stabilisable | None:
+def _sparse_counts(planes: Floats, known: Floats, step: float) -> Stabilisable | None:
     """Photons so scarce that most blocks are empty: neighbours then differ as much as counts must."""
-    if known.min() != 0 or np.count_nonzero(known) > 0.15 * known.size:
-        return None
-    values = np.unique(known[known > 0])
-    step = float(values[0])
-    if _off_the_lattice(values, step) or np.mean(known == step) < 0.5 * np.mean(known > 0):
+    if not step or known.min() != 0 or np.count_nonzero(known) > 0.15 * known.size or known.sum() < 20 * step:
         return None
     steps = [np.nansum(np.diff(planes / step, axis=axis) ** 2) for axis in (-1, -2) if planes.shape[axis] > 1]
-    if steps and known.sum() >= 20 * step and 0.8 < min(steps) / (2 * known.sum() / step) < 1.2:
-        return _counts_of(step)
+    if 0.8 < min(steps) / (2 * known.sum() / step) < 1.2:
+        return Poisson() if step == 1 else PoissonGaussian(step)
     return None
 
 
-def fit_colour(planes: Floats) -> tuple[Stabilisable, Floats | None]:
-    """One colour's law, as if its noise were white; then its stabilised values, if blocks can be measured."""
-    known = planes[np.isfinite(planes)]
-    if not known.size or known.min() == known.max():
-        return Gaussian(0), None
-    if counts := _sparse_counts(planes, known):
-        return counts, None
-    sample = thinned(known, 4000)
-    standard, centre, unit = standardised(planes, sample)
-    if min(planes.shape[1:]) < 8 or len((blocks := Blocks(standard)).usable) < _LEAST_BLOCKS:
-        return Gaussian(_sigma_from_differences(planes)), None
-    found = measure_points(blocks)
-    points = Points(found.levels * unit + centre, found.powers * unit**2, found.errors)
-    limits = Limits.of(known)
-    law = _as_counts(choose_law(points, limits, float(known.min())), points, sample)
-    if isinstance(law, Gaussian):
-        stabilised = standard * (unit / law.sigma)
-        # Near a limit the noise is cut short. The mean of a few pixels tells, without favouring weak noise.
-        near = limits.near(planes, law.sigma)
-        return law, np.where(near, np.nan, stabilised) if near is not None and near.mean() < 0.8 else stabilised
-    stabilised = law.stabilise(planes)
-    return law, (stabilised - float(np.median(law.stabilise(sample)))).astype(np.float32)
+@dataclass(frozen=True, eq=False)
+class Colour:
+    """One colour's planes and the law of its level. If it was measured, also the `blocks` and the `points`."""
+
+    planes: Floats
+    law: Stabilisable
+    values: Values
+    blocks: Blocks | None = None
+    points: Points | None = None
+
+    @classmethod
+    def fit(cls, planes: Floats, sensor: Sensor, black: float | None = None) -> "Colour":
+        """Choose the law, as if the noise were white and the same all over the frame."""
+        known = planes.ravel() if (finite := np.isfinite(planes)).all() else planes[finite]
+        if not known.size or known.min() == known.max():
+            return cls(planes, sensor.assumed() or Gaussian(0), Values(Limits(), 0.0))
+        sample = thinned(known, _SAMPLE)
+        distinct = np.unique(np.append(sample, [known.min(), known.max()]))
+        values = Values(Limits.of(sample), float(distinct[0]), lattice_step(distinct), black)
+        if sensor == Sensor() and (counts := _sparse_counts(planes, known, values.step)):
+            return cls(planes, counts, values)
+        if len(distinct) == 2:  # a drawing, a mask or a code: noise would have made a third value
+            return cls(planes, sensor.assumed() or Gaussian(0), values)
+        if (blocks := Blocks.of(planes, _BLOCKS)) is None:
+            return cls(planes, sensor.assumed() or Gaussian(_sigma_from_differences(planes)), values)
+        return cls(planes, Gaussian(0), values, blocks).refitted(sensor)
+
+    def refitted(self, sensor: Sensor, shading: Floats | None = None, *, coloured: bool = False) -> "Colour":
+        """Choose the law again, under a map of multiples of the noise's sigma, or for correlated noise."""
+        # The calmest blocks do not show the skewness by which speckle was recognised.
+        if self.blocks is None or (coloured and isinstance(self.law, Gamma)):
+            return self
+        blocks = self.blocks if shading is None else self.blocks.divided(shading[self.blocks.places])
+        groups = level_bins(blocks.means)
+        points = Points.of(blocks, groups, Calm.of(blocks, groups).floor if coloured else fit_floor(blocks, groups))
+        return Colour(self.planes, choose_law(points, self.values, sensor), self.values, self.blocks, points)
+
+    def stabilised(self) -> Floats | None:
+        """The planes in units of the noise, centred near 0, with NaN where the noise is cut short."""
+        if self.blocks is None:
+            return None
+        law, centre = self.law, np.median(self.blocks.means, keepdims=True)
+        if not isinstance(law, Gaussian):
+            stabilised = (law.stabilise(self.planes) - float(law.stabilise(centre)[0])).astype(np.float32)
+            # Under a few photons the stabilised noise is weaker than 1.
+            dark = law.binned() and law.skewness(self.blocks.means).max() > _SCARCE
+            unfit = law.skewness(regional_mean(self.planes, 2)) > _SCARCE if dark else None
+        else:
+            stabilised = np.clip((self.planes - float(centre[0])) / law.sigma, -1e12, 1e12).astype(
+                np.float32, copy=False
+            )
+            unfit = self.values.limits.near(self.planes, law.sigma)
+        return np.where(unfit, np.nan, stabilised) if unfit is not None and unfit.mean() < 0.8 else stabilised
 
 
-def rescaled(law: Stabilisable, factor: float, planes: Floats, white: bool) -> Stabilisable:
+def rescaled(law: Stabilisable, factor: float, sensor: Sensor, *, white: bool) -> Stabilisable:
     """The law of the same shape whose stabilised variance, `factor` now, would be 1."""
-    if isinstance(law, Gaussian):
-        return Gaussian(law.sigma * factor**0.5)
+    if isinstance(law, Gaussian | Rician):
+        return law.replace(sigma=law.sigma * factor**0.5) if isinstance(law, Gaussian) or not white else law
     if isinstance(law, Gamma):
-        return fit_speckle(law, factor, planes, lag=1 if white else 3)
-    if white:  # the points measured it, and better than a stabiliser can at low counts
-        return law
+        return law.replace(looks=sensor.looks or looks_of(factor * log_moments(law.looks)[1]))
     if isinstance(law, VarianceCurve):
         return VarianceCurve(law.levels, law.sigmas * factor**0.5)
     assert isinstance(law, Poisson | PoissonGaussian)
+    # Counts are known from their lattice or their points, and better than a stabiliser can tell at low counts.
+    if sensor.is_camera or white or (not law.sigma and factor < 1):
+        return law
     return PoissonGaussian(law.gain * factor, law.sigma * factor**0.5, law.offset)

@@ -9,8 +9,8 @@ from clearbayes.core.filters import fill_missing, regional_mean
 from clearbayes.core.survey import Survey
 from clearbayes.core.threads import thread_map
 from clearbayes.core.types import Floats
+from clearbayes.noise.banding import without_bands
 from clearbayes.noise.colour import (
-    DEVELOPED,
     TIED,
     camera_colours,
     largest_correlation,
@@ -20,101 +20,169 @@ from clearbayes.noise.colour import (
     sharing,
     typical_sigmas,
 )
-from clearbayes.noise.composite import Composite, join_channels
+from clearbayes.noise.composite import Composite
 from clearbayes.noise.correlated import Correlated
+from clearbayes.noise.curve import VarianceCurve
 from clearbayes.noise.gaussian import Gaussian
 from clearbayes.noise.impulse import Impulse
-from clearbayes.noise.law import NoiseLaw, Stabilisable
+from clearbayes.noise.law import NoiseLaw
 from clearbayes.noise.outliers import replace_outliers
-from clearbayes.noise_estimation.fit_colour import fit_colour, rescaled
+from clearbayes.noise.per_channel import join_channels
+from clearbayes.noise.speckle import Gamma
+from clearbayes.noise.spectrum_table import SIZE, expanded, rounded, table_of
+from clearbayes.noise_estimation.check import checked
+from clearbayes.noise_estimation.fit_colour import Colour, rescaled
+from clearbayes.noise_estimation.fit_frame import fit_banding, fit_shading, shading_of_windows
 from clearbayes.noise_estimation.fit_outliers import fit_outliers
-from clearbayes.noise_estimation.fit_spectrum import SIZE, fit_spectra
+from clearbayes.noise_estimation.fit_spectrum import VOUCHED, coloured_spectra, is_correlated
+from clearbayes.noise_estimation.grain import white_variance
+from clearbayes.noise_estimation.sensor import Sensor
 
-_ALIKE = 1.2  # variances within this ratio are one level, measured twice
+_ALIKE = 1.3  # variances within this ratio are one level, measured twice
 _UNTIED = 0.1
 _TEXTURED = 8.0
 
 
-def components_of(
-    laws: Sequence[Stabilisable], stabilised: Sequence[Floats | None], values: Floats
-) -> tuple[Floats, Floats, Floats | None]:
-    """A colour basis; the image along it, with noise of one level; and the map that levelled tied colours."""
+def components_of(colours: Sequence[Colour], shading: Floats | None, paired: bool) -> tuple[Floats, Floats, float]:
+    """A colour basis; the measurable colours along it, with noise of one level; and their `sharing`."""
+    laws, values = [colour.law for colour in colours], np.array([colour.planes for colour in colours])
+    stabilised = thread_map(Colour.stabilised, colours)
     measurable = [planes is not None for planes in stabilised]
     channels = np.array([np.zeros(values.shape[1:], np.float32) if planes is None else planes for planes in stabilised])
-    scale, shared = None, sharing(channels) if all(measurable) else 0
+    shared = sharing(channels) if all(measurable) else 0.0
     if shared > TIED:
-        typical, valid = typical_sigmas(laws, values), np.isfinite(values)
-        filled = fill_missing(values, valid)
+        typical, filled = typical_sigmas(laws, values), fill_missing(values, np.isfinite(values))
         scale = np.array(typical, values.dtype)[:, None, None, None] * shared_sigma(laws, typical, filled)
         channels = np.where(np.isnan(channels), np.nan, (values - regional_mean(filled, 5)) / scale).astype(np.float32)
-    developed = len(channels) == 3 and shared > DEVELOPED
+    developed = len(channels) == 3 and shared > TIED
     basis = (
         camera_colours(channels, typical) if developed else principal_colours(channels, measurable, tied=shared > TIED)
     )
-    return basis, mix(np.linalg.inv(basis), channels) if len(basis) > 1 else channels, scale
-
-
-def _fit_stationary(values: Floats, *, may_correlate: bool, paired: bool = False) -> NoiseLaw:
-    laws, stabilised = zip(*thread_map(fit_colour, values), strict=True)
-    measurable = [planes is not None for planes in stabilised]
-    if not any(measurable):
-        return join_channels(laws)
-    basis, components, scale = components_of(laws, stabilised, values)
-    count = sum(measurable)
+    components = (mix(np.linalg.inv(basis), channels) if len(basis) > 1 else channels)[: sum(measurable)]
+    components = components if shading is None else components / shading
     if paired:  # what neighbouring planes share is not noise, however fine and even it is
         components = (components[:, ::2] - components[:, 1::2]) * 0.5**0.5
-    found = fit_spectra(components[:count], may_correlate)
-    # Texture lies mostly along the first axis. White noise on all others, and not much more there, is one white noise.
-    plain = scale is None and count > 1 and not any(np.ndim(spectrum) for spectrum in found[1:])
-    if plain and np.mean(found[0]) < _TEXTURED * found[-1]:
-        found = (
-            [found[-1]] * count
-            if max(found[1:]) < _ALIKE**2 * found[-1]
-            else [min(float(np.mean(found[0])), found[1]), *found[1:]]
-        )
+    return basis, components, shared
+
+
+def _white_powers(components: Floats, tied: bool) -> list[float]:
+    """Each component's noise variance. Texture lies mostly along the first axis, so the others vouch for it."""
+    floors, shares = np.array(thread_map(white_variance, components)).T
+    if not tied and len(floors) > 1 and floors[0] < _TEXTURED * floors[-1]:
+        return list(np.where(floors < _ALIKE * floors[-1], floors[-1], np.minimum(floors, floors[1])) * shares[-1])
+    return list(np.maximum(floors * shares, 0 if tied else floors[-1] * shares[-1]))
+
+
+def _assemble(colours: Sequence[Colour], basis: Floats, found: Sequence[Floats | float], sensor: Sensor) -> NoiseLaw:
+    """The simplest law under which the components have these spectra or variances."""
     # A colour that could not be measured has the white noise of its own law.
-    rest = [float(law != Gaussian(0)) for law, measured in zip(laws, measurable, strict=True) if not measured]
-    powers = np.array([*map(np.mean, found), *rest])
+    found = [*found, *(float(colour.law != Gaussian(0)) for colour in colours if colour.blocks is None)]
+    powers = np.array([np.mean(spectrum) for spectrum in found])
+    if not powers.any():
+        return join_channels([colour.law for colour in colours])
     powers[powers < 1e-8 * powers.max()] = 0  # the differences of equal channels
-    if not powers[:count].any():
-        return join_channels(laws)
     white = not any(np.ndim(spectrum) for spectrum in found)
-    independent = white and largest_correlation(basis * powers @ basis.T) < _UNTIED
     factors = np.maximum(basis**2 @ powers, 1e-8 * powers.max())
-    scaled = [rescaled(law, factor, planes, white) for law, factor, planes in zip(laws, factors, values, strict=True)]
-    base = join_channels(scaled)
-    if independent:
+    base = join_channels(
+        [rescaled(colour.law, factor, sensor, white=white) for colour, factor in zip(colours, factors, strict=True)]
+    )
+    if white and largest_correlation(basis * powers @ basis.T) < _UNTIED:
         alike = isinstance(base, Gaussian) and np.max(base.sigma) ** 2 <= _ALIKE * np.min(base.sigma) ** 2
         return Gaussian(np.mean(base.sigma)) if alike else base  # type: ignore[attr-defined]
     side = 1 if white else SIZE
     spectra = np.array(
-        [
-            np.broadcast_to(spectrum * (power > 0), (side, side))
-            for spectrum, power in zip([*found, *rest], powers, strict=True)
-        ]
+        [np.broadcast_to(psd * (power > 0), (side, side)) for psd, power in zip(found, powers, strict=True)]
     )
-    if len(laws) == 1:
-        spectra = spectra / powers[0]
-        return Correlated(spectra[0] * base.sigma**2) if isinstance(base, Gaussian) else Composite(base, spectra)
-    return Composite(base, spectra, basis / np.sqrt(factors)[:, None])
+    if len(colours) > 1:
+        return Composite(base, spectra if white else expanded(table_of(spectra)), basis / np.sqrt(factors)[:, None])
+    if isinstance(base, Gaussian):
+        return Correlated(expanded(table_of(spectra[0] / powers[0] * base.sigma**2)))
+    return Composite(base, expanded(table_of(spectra / powers[0])))
 
 
-def estimate_law(survey: Survey, outliers: Composite | None = None, *, may_correlate: bool = True) -> NoiseLaw:
-    """The noise law of one channel's colours. If impulses are known, pass them as `outliers`."""
+def _with(law: NoiseLaw, **parts: Any) -> Composite:
+    """The law as a `Composite`, with more parts."""
+    if isinstance(law, Correlated):
+        law = Composite(Gaussian(law.sigma), expanded(table_of(law.psd[None] / law.psd.mean())))
+    return (law if isinstance(law, Composite) else Composite(law)).replace(**parts)
+
+
+def _fit_inliers(
+    survey: Survey, values: Floats, sensor: Sensor, may_correlate: bool, may_vary: bool
+) -> tuple[NoiseLaw, Sequence[Colour]]:
+    """The law of values without outliers, and the colours on which it was measured."""
+    bands = fit_banding(values[len(values) // 2]) if may_vary else (0.0, 0.0)
+    if any(bands):
+        values = np.where(valid := np.isfinite(values), without_bands(fill_missing(values, valid), *bands), np.nan)
+    black = survey.description.black
+    blacks = black if len(black) == len(values) else [black[0] if len(set(black)) == 1 else None] * len(values)
+    colours = thread_map(lambda index: Colour.fit(values[index], sensor, blacks[index]), range(len(values)))
+    if all(colour.blocks is None for colour in colours):
+        return join_channels([colour.law for colour in colours]), colours
+    shading = grid = None
+    if (
+        may_vary
+        and survey.spans is not None
+        and (grid := fit_shading(colours[len(colours) // 2], survey.spans)) is not None
+    ):
+        shading = shading_of_windows(grid, survey.spans, values.shape[2:])
+        shaded = thread_map(lambda colour: colour.refitted(sensor, shading), colours)
+    basis, components, shared = components_of(colours if grid is None else shaded, shading, survey.paired)
+    # Speckle is known by its skewness, and the differences of planes hold no texture that could pass for noise.
+    vouched = survey.paired or all(isinstance(colour.law, Gamma) for colour in colours)
+    if may_correlate and is_correlated(components, VOUCHED * vouched):
+        # A white floor under correlated noise says nothing of its shading.
+        grid, colours = None, thread_map(lambda colour: colour.refitted(sensor, coloured=True), colours)
+        basis, components, shared = components_of(colours, None, survey.paired)
+        found = coloured_spectra(components, developed=shared > TIED)
+    else:
+        colours, found = colours if grid is None else shaded, list(_white_powers(components, shared > TIED))
+    law = _assemble(colours, basis, found, sensor)
+    if grid is not None or any(bands):
+        law = _with(law, shading=None if grid is None else rounded(grid), banding=bands)
+    return law, colours
+
+
+def _unless_refuted(law: NoiseLaw, colours: Sequence[Colour]) -> NoiseLaw:
+    """Each colour must be as rough as its noise would make it. If they are not, each gets what it allows."""
+    claimed = [law.channel(index) for index in range(len(colours))]
+    allowed = list(map(checked, claimed, colours))
+    refuted = np.mean([one is not before for one, before in zip(allowed, claimed, strict=True)])
+    # A camera's colours stand or fall together: one of them alone can be clipped or compressed flat.
+    return (
+        law
+        if refuted <= 0.5 * bool(law.colour_mixing)
+        else join_channels([one if isinstance(one, Gaussian) else Gaussian(0) for one in allowed])
+    )
+
+
+def estimate_law(
+    survey: Survey,
+    outliers: Composite | None = None,
+    *,
+    may_correlate: bool = True,
+    may_vary: bool = False,
+    sensor: Sensor = Sensor(),
+) -> NoiseLaw:
+    """The noise law of one channel's colours.
+
+    If impulses are known, pass them as `outliers`. Only if it `may_vary` can the law have shading and banding.
+    """
     values = survey.values
     if not survey.valid.all():  # a few filled pixels disturb less than dropping every block that holds one
         sparse = survey.valid.mean() > 0.99
         values = fill_missing(values, survey.valid) if sparse else np.where(survey.valid, values, np.nan)
-    found = outliers or fit_outliers(values)
+    found = outliers or (fit_outliers(values) if sensor == Sensor() else None)
     if found is None:
-        return _fit_stationary(values, may_correlate=may_correlate, paired=survey.paired)
+        law, colours = _fit_inliers(survey, values, sensor, may_correlate, may_vary)
+        return _unless_refuted(law, colours) if sensor == Sensor() else law
     if not isinstance(found, Composite):
         return found
     # Replacing impulses by their neighbours correlates the noise, so no spectrum is fitted.
-    rest = _fit_stationary(replace_outliers(found, values), may_correlate=False)
+    rest, _ = _fit_inliers(survey, replace_outliers(found, values), sensor, may_correlate=False, may_vary=False)
     base = rest.base if isinstance(rest, Composite) else rest
-    if found.salt_and_pepper and isinstance(base, Gaussian):  # the pixels that were filled in have no noise
-        base = Gaussian(base.sigma / (1 - found.impulses) ** 0.7)
+    if found.salt_and_pepper and isinstance(base, Gaussian | VarianceCurve):  # the pixels filled in have no noise
+        base = rescaled(base, (1 - found.impulses) ** -1.4, sensor, white=True)
     return found.replace(base=base)
 
 

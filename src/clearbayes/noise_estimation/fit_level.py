@@ -1,132 +1,219 @@
-"""The simplest law that says how one channel's noise depends on the intensity."""
+"""How one channel's noise depends on the intensity: candidate laws compete on one penalised likelihood."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from clearbayes.core.errors import InputError
 from clearbayes.core.types import Floats
 from clearbayes.noise.clipping import Limits
 from clearbayes.noise.curve import VarianceCurve
 from clearbayes.noise.gaussian import Gaussian
 from clearbayes.noise.law import Stabilisable
-from clearbayes.noise.photon import PoissonGaussian
-from clearbayes.noise.speckle import Gamma
-from clearbayes.noise_estimation.blocks import RING_SIZES, Blocks
-from clearbayes.noise_estimation.texture import noise_shares
+from clearbayes.noise.photon import Poisson, PoissonGaussian
+from clearbayes.noise.rician import Rician, moment_table
+from clearbayes.noise.speckle import DECIBELS, Gamma, looks_of
+from clearbayes.noise_estimation.blocks import Blocks
+from clearbayes.noise_estimation.floor import Floor
+from clearbayes.noise_estimation.grain import grain_evidence, noise_share
+from clearbayes.noise_estimation.sensor import Sensor
 
 MODEL_ERROR = 0.05
 """How far real noise may stray from a law, as a share of its variance, and still follow it."""
-COSTS = {"speckle": 3.0, "photon": 5.0, "curve": 12.0}
-"""What each model must gain over a constant, in squared standardised error, to be chosen."""
+CONSTANT_COST = 4.0
+"""What a law pays for each constant that it fits, in twice the negative log-likelihood."""
 
-_STRONG_SPECKLE = 25.0  # few other sources give so much noise in proportion to the signal
-_SWAMPED = -2.0  # log share below which a point says only that the noise is no higher, as on bright stars
+_SHIFT_COST = 6.0  # more for a law under which the result's mean is not the image's: a wrong choice does harm
+_FREEDOM = 6  # of the Student law of each point's error
+_TEXTURE_ERROR = 0.18  # of a log variance, for each unit of -log(clearness)
+_GRAIN_ERROR = 0.6  # of a log variance, where the whole floor may be grain
+_SKEW_ERROR = 0.1
+_SLACK = 0.92, 1.0, 1.08  # the errors that all points share
+_TAIL = 0.08  # the textures take this much more of the noise for each unit of its skewness
 _BINS = 14
-_LEAST_BLOCKS = 60
+_LEAST_BLOCKS = 50
+
+Candidate = tuple[float, Stabilisable]
+"""A law and, before its skewness is tested, its cost."""
 
 
 @dataclass(frozen=True)
 class Points:
-    """The noise power at several intensities, and the standard error of its logarithm."""
+    """At several intensities: the noise's variance and the standard error of its log; its skewness and that error."""
 
     levels: Floats
     powers: Floats
     errors: Floats
+    skews: Floats
+    skew_errors: Floats
+
+    @classmethod
+    def of(cls, blocks: Blocks, groups: NDArray[np.intp], floor: Floor) -> "Points":
+        """One point for each group. Its blocks count by how clearly they show the noise."""
+        weights = floor.clearness.astype(float) + 1e-9
+        sizes, totals = np.bincount(groups), np.bincount(groups, weights)
+        sampling = np.sqrt(2 * blocks.overlap / (63 * totals))
+        # The level rests on the clearest blocks, so it is their texture that can leak into it.
+        errors = np.hypot(sampling, MODEL_ERROR - _TEXTURE_ERROR * np.log(np.bincount(groups, weights**2) / totals))
+        # A picture's own grain differs from level to level and from place to place.
+        doubts = (
+            _GRAIN_ERROR * (1 - noise_share(grain_evidence(blocks, floor))) if floor.doubts is None else floor.doubts
+        )
+        errors = np.hypot(errors, doubts)
+        flat = np.bincount(groups, weights**3)
+        skews = np.bincount(groups, weights**3 * blocks.skews) / flat
+        skew_errors = np.hypot(np.sqrt(0.12 * blocks.overlap / flat), _SKEW_ERROR * (sizes / totals) ** 0.25)
+        skew_errors += 0 if floor.doubts is None else np.inf  # blocks that were picked as calm have lost their tails
+        powers = floor.variances * (1 + _TAIL * np.clip(abs(np.average(skews, weights=flat)), 0, 1))
+        return cls(np.bincount(groups, weights * blocks.means) / totals, powers, errors, skews, skew_errors)
 
     def where(self, chosen: Floats) -> "Points":
         """Some of the points."""
-        return Points(self.levels[chosen], self.powers[chosen], self.errors[chosen])
+        return Points(*(getattr(self, field.name)[chosen] for field in fields(self)))
 
-    def misfits(self, predicted: Floats) -> Floats:
-        """A robust cost for each row of predictions at its best scale; then that scale."""
+    def misfits(self, predicted: Floats, scale: Floats | float | None = None) -> tuple[Any, Any]:
+        """The cost of each row of predicted variances times `scale`, by default the best; then that scale."""
         gaps = np.log(self.powers / np.maximum(predicted, 1e-12 * predicted.max(axis=-1, keepdims=True)))
         weights = np.broadcast_to(self.errors**-2, gaps.shape)
-        for _ in range(3):
+        shift = np.zeros((*gaps.shape[:-1], 1)) + np.log(1 if scale is None else scale)[..., None]
+        for _ in range(4 if scale is None else 0):
             shift = np.sum(weights * gaps, axis=-1, keepdims=True) / np.sum(weights, axis=-1, keepdims=True)
-            weights = 1 / (self.errors**2 + (gaps - shift) ** 2 / 8)
-        return np.array([np.sum(8 * np.log1p(((gaps - shift) / self.errors) ** 2 / 8), axis=-1), np.exp(shift[..., 0])])
+            weights = 1 / (self.errors**2 + (gaps - shift) ** 2 / _FREEDOM)
+        return student_cost((gaps - shift) / self.errors), np.exp(shift[..., 0])
 
 
-def level_bins(levels: Floats) -> Floats:
+def student_cost(errors: Floats) -> Floats:
+    """Twice the negative log-likelihood of standardised errors on the last axis, less a constant."""
+    return np.sum((_FREEDOM + 1) * np.log1p(errors**2 / _FREEDOM), axis=-1)
+
+
+@dataclass(frozen=True)
+class Values:
+    """What the values themselves tell: where they are clipped, the lowest, and the `step` of their lattice or 0.
+
+    `black` is the sensor's value in the dark, if the file states it.
+    """
+
+    limits: Limits
+    lowest: float
+    step: float = 0.0
+    black: float | None = None
+
+
+def level_bins(levels: Floats, most: int = _BINS) -> NDArray[np.intp]:
     """A bin for each level. Cuts go half by count and half by value, so that rare bright levels get one."""
     order = np.argsort(levels)
     means, count = levels[order], len(order)
     place = np.arange(count) / count + (means - means[0]) / max(means[-1 - count // 200] - means[0], 1e-30)
-    bins, last = np.zeros(count, np.int16), 0
-    for edge in np.searchsorted(place, np.arange(1, _BINS) * 2 / _BINS):
+    bins, last = np.zeros(count, np.intp), 0
+    for edge in np.searchsorted(place, np.arange(1, most) * 2 / most):
         if min(edge - last, count - edge) >= _LEAST_BLOCKS:
             bins[order[edge:]] += 1
             last = edge
     return bins
 
 
-def level_features(blocks: Blocks, bins: Floats) -> tuple[Floats, Floats, Floats]:
-    """For each bin: what the texture model reads, the flattest blocks' level, and their power in each ring."""
-    profile = blocks.profile(bins)
-    logs, levels = np.log(profile.powers), profile.levels
-    flat = np.log(profile.flat)
-    level, places = flat.mean(axis=1, keepdims=True), np.arange(len(flat))
-    shapes = (logs - level[..., None]).reshape(len(flat), -1)
-    others = [flat.take(places + step, axis=0, mode="clip") for step in (-1, 1)] + [
-        flat.min(axis=0),
-        np.median(flat, axis=0),
-    ]
-    contrasts = np.stack([levels - blocks.means.min(), np.full_like(levels, blocks.means.std())], axis=1)
-    features = [shapes, np.broadcast_to(shapes.mean(axis=0), shapes.shape), *(other - level for other in others)]
-    features += [
-        np.log1p(np.maximum(contrasts, 0) * np.exp(-level / 2)),
-        np.log(np.minimum(profile.counts, 1000))[:, None],
-    ]
-    return np.hstack(features), levels, profile.flat
+def _constant(points: Points, values: Values) -> Iterator[Candidate]:
+    sigmas, measurable = values.limits.unclipped_sigma(points.levels, np.sqrt(points.powers))
+    declipped = Points(points.levels, sigmas**2, points.errors, points.skews, points.skew_errors).where(measurable)
+    cost, scale = (declipped if measurable.any() else points).misfits(np.ones(measurable.sum() or len(sigmas)))
+    yield float(cost) + 2 * np.sum(~measurable), Gaussian(scale**0.5)
 
 
-def measure_points(blocks: Blocks) -> Points:
-    """Average the rings, trusting those in which noise outweighs texture."""
-    features, levels, flat = level_features(blocks, level_bins(blocks.means))
-    log_shares, errors = np.split(noise_shares("level", features), 2, axis=1)
-    powers, errors = flat * np.exp(np.minimum(log_shares, 1.4)), np.exp(errors)
-    errors += 2 * np.maximum(_SWAMPED - log_shares, 0)
-    weights = RING_SIZES * np.mean(1 / (errors**2 + 0.01), axis=0) ** 2
-    parts = powers * weights / weights.sum()
-    return Points(levels, parts.sum(axis=1), np.hypot(np.sum(parts * errors, axis=1) / parts.sum(axis=1), MODEL_ERROR))
+def _photons(points: Points, values: Values, sensor: Sensor) -> Iterator[Candidate]:
+    """The variance is ``gain * (level - zero)``, where ``zero = offset - read_noise**2 / gain``."""
+    levels, offset, read_noise = points.levels, sensor.offset, sensor.read_noise
+    top = min(dark for dark in (levels[0], offset, values.black) if dark is not None)
+    zeros = top - (np.ptp(levels) + points.powers.max() ** 0.5) * np.geomspace(1e-3, 100, 120)
+    known = None if offset is None or read_noise is None else read_noise**2 / (top - zeros)
+    costs, gains = points.misfits(levels - zeros[:, None], sensor.gain or (known if read_noise else None))
+    best = 0 if offset is not None and read_noise == 0 else costs.argmin()
+    zero, gain = zeros[best], sensor.gain or gains[best]
+    if offset is None:  # one image cannot tell read noise from an offset, so the darkest level is taken as the dark
+        dark = min(values.lowest, levels[0]) if values.lowest > 0 else min(levels[0], 0)
+        dark = dark if values.black is None else values.black
+        offset = max(zero, dark) if read_noise is None else zero + read_noise**2 / gain
+    read_noise = (gain * max(offset - zero, 0)) ** 0.5 if read_noise is None else read_noise
+    yield costs[best] + 1.25 * CONSTANT_COST, PoissonGaussian(gain, read_noise, offset)
+    if values.step and not sensor.is_camera:  # bare counts: the gain is the lattice's step, and the dark lies on it
+        darks = np.unique(np.append(values.lowest - values.step * np.round(np.geomspace(0.4, 1000, 80)), 0))
+        darks = darks[darks <= values.lowest]
+        costs = np.min([points.misfits(levels - darks[:, None], values.step * slack)[0] for slack in _SLACK], axis=0)
+        costs += CONSTANT_COST * np.where(darks, 0.5, -1)
+        dark = darks[costs.argmin()]
+        yield costs.min(), Poisson() if (values.step, dark) == (1, 0) else PoissonGaussian(values.step, 0, dark)
 
 
-def _smoothed(points: Points) -> Floats:
-    """A stiff curve through the points, held by the sure ones."""
-    unit, weights = np.eye(len(points.levels)), points.errors**-2
+def _speckle(points: Points, values: Values, sensor: Sensor) -> Iterator[Candidate]:
+    cost, scale = points.misfits(np.ones(len(points.levels)))
+    if (looks := looks_of(scale / DECIBELS**2)) > 0.7 or sensor.is_radar:
+        yield float(cost) + _SHIFT_COST, Gamma(looks, decibels=True)
+    if values.lowest < 0:
+        floors = -values.lowest * np.geomspace(1.001, 4, 40)
+        costs, scales = points.misfits((points.levels + floors[:, None]) ** 2)
+        yield costs.min() + 1.5 * CONSTANT_COST, Gamma(1 / scales[costs.argmin()], noise_floor=floors[costs.argmin()])
+    elif points.levels[0] > 0:
+        cost, scale = points.misfits(points.levels**2)
+        yield float(cost) + CONSTANT_COST / 2, Gamma(1 / scale)
+        if (looks := 0.25 / scale + 0.08) > 0.7 or sensor.is_radar:  # no radar has less than one look
+            yield float(cost) + CONSTANT_COST / 2 + _SHIFT_COST, Gamma(looks, amplitude=True)
+
+
+def _rician(points: Points, values: Values) -> Iterator[Candidate]:
+    _, means, variances, *_ = moment_table()
+    sigmas = np.sqrt(np.median(points.powers)) * np.geomspace(0.5, 2, 60)
+    ratios = points.levels / sigmas[:, None]
+    costs = points.misfits(np.interp(ratios, means, variances) * sigmas[:, None] ** 2, 1.0)[0]
+    costs += student_cost(np.minimum(ratios / means[0] - 1, 0) / points.errors)  # no level lies under the floor
+    # Without a level that is clear of the floor, the same values are single-look amplitudes.
+    if values.lowest >= 0 and values.limits.low == -np.inf and ratios[costs.argmin(), -1] > 2:
+        yield costs.min() + _SHIFT_COST, Rician(sigmas[costs.argmin()])
+
+
+def _curve(points: Points) -> Iterator[Candidate]:
+    """A stiff curve through the points. It pays for its bends and for the constants that it effectively has."""
+    if len(points.levels) < 3 or np.any(np.diff(points.levels) <= 0):
+        return
+    unit, weights, logs = np.eye(len(points.levels)), points.errors**-2, np.log(points.powers)
     stiffness = np.vstack([np.diff(unit, 2, axis=0) / 0.2, np.diff(unit, axis=0) / 0.6])
-    return np.exp(np.linalg.solve(np.diag(weights) + stiffness.T @ stiffness, weights * np.log(points.powers)))
+    smoother = np.linalg.solve(np.diag(weights) + stiffness.T @ stiffness, np.diag(weights))
+    powers = np.exp(smoother @ logs)
+    cost = points.misfits(powers, 1.0)[0] + CONSTANT_COST * (np.trace(smoother) + 7) / 2
+    yield float(cost) + np.sum((stiffness @ np.log(powers)) ** 2) / 2, VarianceCurve(points.levels, np.sqrt(powers))
 
 
-def choose_law(points: Points, limits: Limits, lowest: float) -> Stabilisable:
-    """The law that explains the points best for its number of constants.
+def _skewness(law: Stabilisable, levels: Floats) -> Floats:
+    """That of the values as they are stored, at these means."""
+    from scipy.special import polygamma
 
-    `lowest` is the smallest value in the image. Only the law's shape counts; its scale is the band's.
-    """
-    levels = points.levels
-    sigmas, measurable = limits.unclipped_sigma(levels, np.sqrt(points.powers))
-    declipped = Points(levels, sigmas**2, points.errors).where(measurable)
-    cost, scale = (declipped if measurable.any() else points).misfits(np.ones(measurable.sum() or len(levels)))
-    options: list[tuple[float, Stabilisable]] = [(cost + 2 * np.sum(~measurable), Gaussian(scale**0.5))]
-    if len(levels) < 3 or np.any(np.diff(levels) <= 0):
-        return options[0][1]
-    unsaturated = levels < limits.high - 2 * np.sqrt(points.powers)
+    if isinstance(law, Rician):
+        _, means, _, skews, _ = moment_table()
+        return np.interp(levels / law.sigma, means, skews)
+    if isinstance(law, Gamma) and law.decibels:
+        return np.full_like(levels, polygamma(2, law.looks) / polygamma(1, law.looks) ** 1.5)
+    # A root leaves a quarter of the skewness, and a little more at few looks.
+    return law.skewness(levels) * (0.25 + 0.08 / law.looks if isinstance(law, Gamma) and law.amplitude else 1)
+
+
+def choose_law(points: Points, values: Values, sensor: Sensor = Sensor()) -> Stabilisable:
+    """The law that best explains the points' variances and skewness for its number of constants."""
+    unsaturated = points.levels < values.limits.high - 2 * np.sqrt(points.powers)
     unsaturated[:3] = True
-    below = points.where(unsaturated)
-    dropped = 2 * np.sum(~unsaturated)
-    if lowest >= 0 and levels[0] > 0:
-        cost, scale = below.misfits(below.levels**2)
-        # Noise this strong that never crosses zero is not Gaussian, even where one level cannot show it.
-        positive = lowest > 0 and scale > 0.1
-        if positive or cost + COSTS["speckle"] < options[0][0]:
-            options.append((cost + dropped + COSTS["speckle"] - _STRONG_SPECKLE * (scale > 0.02), Gamma(1 / scale)))
-    zeros = levels[0] - np.ptp(levels) * np.geomspace(1e-3, 10, 60)
-    costs, gains = below.misfits(below.levels - zeros[:, None])
-    zero, gain = zeros[costs.argmin()], gains[costs.argmin()]
-    # One image cannot tell read noise from an offset: take the darkest level as the dark.
-    offset = max(zero, min(lowest, levels[0]) if lowest > 0 else 0 if levels[0] > 0 else levels[0])
-    options.append(
-        (costs.min() + dropped + COSTS["photon"], PoissonGaussian(gain, (gain * (offset - zero)) ** 0.5, offset))
-    )
-    options.append((COSTS["curve"] + 0.3 * len(levels), VarianceCurve(levels, np.sqrt(_smoothed(points)))))
-    return min(options, key=lambda option: option[0])[1]
+    below, dropped = points.where(unsaturated), 2 * np.sum(~unsaturated)
+    shaped = *_photons(below, values, sensor), *_speckle(below, values, sensor), *_rician(below, values)
+    candidates = [*_constant(points, values), *_curve(points), *((cost + dropped, law) for cost, law in shaped)]
+
+    def total(candidate: Candidate) -> float:
+        cost, law = candidate
+        # The bounded statistic saturates, a block's mean and slope take a share, and texture under speckle adds some.
+        expected = 2.7 * np.tanh(0.87 * _skewness(law, below.levels) / 2.7) + 0.07 * isinstance(law, Gamma)
+        clipped = below.levels < values.limits.low + 2 * np.sqrt(below.powers)
+        gaps = np.where(clipped, np.minimum(below.skews - expected, 0), below.skews - expected)
+        return cost + float(student_cost(gaps / below.skew_errors))
+
+    if not (allowed := [candidate for candidate in candidates if sensor.allows(candidate[1])]):
+        raise InputError(f"the values go down to {values.lowest:.3g}, so they are no {sensor.radar}; name their scale.")
+    return min(allowed, key=total)[1]

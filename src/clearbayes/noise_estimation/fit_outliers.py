@@ -10,23 +10,24 @@ from clearbayes.noise.composite import Composite
 from clearbayes.noise.gaussian import Gaussian
 from clearbayes.noise.heavy_tails import Cauchy
 
-_MOST_PIXELS = 40_000
+_MOST_PIXELS = 20_000
 _LEAST_PIXELS = 100
 _LEAST_IMPULSES = 0.003
 _FAR = 6.0  # median deviations of the neighbours: four sigmas of Gaussian noise
 _PARTS = 5
+_CALM_SHARE = 0.15
 _CAUCHY_WIDENING = 1.2  # of the median residual, through the error of the neighbours' median
 
 
-def _neighbourhoods(planes: Floats) -> tuple[Floats, Floats, Floats]:
-    """For a sample of pixels: the value, the neighbours' median, and their median deviation from it."""
+def _neighbourhoods(planes: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+    """For a sample of pixels: the value, the neighbours' median, and their median and largest deviation from it."""
     step = max(3 if planes.size > 9 * 2000 else 1, int((planes.size / _MOST_PIXELS) ** 0.5))
     cells = sliding_window_view(planes, (3, 3), axis=(-2, -1))[..., ::step, ::step, :, :].reshape(-1, 9)
     cells = cells[np.isfinite(cells.sum(axis=1))]
     ring = np.sort(np.delete(cells, 4, axis=1), axis=1)
     middle = (ring[:, 3] + ring[:, 4]) / 2
     deviations = np.sort(abs(ring - middle[:, None]), axis=1)
-    return cells[:, 4], middle, (deviations[:, 3] + deviations[:, 4]) / 2
+    return cells[:, 4], middle, (deviations[:, 3] + deviations[:, 4]) / 2, deviations[:, 7]
 
 
 def _commonest(values: Floats) -> float:
@@ -43,12 +44,16 @@ def fit_outliers(values: Floats) -> Composite | Cauchy | None:
     """
     if min(values.shape[-2:]) < 3:
         return None
-    centres, middles, deviations = _neighbourhoods(values)
+    centres, middles, deviations, largest = _neighbourhoods(values)
     if len(centres) < _LEAST_PIXELS or np.ptp(centres) == 0:
         return None
     low, high = float(np.nanmin(values)), float(np.nanmax(values))
     residuals, typical = centres - middles, np.median(deviations)
     reach = _FAR * np.maximum(deviations, typical)
+    # Outliers strike regardless of their neighbours, so they are as common where all eight agree. Strokes are not.
+    far, calm = abs(residuals) > reach, largest <= np.quantile(largest, _CALM_SHARE)
+    if np.mean(far[calm]) < np.mean(far) / 2:
+        return None
 
     def share(start: float, stop: float) -> float:
         """The share of pixels in [start, stop], where no honest pixel would be; NaN if that is rare."""

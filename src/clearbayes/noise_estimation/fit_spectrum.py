@@ -1,7 +1,5 @@
-"""The power spectrum of each component's noise, from the flattest blocks on three scales."""
+"""The spectrum of each component's noise: white, or measured on three scales."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -10,108 +8,129 @@ from clearbayes.core.filters import halve
 from clearbayes.core.threads import thread_map
 from clearbayes.core.types import Floats
 from clearbayes.kernels.cosine_filter import BASIS
-from clearbayes.noise_estimation.blocks import ACROSS, DOWN, RADIUS, RING_SIZES, RINGS, Blocks, Profile
-from clearbayes.noise_estimation.texture import noise_shares
+from clearbayes.noise.spectrum_table import NODES, SIZE, expanded, tents
+from clearbayes.noise_estimation import calibration
+from clearbayes.noise_estimation.blocks import ACROSS, DOWN, Blocks
+from clearbayes.noise_estimation.calm import RINGS, Calm, ring_means
+from clearbayes.noise_estimation.fit_level import level_bins
+from clearbayes.noise_estimation.floor import fit_floor
+from clearbayes.noise_estimation.grain import white_variance
 
-SIZE = 64
-"""The side of an estimated spectrum."""
-SCALES = 3
-AXIS_BANDS = [(low <= width) & (high > 2 * width) for low, high in ((ACROSS, DOWN), (DOWN, ACROSS)) for width in (0, 1)]
-"""Coefficients along each axis: narrowly for row and column noise, broadly for smear."""
+VOUCHED = 1.5
+"""The log odds of correlation where something else shows that the floor is no texture."""
 
-_LEAST_BLOCKS = 16
-_NODES = np.array([0, 1, 2, 4, 7, 10, 14, 18, 22, 27, 32])
-
-
-@dataclass(frozen=True)
-class Scale:
-    """One scale's profile, and the power of each coefficient in its flattest blocks."""
-
-    profile: Profile
-    coefficients: Floats
+_BLOCKS = 4000
+_BLOCKS_TO_DECIDE = 1200
+_SCALES = 3
+_FLAT = 1.15  # a floor that falls by less than this, from middle to high frequencies, is white
 
 
-def scale_blocks(planes: Floats) -> Iterator[Blocks]:
-    """The blocks of ever coarser scales, in units in which white noise has the same power on all."""
-    for _ in range(SCALES):
-        if min(planes.shape[1:]) < 8 or len((blocks := Blocks(planes)).usable) < _LEAST_BLOCKS:
-            return
-        yield blocks
-        planes = 2 * halve(planes[:, : planes.shape[1] // 2 * 2, : planes.shape[2] // 2 * 2])
+def correlation_evidence(planes: Floats, levels: Floats | None = None) -> Floats | None:
+    """Signs that a coloured floor is noise. Noise is as strong in middling blocks as in calm ones; texture is not.
+
+    Blocks are grouped by their mean, so that a level which follows the intensity is not taken for texture.
+    None if the floor is flat, or cannot be measured.
+    """
+    if (blocks := Blocks.of(planes, _BLOCKS_TO_DECIDE)) is None:
+        return None
+    groups = level_bins(blocks.means if levels is None else levels[blocks.places], 4)
+    calm = Calm.of(blocks, groups)
+    error, powers = (blocks.overlap / len(blocks)) ** 0.5, ring_means(calm.spectrum)
+    if powers[1] < _FLAT * powers[-1]:
+        return None
+    excess = np.mean(np.log(calm.floor.variances / fit_floor(blocks, groups, steps=4).variances))
+    coloured = np.maximum(1 - min(np.exp(-excess), powers[-1]) / powers[:-1], 0.01)
+    # How much the coloured part of each ring grows: hardly at all if it is noise, and by half or more if texture.
+    growths = np.maximum(np.expm1(ring_means(calm.growth)), 0) + 2 * error / np.bincount(RINGS) ** 0.5
+    logs = np.log(np.minimum(growths[:-1] / coloured, 5))
+    low, high = np.clip(np.log(powers[:2] / powers[[1, 3]]), 0.02, 4)
+    slant = abs(np.log(calm.spectrum[ACROSS > DOWN].mean() / calm.spectrum[ACROSS < DOWN].mean()))
+    contrast = np.log1p(blocks.means.var() / calm.floor.variances[groups].mean())
+    return np.array(
+        [*logs, logs.min(), np.log(error), low, high, np.log(high), np.log(slant + 0.05), np.tanh(contrast)]
+    )
 
 
-def measure_scales(planes: Floats) -> list[Scale]:
-    """Measure as many scales as the image has room for."""
-    return [Scale(blocks.profile(), blocks.flat_coefficients()) for blocks in scale_blocks(planes)]
+def evidence_of(components: Floats) -> Floats | None:
+    """The evidence of the first component and, if there are more, of the last, which has the least texture."""
+    found = thread_map(
+        lambda index: correlation_evidence(components[index], components[0] if index else None),
+        sorted({0, len(components) - 1}),
+    )
+    known = [part for part in found if part is not None]
+    return np.concatenate([[1], *known]) if len(known) == len(found) else None
 
 
-def spectrum_features(components: Sequence[list[Scale]], index: int) -> Floats:
-    """What the texture model reads of one component; another colour's flattest blocks give context."""
-    scales = components[index]
-    others = components[0 if index else min(1, len(components) - 1)] or scales
-    level = np.log(scales[0].profile.flat).mean()
-    features = [
-        [index > 0, len(components) > 1],
-        np.log([scales[0].coefficients[band].mean() for band in AXIS_BANDS]) - level,
-    ]
-    for step in range(SCALES):
-        profile, context = (known[min(step, len(known) - 1)].profile for known in (scales, others))
-        features += [np.log(profile.powers).ravel() - level, np.clip(np.log(context.flat[0]) - level, -8, 8)]
-        features.append(np.log(np.minimum(profile.counts, 5000)) * (step < len(scales)))
-    return np.concatenate(features)
+def is_correlated(components: Floats, prior: float = 0.0) -> bool:
+    """Whether the noise is more probably correlated in space than white, allowing for the harm of a wrong yes.
 
-
-@cache
-def _tents() -> Floats:
-    """Shape (SIZE, nodes): the weight of each node at each frequency, in FFT order."""
-    frequencies = abs(np.fft.fftfreq(SIZE, 1 / SIZE))
-    return np.array([np.interp(frequencies, _NODES, unit) for unit in np.eye(len(_NODES))]).T
+    `prior` is added to the log odds.
+    """
+    if (evidence := evidence_of(components)) is None:
+        return False
+    fitted = calibration.CALIBRATION
+    return bool(evidence @ (fitted.grey if len(evidence) == len(fitted.grey) else fitted.colour) + prior > 0)
 
 
 @cache
 def _response(scale: int) -> Floats:
     """Shape (8, nodes): the power that each node of a 1-D spectrum gives each coefficient."""
     atoms = np.repeat(BASIS, 2**scale, axis=1) / 2 ** (scale / 2)
-    return abs(np.fft.fft(atoms, SIZE)) ** 2 @ _tents() / SIZE
+    return abs(np.fft.fft(atoms, SIZE)) ** 2 @ tents() / SIZE
 
 
 def _fit(targets: list[Floats]) -> Floats:
     """The spectrum whose coefficient powers on each scale come nearest to `targets`."""
     responses = np.array([_response(scale) for scale in range(len(targets))])
-    wanted = np.array(targets).reshape(-1, 8, 8).swapaxes(1, 2)
+    wanted = np.pad(targets, ((0, 0), (1, 0))).reshape(-1, 8, 8)
     wanted = np.maximum(wanted, 1e-6 * wanted.max())
-    counted = np.array(
-        [(RADIUS > 0) & ((scale == 0) | (np.maximum(ACROSS, DOWN) < 4)) for scale in range(len(targets))]
-    )
+    counted = np.array([np.append(0, (scale == 0) | (np.maximum(ACROSS, DOWN) < 4)) for scale in range(len(targets))])
     counted, turned = counted.reshape(-1, 8, 8), responses.swapaxes(1, 2)
-    nodes = np.full((len(_NODES),) * 2, wanted[0].mean())
+    nodes = np.full((len(NODES),) * 2, wanted[0].mean())
     for _ in range(25):  # multiplicative steps for the Itakura-Saito divergence keep it positive
         found = responses @ nodes @ turned
         rise, fall = ((turned @ (counted * part / found) @ responses).sum(axis=0) for part in (wanted / found, 1))
         nodes *= rise / fall
-    return _tents() @ nodes @ _tents().T
+    return expanded(nodes)
 
 
-def _spectrum(scales: list[Scale], features: Floats, may_correlate: bool) -> Floats | float:
-    outputs = noise_shares("spectrum", features)
-    log_shares, log_errors = outputs[:-1].reshape(2, SCALES, -1)
-    shares, flat = np.exp(np.minimum(log_shares, 1.4)), np.array([scale.profile.flat[0] for scale in scales])
-    if outputs[-1] > 0 or not may_correlate:  # the log odds that the noise is white
-        weights = np.exp(-4 * log_errors[0]) * RING_SIZES
-        return float(np.exp(np.average(np.log(flat[0] * shares[0]), weights=weights)))
-    targets = []
-    for scale, share, level in zip(scales, shares, flat, strict=False):
-        # Differences within a ring belong to the noise only as far as the ring's power does.
-        pattern = (scale.coefficients / level[RINGS]) ** np.minimum(share[RINGS], 1) ** 2
-        pattern /= (np.bincount(RINGS[1:], pattern[1:]) / RING_SIZES)[RINGS]
-        targets.append(pattern * (level * share)[RINGS])
-    return _fit(targets)
+def calm_scales(planes: Floats) -> list[Calm]:
+    """The calm blocks on as many scales as there is room for."""
+    found: list[Calm] = []
+    while len(found) < _SCALES and (blocks := Blocks.of(planes, _BLOCKS)):
+        found.append(Calm.of(blocks))
+        planes = 2 * halve(planes[:, : planes.shape[1] // 2 * 2, : planes.shape[2] // 2 * 2])  # keeps white power
+    return found
+
+
+def texture_evidence(scales: list[Calm]) -> Floats:
+    """For each scale and ring, signs that its power is texture: it grows, and it stands above finer rings."""
+    logs = np.log([ring_means(calm.powers) for calm in scales])
+    growths = np.maximum([ring_means(calm.growth) for calm in scales], 0)
+    depths, rings = np.indices(logs.shape)
+    steps = np.maximum(-np.diff(logs, append=logs[:, -1:]), 0) * (rings < 2)
+    bends = np.maximum(steps - steps[:, 1:2], 0) * (rings == 0)
+    over_middle, over_low = (np.maximum(logs - finer, 0) for finer in (logs[0, 1], logs[0, :2].max()))
+    rise, finest_rise = np.tanh(2 * growths), np.full_like(logs, np.tanh(3 * growths[0, :2].mean()))
+    plain = np.ones_like(logs), steps, bends, over_low
+    return np.stack(
+        [*plain, *(rise * sign for sign in plain), finest_rise, finest_rise * over_low, over_middle, depths], -1
+    )
+
+
+def coloured_spectra(components: Floats, *, developed: bool = False) -> list[Floats | float]:
+    """Each component's noise spectrum in FFT order. A `developed` picture's first component is a camera's luminance."""
+    spectra: list[Floats | float] = []
+    for index, scales in enumerate(thread_map(calm_scales, components)):
+        fitted, kind = calibration.CALIBRATION, developed * (2 if index else 1)
+        shares = np.exp(texture_evidence(scales) @ fitted.shares[kind] + fitted.margins[kind]) if scales else ()
+        targets = [calm.powers * share[RINGS] for calm, share in zip(scales, shares, strict=True)]
+        spectra.append(_fit(targets) if targets else 0.0)
+    return spectra
 
 
 def fit_spectra(components: Floats, may_correlate: bool) -> list[Floats | float]:
-    """Each component's noise spectrum in FFT order or, if it is white, its variance."""
-    measured = thread_map(measure_scales, components)
-    return [
-        _spectrum(scales, spectrum_features(measured, index), may_correlate) if scales else 0.0
-        for index, scales in enumerate(measured)
-    ]
+    """For components that hold noise alone: each one's spectrum in FFT order or, if it is white, its variance."""
+    if may_correlate and is_correlated(components, VOUCHED):
+        return coloured_spectra(components)
+    return [variance for variance, _ in thread_map(white_variance, components)]

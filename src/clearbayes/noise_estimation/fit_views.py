@@ -11,7 +11,7 @@ from clearbayes.noise.impulse import Impulse
 from clearbayes.noise.law import NoiseLaw, Stabilisable
 from clearbayes.noise.photon import PoissonGaussian
 from clearbayes.noise.speckle import Gamma
-from clearbayes.noise_estimation.fit_level import COSTS, MODEL_ERROR, Points, choose_law, level_bins
+from clearbayes.noise_estimation.fit_level import CONSTANT_COST, MODEL_ERROR, Points, Values, choose_law, level_bins
 
 _MANY = 10
 _TAIL_RATIOS = {Gaussian: 2.44, Laplace: 2.95, Cauchy: 4.24}  # of the 80% and 40% quantiles of differences
@@ -58,11 +58,9 @@ def fit_views(views: Floats, variances: Floats) -> Stabilisable:
     members = [bins == index for index in range(bins.max() + 1)]
     powers = np.maximum([robust_power(gaps[:, member]) for member in members], 1e-4 * overall)
     errors = np.hypot(np.sqrt([3 / gaps[:, member].size for member in members]), MODEL_ERROR)
-    return choose_law(
-        Points(np.array([levels[member].mean() for member in members]), powers, errors),
-        Limits(),
-        float(np.nanmin(views)),
-    )
+    means, unknown = np.array([levels[member].mean() for member in members]), np.full(len(members), np.inf)
+    points = Points(means, powers, errors, np.zeros(len(members)), unknown)  # differences have no skewness
+    return choose_law(points, Values(Limits(), float(np.nanmin(views))))
 
 
 def _gain_and_floor(views: Floats, raw: Floats, factors: Floats, bins: Floats) -> tuple[float, float]:
@@ -85,7 +83,7 @@ def _gain_and_floor(views: Floats, raw: Floats, factors: Floats, bins: Floats) -
             weights = (1 + (design @ line - target) ** 2 / 8) ** -0.5
         fits.append((-16 * np.log(weights).sum(), line))
     (flat_cost, (constant,)), (cost, (gain, floor)) = fits
-    return (gain, floor) if gain > 0 and cost + 2 * COSTS["photon"] < flat_cost else (0.0, constant)
+    return (gain, floor) if gain > 0 and cost + 2.5 * CONSTANT_COST < flat_cost else (0.0, constant)
 
 
 def fit_exposures(views: Floats, gains: Floats, offsets: Floats, kept: Floats) -> tuple[Stabilisable, Floats]:

@@ -22,7 +22,7 @@ from clearbayes.estimators.inverse.solver import Restoration, solve
 from clearbayes.estimators.inverse.splitting import Denoise
 from clearbayes.estimators.solving import Solution
 from clearbayes.noise import Gaussian
-from clearbayes.noise.composite import join_channels
+from clearbayes.noise.per_channel import join_channels
 from clearbayes.observation.model import ObservationModel
 from clearbayes.operators import Downsampling
 from clearbayes.registration.interpolation import Interpolator

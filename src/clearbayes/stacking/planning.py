@@ -13,7 +13,7 @@ from clearbayes.core.threads import thread_map
 from clearbayes.core.types import Floats
 from clearbayes.estimators.tiled import channel_laws, split_map
 from clearbayes.noise import NoiseLaw
-from clearbayes.noise.composite import join_channels
+from clearbayes.noise.per_channel import join_channels
 from clearbayes.stacking.aligning import Alignment
 from clearbayes.stacking.background import NO_BACKGROUND, high_passed, match_levels, matched_overview
 from clearbayes.stacking.boxes import Box, around, coarser, inside, overlap, sides, tiles

@@ -18,6 +18,7 @@ from clearbayes.noise import NoiseLaw
 from clearbayes.noise.gaussian import as_law
 from clearbayes.noise_estimation.fit_law import estimate_law
 from clearbayes.tasks.estimate import Estimate, Origin, recorded
+from clearbayes.tasks.estimate_noise import as_intensity
 from clearbayes.tasks.path import carried_metadata
 
 
@@ -75,7 +76,8 @@ def denoise(
     Parameters
     ----------
     image : array_like or Image
-        Any real type and units. NaN, infinities and masked values are missing.
+        Any real type and units. NaN, infinities and masked values are missing. Of a complex image, such as a
+        radar's single-look product, the intensity ``abs(z)**2`` is restored.
     noise : NoiseLaw, float or array_like, optional
         A law, or a Gaussian sigma in the image's units. By default it is estimated.
     prior : optional
@@ -111,7 +113,7 @@ def denoise(
         In the input's units, with NaN where pixels are missing. It is float32, or float64 if the
         input has more digits than that.
     """
-    source, given = Source.of(image, axes, mask), None if noise is None else as_law(noise)
+    source, given = Source.of(as_intensity(image), axes, mask), None if noise is None else as_law(noise)
     layout, amount = source.layout, checked_amount(amount)
     level = choose(PRESETS, preset, "preset")
     if prior is not None and method != "auto":
@@ -125,7 +127,7 @@ def denoise(
         return _posterior_mode(source, given, (prior, preset, uncertainty, workers))
 
     def fit(survey: Survey, known: NoiseLaw | None) -> tuple[NoiseLaw, LawDenoiser]:
-        law = known or estimate_law(survey)
+        law = known or estimate_law(survey, may_vary=True)
         fitted = LawDenoiser.fit(law, survey, layout.extent, build, level)
         return law, replace(fitted, hot_pixels=hot_pixels, uncertainty=uncertainty, strict=given is not None)
 
@@ -135,6 +137,10 @@ def denoise(
         law, plans, sigmas, notes = fit_channels(source, given, fit, workers)
     if count := sum(fitted.plan.lone_count for fitted in plans):
         notes.append(f"{'replaced' if hot_pixels else 'kept'} {count} lone bright pixel{'s' * (count > 1)}")
+    if hot := sum(fitted.plan.hot_count for fitted in plans):
+        notes.append(f"replaced {hot} hot photosite{'s' * (hot > 1)}")
+    if plans[0].plan.bayer and all(plans[0].plan.noisy):
+        notes.append("levelled the two greens")
     again = partial(denoise, noise=noise, prior=prior, method=method, preset=preset, amount=amount, workers=workers)
     tiles, weighed = plan_series_tiles(source.layout, plans), max(fitted.weighed for fitted in plans)
     plans = [replace(fitted, weighed=weighed) for fitted in plans]

@@ -11,7 +11,7 @@ from clearbayes.estimators.inverse.problem import Observed, Problem
 from clearbayes.estimators.solving import Solution
 from clearbayes.estimators.wiener import middle_window, wiener
 from clearbayes.noise import Gaussian, NoiseLaw
-from clearbayes.noise.composite import join_channels
+from clearbayes.noise.per_channel import join_channels
 from clearbayes.priors.power_law import PowerLaw
 
 

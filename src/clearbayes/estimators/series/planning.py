@@ -28,7 +28,7 @@ from clearbayes.estimators.series.view_noise import band_law, plane_law, speckle
 from clearbayes.estimators.tiled import fit_channels
 from clearbayes.estimators.under_law import ALIGNMENT, LawDenoiser
 from clearbayes.noise import Gamma, NoiseLaw
-from clearbayes.noise.composite import join_channels
+from clearbayes.noise.per_channel import join_channels
 
 Fit = Callable[[Survey, NoiseLaw | None], tuple[NoiseLaw, LawDenoiser]]
 STILL_VIEWS, MOVING_VIEWS = 256, 64

@@ -13,7 +13,8 @@ from clearbayes.core.types import Floats
 from clearbayes.noise import Composite, Gaussian
 from clearbayes.noise.averages import mean
 from clearbayes.noise.colour import TIED, mix, principal_colours, sharing
-from clearbayes.noise_estimation.fit_spectrum import SIZE, fit_spectra
+from clearbayes.noise.spectrum_table import SIZE
+from clearbayes.noise_estimation.fit_spectrum import fit_spectra
 from clearbayes.stacking.boxes import Box
 from clearbayes.stacking.planning import PlaneRule
 from clearbayes.stacking.views import Views

@@ -1,0 +1,32 @@
+"""How much of a white floor is noise. A picture's own finest detail, its grain, can look just the same."""
+
+import numpy as np
+
+from clearbayes.core.types import Floats
+from clearbayes.noise_estimation import calibration
+from clearbayes.noise_estimation.blocks import Blocks
+from clearbayes.noise_estimation.floor import Floor, fit_floor
+
+_BLOCKS = 2000
+_FAINT = 2.5  # the log of the contrast over the floor's sigma
+
+
+def grain_evidence(blocks: Blocks, floor: Floor) -> Floats:
+    """Signs that a white floor is partly the picture's grain: it is faint, no block shows it clearly, or it tilts."""
+    contrast = np.log1p(np.subtract(*np.quantile(blocks.means, [0.9, 0.1])) ** 2 / floor.variances.mean()) / 2
+    clearness = np.log(np.array([floor.clearness.mean(), np.quantile(floor.clearness, 0.9)]) + 1e-4)
+    tilt = np.log(np.hypot(max(floor.tilt, 0.0), 0.01))
+    return np.array([1, min(contrast, _FAINT), np.tanh(max(contrast - _FAINT, 0)), *clearness, floor.tilt, tilt])
+
+
+def noise_share(evidence: Floats) -> float:
+    """The share of a white floor's power to remove. In doubt it is small: lost signal costs more than noise left in."""
+    return float(1 / (1 + np.exp(min(float(evidence @ calibration.CALIBRATION.grain), 30.0))) ** 2)
+
+
+def white_variance(planes: Floats) -> tuple[float, float]:
+    """The variance of the white floor, and the share of it that is noise."""
+    if (blocks := Blocks.of(planes, _BLOCKS)) is None:
+        return 0.0, 1.0
+    floor = fit_floor(blocks, steps=8)
+    return float(floor.variances[0]), noise_share(grain_evidence(blocks, floor))
