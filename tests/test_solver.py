@@ -45,6 +45,14 @@ def test_restore_agrees_with_the_tasks(scene, rng, kind, blind):
     assert any(note.startswith("found") for note in found.notes) == blind
 
 
+@pytest.mark.parametrize(("axes", "noise"), [("TYX", 20.0), ("TYX", None), ("CYX", None)])
+def test_restore_uses_the_views_of_a_series(scene, rng, axes, noise):
+    observed = rng.normal([scene[:48, :48]] * 10, 20)
+    found = cb.restore(observed, cb.ObservationModel(op.Identity(observed.shape), noise), axes=axes)
+    np.testing.assert_array_equal(found.image, cb.denoise(observed, noise, axes=axes).image)
+    assert found.details.converged and found.details.misfit == pytest.approx(0.9, abs=0.15)
+
+
 def test_restore_works_in_tiles(photo, monkeypatch):
     model = cb.ObservationModel(op.Convolution(3 * SHAKE, photo.shape), 9.0)
     observed, shapes, solve = model.sample(photo, rng=0), [], Problem.solve

@@ -15,7 +15,7 @@ from clearbayes.core.types import Floats
 from clearbayes.estimators.any_prior import prior_builder
 from clearbayes.estimators.gaussian_posterior import lmmse
 from clearbayes.estimators.inverse.channel import LARGEST_MISFIT, Settings, verdict_notes
-from clearbayes.estimators.inverse.solver import Restoration
+from clearbayes.estimators.inverse.solver import Restoration, verified
 from clearbayes.estimators.inverse.whole import data_of, solve_views, with_law
 from clearbayes.estimators.maximum_posterior import log_posterior, maximum_a_posteriori
 from clearbayes.estimators.methods import PRESETS
@@ -25,6 +25,7 @@ from clearbayes.noise.averages import mean, median, mode
 from clearbayes.noise.law import Seed
 from clearbayes.observation.model import ObservationModel, joined, parts_of
 from clearbayes.priors import Examples, GaussianPrior, Penalty
+from clearbayes.tasks.denoise import denoise
 from clearbayes.tasks.estimate import Estimate, Origin, recorded
 
 _LOSSES = {
@@ -79,6 +80,19 @@ def _explicit(
     if isinstance(details, Solution):
         details = replace(details, converged=settled and misfit <= LARGEST_MISFIT, misfit=misfit)
     return Restoration(Solution(image), std, model.noise, (*notes, *verdict_notes(settled, misfit))), details
+
+
+def _only_noisy(views: Floats, model: ObservationModel) -> bool:
+    """Whether there is one whole view, of x itself."""
+    stencil = model.linear.stencil if model.linear and model.linear.unobserved is None else None
+    return bool(stencil and not stencil.blurs and max(stencil.factors) == 1 == len(views) and np.isfinite(views).all())
+
+
+def _denoised(view: Floats, model: ObservationModel, **options: Any) -> Restoration:
+    """One pass of the prior solves that problem, so only the verdict is left for the solver."""
+    found = denoise(view, model.noise, **options)
+    verdict = verified(Source.of(view, found.axes), replace(model, noise=found.noise), found.image)
+    return replace(verdict, std=found.std, notes=(*found.notes, *verdict.notes))
 
 
 def _checked_start(start: Any, shape: tuple[int, ...], is_complex: bool) -> Floats | None:
@@ -149,6 +163,9 @@ def restore(
     with using_workers(workers, max(views[0].size, int(np.prod(shape)))):
         if isinstance(prior, Examples | GaussianPrior | Penalty) and not is_complex:
             found, details = _explicit(views, model, prior, loss, settings, steps=chain_length, rng=rng)
+        elif _only_noisy(views, model) and (loss, iterations) == ("squared", None) and start is None:
+            found = _denoised(views[0], model, prior=prior, preset=preset, axes=axes, uncertainty=uncertainty)
+            details = found.solution
         else:
             layout = Source.of(np.broadcast_to(views.dtype.type(0), shape), axes).layout
             found = solve_views(views, model, layout, replace(settings, prior=prior_builder(prior, layout, loss)))

@@ -16,7 +16,6 @@ from clearbayes.core.survey import Survey
 from clearbayes.core.tiling import Tile, plan_tiles
 from clearbayes.core.types import Floats
 from clearbayes.estimators.inverse.channel import LARGEST_MISFIT, Channel, Settings, verdict_notes
-from clearbayes.estimators.inverse.denoising import Denoising
 from clearbayes.estimators.inverse.enlarging import Enlarging, share_of_noise
 from clearbayes.estimators.inverse.inpainting import Inpainting
 from clearbayes.estimators.inverse.point_sources import PointSources
@@ -73,11 +72,10 @@ def _best_problem(general: Problem, survey: Survey, *, law: NoiseLaw, estimated:
     if zoomed:
         removed = share_of_noise(channel) if estimated else 1.0
         return general if settings.prior else Enlarging(*general.parts, denoiser(), removed)
-    if settings.fill and (channel.noiseless or not proximal):
+    iterative = proximal or (not settings.fill and (settings.start is not None or settings.iterations))
+    if channel.noiseless or not iterative:
         return Inpainting(*general.parts, None if channel.noiseless else denoiser())
-    if proximal or settings.start is not None or settings.iterations:
-        return general
-    return Denoising(*general.parts, replace(denoiser(), uncertainty=settings.uncertainty))
+    return general
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,3 +154,16 @@ def solve(
     iterations = max((solution.iterations for solution in solved), default=0)
     solution = Solution(image, converged, iterations, misfit if solved else None)
     return Restoration(solution, std, law, tuple(notes))
+
+
+class _AsItStarts(Problem):
+    halo = 0, 0
+
+    def solve(self, observed: Observed) -> Solution:
+        start: Any = observed.start
+        return self.judged(Solution(start, True, 1), observed)
+
+
+def verified(source: Source, model: ObservationModel, image: Floats) -> Restoration:
+    """The verdict on an estimate that was found elsewhere, under a local model without margins."""
+    return solve(source, model, Settings(effort=0, start=image), specialise=lambda plain, _: _AsItStarts(*plain.parts))
