@@ -74,13 +74,18 @@ def test_a_preview_covers_what_is_visible(viewer, panel, rng):
 
 def test_the_other_tasks(viewer, panel, rng, photo):
     scene = photo[:96, :96]
-    viewer.add_image(rng.normal([np.roll(scene, shift, 1) for shift in range(4)], 3), name="burst")
+    viewer.add_image(
+        rng.normal([np.roll(scene, shift, 1) for shift in range(4)], 3),
+        name="burst",
+        affine=np.eye(4) + np.outer([0, 100, 200, 0], [0, 0, 0, 1]),
+    )
     viewer.add_image(np.ones((3, 3)), name="box")
     viewer.add_image(blurred := rng.normal(ndimage.uniform_filter(scene, 3), 0.5), name="soft")
     for layer, task in ("burst", "stack"), ("burst", "align"), ("soft", "deconvolve"):
         panel.layer.value, panel.task.value, panel.psf.value = viewer.layers[layer], task, "box"
         press(panel, panel.run)
     assert rms(viewer.layers["burst stacked"].data[:, :90], scene[:, :90]) < 2
+    np.testing.assert_allclose(viewer.layers["burst stacked"].data_to_world((0, 0)), (100, 200))
     assert rms(viewer.layers["burst aligned"].data[3, :, :90], scene[:, :90]) < 3.5
     assert rms(viewer.layers["soft deconvolved"].data, scene) < 0.6 * rms(blurred, scene)
 

@@ -34,3 +34,16 @@ def test_coordinates_follow_the_grid(series, tmp_path):
     cb.write(tmp_path / "a.ome.tif", enlarged)
     assert cb.read(tmp_path / "a.ome.tif").description.spacing["X"] == cb.Spacing(10, "m")
     assert "VH" in enlarged._repr_html_()
+
+
+def test_names_and_attributes_are_honoured(rng):
+    attrs = {"scale_factor": 0.01, "add_offset": 273.0, "missing_value": -999}
+    packed = xarray.DataArray(rng.normal(0, 9, (32, 32, 3)), dims=("rlat", "rlon", "time"), attrs=attrs)
+    packed[5, 6] = -999
+    mask = xarray.DataArray(np.zeros((32, 32), bool), dims=("rlon", "rlat"))
+    mask[20, 2] = True
+    estimate = cb.denoise(packed, 9, mask=mask, preset="fast", uncertainty=True)
+    assert (estimate.axes, np.argwhere(np.isnan(estimate.image.values[..., 0])).tolist()) == ("YXT", [[2, 20], [5, 6]])
+    assert float(xarray.decode_cf(estimate.std.to_dataset(name="std"))["std"].max()) < 0.1
+    with pytest.raises(cb.InputError, match="Dataset"):
+        cb.denoise(packed.to_dataset(name="a"))

@@ -54,6 +54,13 @@ def test_an_overstated_law_and_lost_detail_are_pointed_out(photo, rng):
     assert all(words in page for words in ("does not quite", "went with it", "lost shading", "look there"))
 
 
+def test_lost_detail_is_found_away_from_the_middle(rng):
+    wide, frames = rng.normal(99, 25, (200, 1500)), rng.normal(99, 25, (7, 100, 100))
+    wide[:, :400], frames[1] = data.grass()[:200, :400], data.grass()[:100, :100]
+    for estimate in (cb.denoise(wide, 25, preset="fast"), cb.denoise(frames, 25, axes="NYX", preset="fast")):
+        assert "Detail may have been lost" in render(estimate)
+
+
 def test_the_pictures_are_the_data(colour_photo, rng):
     noisy = rng.normal(colour_photo, 20).clip(0, 255).astype("u1")
     page = render(estimate := cb.denoise(noisy, 20, mask=np.eye(192), preset="fast"))

@@ -72,6 +72,8 @@ class Output:
         """Everything that writing one result creates."""
         if self.report and self.report.suffix.lower() not in (".html", ".htm"):
             raise InputError(f"--report is {self.report}; give it a name that ends in .html.")
+        if self.region and not self.report:
+            raise InputError("--region is a part of the page; pass --report FILE.html too.")
         beside = self.uncertainty and by_name(target).name != "fits"
         return [target, *([error_map_path(target)] if beside else []), *([self.report] if self.report else [])]
 

@@ -66,6 +66,8 @@ class Source:
         layout = Layout(data.shape, data.dtype, letters, known.alpha * ("S" in letters), known.nodata, known.mosaic)
         notes = (f"axes taken as {letters}",) if named is None and len(letters) == 3 else ()
         source = cls(replace(image, data=data, axes=letters), layout, None, (*image.metadata.get("notes", ()), *notes))
+        if is_labelled(given) and is_labelled(mask):  # matched by name, not by place
+            mask = mask.broadcast_like(given).transpose(*given.dims)
         return source if mask is None else replace(source, mask=source.spread(painted(mask), "the mask"))
 
     def spread(self, array: Any, name: str) -> Any:

@@ -28,6 +28,8 @@ _RENDERING = *range(50721, 50731), 50732, 50734, 50735, 50736, 50778, 50779, *ra
 _RENDERING += 50964, 50965, 50981, 50982, 51107, 51108, 51109, 51110, *range(52529, 52539)
 # and the scale, crop and corrections after linearisation of the sensor's. The noise profile no longer applies.
 _SENSOR = 50718, _CROP_ORIGIN, _CROP_SIZE, 51009, 51022
+_BLACK = 50714
+_LEVELS = 50713, _BLACK, 50715, 50716, _WHITE
 _XYZ_TO_SRGB = np.array([[3.2406, -1.5372, -0.4986], [-0.9689, 1.8758, 0.0415], [0.0557, -0.2040, 1.0570]])
 
 
@@ -67,6 +69,8 @@ def _from_dng(content: bytes) -> list[Any]:
         pages: Any = [first, *(page.aspage() for page in first.pages or ())]
         sensor = max(pages, key=lambda page: (not page.is_reduced, page.size))
         owners = [(first, code) for code in (_MODEL, *_RENDERING)] + [(sensor, code) for code in _SENSOR]
+        if sensor.dtype.kind == "u":  # LibRaw rescales floats
+            owners += [(sensor, code) for code in _LEVELS]
         return [portable(page.tags[code]) for page, code in owners if code in page.tags]
 
 
@@ -77,12 +81,14 @@ def write(path: Path, image: Image, converter: Converter) -> set[str]:
     with rawpy.imread(io.BytesIO(content := image.metadata["raw"])) as raw:
         image = camera.on_sensor(image, raw)
         tags = _from_dng(content) or _from_libraw(raw)
-        tags.append((_WHITE, "I", 1, raw.white_level, True))
+        codes = {tag[0] for tag in tags}
+        tags += [] if _WHITE in codes else [(_WHITE, "I", 1, raw.white_level, True)]
+        image = image.described(black=()) if _BLACK in codes else image
         colours = raw.color_desc.decode()[: raw.num_colors]
     if image.description.pattern and colours != "RGB":
         raise InputError(f"its sensor has the colours {colours}, and DNG is written only for RGB; write a TIFF.")
     details = exif.parsed(image.metadata.get("exif", b""))
-    if _MODEL not in (tag[0] for tag in tags):
+    if _MODEL not in codes:
         tags.append(
             (
                 _MODEL,

@@ -61,9 +61,9 @@ class _Look:
 
     @classmethod
     def of(cls, after: Floats, noise: float) -> "_Look":
-        low, dim, usual, high, top = np.quantile(_known(after), [0.001, 0.1, 0.5, 0.999, 0.9999]).tolist()
+        low, dim, usual, bright, high, top = np.quantile(_known(after), [0.001, 0.1, 0.5, 0.99, 0.999, 0.9999]).tolist()
         if top - usual > 12 * (knee := max(2 * (usual - dim), 3 * noise)) > 0:  # a few bright sources on a dark ground
-            return cls(usual - knee, min(top, usual + 100 * knee), "asinh")
+            return cls(usual - knee, min(top, max(usual + 100 * knee, bright)), "asinh")
         return cls(low - noise, max(high + noise, np.nextafter(low - noise, np.inf)), "linear")
 
     def entry(self, line: Calibration, offset: float) -> dict[str, Any]:
@@ -92,6 +92,8 @@ def _looks(pair: Pair, view: View, after: Floats, noise: float, line: Calibratio
         look = _Look(0, 255, "linear")
     if black := pair.before.image.description.black:  # a raw file's values are linear in the light
         look = _Look(min(black), max(float(np.quantile(known, 0.999)), min(black) + 1), "sqrt")
+    if pair.before.image.description.inverted:
+        look = _Look(look.high, look.low, "linear")
     entries = {"look": look.entry(line, line.offset), "background": None}
     if view.label.startswith("Whole") and min(after.shape[1:]) > _BACKGROUND_CELLS:
         grid, rest = _background(block_means(after.mean(axis=0), max(max(after.shape) // 512, 1)))
@@ -138,7 +140,7 @@ def channel_entry(pair: Pair, channel: int, views: list[View], places: list[Plac
         )
         layers["after"] = _packed(_in_colours(window.after, known), after_step, line)
         if window.expected is not None:
-            layers["removed"] = _packed(window.removed.mean(axis=1, keepdims=True), step, differences)
+            layers["removed"] = _packed(_in_colours(window.removed, known), step, differences)
         if window.std is not None:
             layers["std"] = _packed(window.std.mean(axis=1, keepdims=True), usual_std / 32 or step / 32, errors)
         box = [edge * zoom for part, zoom in zip(view.box, pair.zoom, strict=True) for edge in (part.start, part.stop)]
@@ -149,7 +151,7 @@ def channel_entry(pair: Pair, channel: int, views: list[View], places: list[Plac
     is_raw = bool(known.pattern) and len(after) == 3 and balance.min() > 0
     return {
         "name": known.channels[channel]
-        if known.channels and "C" in pair.before.layout.axes
+        if len(known.channels) == pair.before.layout.size("C")
         else f"Channel {channel + 1}",
         "unit": line.unit,
         **_looks(pair, views[0], after, noise, line),

@@ -20,11 +20,11 @@ from clearbayes.report.display import channel_entry
 from clearbayes.report.reading import Box, Pair
 from clearbayes.report.residual import Residual, examine, spread_of
 from clearbayes.report.result import Result
-from clearbayes.report.views import MOST_CHANNELS, sample_box, spread, views_of
+from clearbayes.report.views import MOST_CHANNELS, samples_of, spread, views_of
 
 _MOST_FRAMES = 1000
 _BYTES = 9_500_000  # of the pixels as text, which leaves the page under 10 MB
-_SAMPLE_SIDE = 768
+_EXAMINED = 12  # windows, of all channels together
 _AXIS_NAMES = {"T": "Time point", "Z": "Plane"}
 _TEMPLATES = Environment(loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined)
 
@@ -34,32 +34,27 @@ def _source(name: str) -> str:
 
 
 def _box(region: Sequence[int] | None, extent: Sequence[int]) -> Box | None:
-    if region is None:
-        return None
-    if (
-        len(region) != 4
-        or min(region[2:]) < 1
-        or not all(0 <= at < side for at, side in zip(region, extent, strict=False))
-    ):
-        raise InputError(
-            f"region is {tuple(region)}; give the top row, left column, height and width "
-            f"within {extent[0]} x {extent[1]} pixels."
-        )
-    rows, columns = (
-        slice(at, min(at + size, side)) for at, size, side in zip(region, region[2:], extent, strict=False)
-    )
-    return rows, columns
+    """The part of the region that lies in the image; None if there is none."""
+    if region is not None and len(region) != 4:
+        raise InputError(f"region is {tuple(region)}; give the top row, left column, height and width.")
+    parts = [
+        slice(max(at, 0), min(at + size, side))
+        for at, size, side in zip(region or (), (region or ())[2:], extent, strict=False)
+    ]
+    return (parts[0], parts[1]) if parts and all(part.start < part.stop for part in parts) else None
 
 
-def _examined(pair: Pair, channel: int) -> tuple[float, Residual | None]:
-    """The sigma of what was removed from the middle of a channel, and how that compares with the noise."""
-    extent, middle = pair.before.layout.extent[1:], {letter: length // 2 for letter, length in pair.series.items()}
-    box = (slice(0, extent[0]), slice(0, extent[1])) if pair.has_own_grid else sample_box(extent, _SAMPLE_SIDE)
-    window = pair.window(channel, {letter: [at] for letter, at in middle.items()}, box)
-    before, removed = window.before[0], window.removed[0]
-    return spread_of(removed), examine(
-        before, before - removed, *pair.noise(channel, middle, box), max(pair.margins[1:])
-    )
+def _examined(pair: Pair, channel: int, count: int) -> tuple[float, Residual | None]:
+    """The sigma of what was removed from a channel, and the worst verdict on it in about `count` windows."""
+    noises, residuals = [], []
+    for place, box in samples_of(pair, count):
+        window = pair.window(channel, {letter: [at] for letter, at in place.items()}, box)
+        before, removed = window.before[0], window.removed[0]
+        noises.append(spread_of(removed))
+        if getattr(pair.result.details, "amount", 1) == 1:  # grain that was left on purpose is no evidence
+            residuals.append(examine(before, before - removed, *pair.noise(channel, place, box), max(pair.margins[1:])))
+    worst = max(filter(None, residuals), key=lambda residual: residual.lost_detail, default=None)
+    return float(np.median(noises)), worst
 
 
 def _channels(pair: Pair, noises: Mapping[int, float], region: Box | None) -> list[dict[str, Any]]:
@@ -104,7 +99,9 @@ def render(
         raise InputError("a report needs the Estimate that a task returned.")
     pair, known = Pair(estimate), description_in(estimate.metadata)
     layout, count = pair.before.layout, pair.before.layout.size("C")
-    examined = {channel: _examined(pair, channel) for channel in spread(count, MOST_CHANNELS)}
+    examined = {
+        channel: _examined(pair, channel, max(_EXAMINED // count, 1)) for channel in spread(count, MOST_CHANNELS)
+    }
     channels = _channels(
         pair, {channel: noise for channel, (noise, _) in examined.items()}, _box(region, layout.extent[1:])
     )
@@ -123,6 +120,7 @@ def render(
     remarks = [note for note in estimate.notes if note != f"found {estimate.noise}"] + list(notes)
     remarks += [f"this page shows {len(channels)} of the {count} channels"] * (count > len(channels))
     remarks += [f"this page shows the first of the file's {others + 1} images"] * bool(others)
+    remarks += ["the region lies outside the image"] * (region is not None and _box(region, layout.extent[1:]) is None)
     remarks += ["each cell of the mosaic is shown as one pixel"] * (layout.mosaic != (1, 1))
     return _TEMPLATES.get_template("page.html").render(
         title=title,

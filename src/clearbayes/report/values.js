@@ -36,12 +36,8 @@ async function load(view) {
   const { before, after } = view.layers;
   await Promise.all(Object.values(view.layers).map(unpack));
   if (view.layers.removed) return;
-  const [planes, , rows, columns] = before.shape, area = rows * columns;
-  const values = new Float64Array(planes * area).map((_, at) => {
-    const plane = Math.floor(at / area);
-    return greyAt(before, plane, at % area) - greyAt(after, plane, at % area);
-  });
-  view.layers.removed = { shape: [planes, 1, rows, columns], step: Math.max(before.step, after.step), values };
+  const values = before.values.map((value, at) => value - after.values[at]);
+  view.layers.removed = { shape: before.shape, step: Math.max(before.step, after.step), values };
 }
 
 /** Where a point of the result lies in a layer's plane; -1 outside the view. */

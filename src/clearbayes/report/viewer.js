@@ -100,7 +100,7 @@ function read(point) {
     const numbers = Array.from({ length: colours }, (_, colour) => written(layer.values[(plane * colours + colour) * rows * columns + at], layer.step));
     return `${word} ${numbers.join(" / ")}`;
   });
-  element("readout").textContent = withUnit(`Row ${Math.floor(point[0])}, column ${Math.floor(point[1])}: ${values.join(", ")}`);
+  element("readout").textContent = withUnit(`Row ${Math.floor(point[0])}, column ${Math.floor(point[1])}${view.stride > 1 ? ` (means of ${view.stride} x ${view.stride})` : ""}: ${values.join(", ")}`);
 }
 
 /** The probe's values along each axis of a series, or a signal's along itself. */

@@ -7,13 +7,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from clearbayes.core.layout import ANY_MOSAIC, centred
+from clearbayes.core.layout import ANY_MOSAIC
+from clearbayes.core.thinning import scattered
 from clearbayes.core.types import Floats
 from clearbayes.report.reading import Box, Pair, Window
 
 MOST_CHANNELS = 16
 _PLACE = 48  # pixels; the side of the blocks among which places are chosen
 _LEAST_SIDE = 64  # of the window that goes through a series
+_SAMPLE_SIDE = 384
+_STAR = 3  # pixels; the brightest place is judged at this size
 _SIGNAL = 20_000  # samples; more cannot be told apart on a screen
 
 
@@ -69,13 +72,11 @@ def _reduced(window: Window, stride: int) -> Window:
 def _places(pair: Pair, scene: Floats, removed: Floats | None) -> Iterator[Place]:
     """From one whole plane, as (colours, rows, columns)."""
     side, (down, across) = max(min(_PLACE, min(scene.shape[1:]) // 4), 1), pair.before.layout.mosaic
-    levels = block_means(scene, side).mean(axis=0)
-    scores = {"Brightest": levels, "Darkest": -levels}
-    if removed is not None:
-        scores = {"Most removed": block_means(removed**2, side).mean(axis=0)} | scores
-    for label, score in scores.items():
-        if np.isfinite(score).any():
-            row, column = (side * int(at) + side // 2 for at in np.unravel_index(np.nanargmax(score), score.shape))
+    scene = -scene if pair.before.image.description.inverted else scene
+    scores = [] if removed is None else [("Most removed", removed**2, side)]
+    for label, values, block in (*scores, ("Brightest", scene, min(side, _STAR)), ("Darkest", -scene, side)):
+        if np.isfinite(score := block_means(values, block).mean(axis=0)).any():
+            row, column = (block * int(at) + block // 2 for at in np.unravel_index(np.nanargmax(score), score.shape))
             yield Place(label, row * down, column * across)
 
 
@@ -157,7 +158,21 @@ def _area(box: Box) -> int:
     return math.prod(part.stop - part.start for part in box)
 
 
-def sample_box(extent: Sequence[int], side: int) -> Box:
-    """The middle of a plane, for statistics."""
-    rows = centred(extent[0], max(side, side**2 // extent[1]), ANY_MOSAIC)
-    return rows, centred(extent[1], side**2 // (rows.stop - rows.start), ANY_MOSAIC)
+def samples_of(pair: Pair, count: int) -> list[tuple[dict[str, int], Box]]:
+    """About `count` planes and boxes from all over a channel, for statistics. The first is in the middle."""
+    extent, series = pair.before.layout.extent[1:], pair.series
+    area = math.inf if pair.has_own_grid else _SAMPLE_SIDE * min(max(min(extent), _LEAST_SIDE), _SAMPLE_SIDE)
+    lines = [np.linspace(0, side, 2 * math.ceil(side / _SAMPLE_SIDE) + 1)[1::2] for side in extent]
+    sides = (*series.values(), *map(len, lines))
+    count = min(count, math.prod(sides)) if pair.is_computed and not pair.has_own_grid else 1
+    picks = [
+        [side // 2 for side in sides],
+        *np.transpose(np.unravel_index(scattered(math.prod(sides), count), sides)).tolist(),
+    ]
+    return [
+        (
+            dict(zip(series, outer, strict=True)),
+            _around(Place("", int(lines[0][row]), int(lines[1][column])), extent, min(area, math.prod(extent))),
+        )
+        for *outer, row, column in list(dict.fromkeys(map(tuple, picks)))[: count + (count > 1)]
+    ]

@@ -33,10 +33,13 @@ class DenoiseDetails:
     weights : tuple of array
         If transforms were combined, each one's share in every pixel. For ``combined`` they are
         Haar wavelets, the oriented pyramid (smooth wavelets for a signal) and local cosines.
+    amount : float
+        The share of the noise that was removed.
     """
 
     lone_pixels: int
     weights: tuple[Any, ...] = field(default=(), repr=False)
+    amount: float = 1.0
 
 
 def _posterior_mode(source: Source, law: NoiseLaw | None, options: tuple[Any, ...]) -> Estimate:
@@ -144,14 +147,16 @@ def denoise(
     again = partial(denoise, noise=noise, prior=prior, method=method, preset=preset, amount=amount, workers=workers)
     tiles, weighed = plan_series_tiles(source.layout, plans), max(fitted.weighed for fitted in plans)
     plans = [replace(fitted, weighed=weighed) for fitted in plans]
-    applied = plans if amount == 1 else [Grainy(plan, amount, uncertainty) for plan in plans]
+    clips = hot_pixels or law.has_outliers
+    applied = plans if amount == 1 else [Grainy(plan, amount, source.layout, uncertainty, clips) for plan in plans]
+    notes += [f"left {1 - amount:.0%} of the noise as grain"] * (amount < 1)
     image, std, weights = apply_plans(source, applied, tiles, sigmas, workers, with_std=uncertainty, weighed=weighed)
     return Estimate(
         image,
         law,
         std,
         notes=tuple(notes),
-        details=DenoiseDetails(count, tuple(weights)),
+        details=DenoiseDetails(count, tuple(weights), amount),
         axes=layout.axes,
         metadata=carried_metadata(source, f"denoised ({preset}) under {law}"),
         origin=Origin(source.image, source.mask),

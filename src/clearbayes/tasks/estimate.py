@@ -12,7 +12,7 @@ import numpy as np
 
 from clearbayes.core.description import Description, description_in
 from clearbayes.core.image import Image
-from clearbayes.core.labelled import is_labelled, labelled_like, letters_for
+from clearbayes.core.labelled import OF_THE_QUANTITY, is_labelled, labelled_like, letters_for
 from clearbayes.noise.law import NoiseLaw
 
 Arguments = ParamSpec("Arguments")
@@ -109,10 +109,8 @@ def _labelled(estimate: Estimate, array: Any, named: str | None) -> Estimate:
         or (estimate.origin and estimate.origin.expected is not None)
     ):
         return estimate
-    image, std = (
-        part if part is None else labelled_like(array, part, axes, letters) for part in (estimate.image, estimate.std)
-    )
-    return replace(estimate, image=image, std=std)
+    std = None if estimate.std is None else labelled_like(array, estimate.std, axes, letters, OF_THE_QUANTITY)
+    return replace(estimate, image=labelled_like(array, estimate.image, axes, letters), std=std)
 
 
 def recorded(task: Callable[Arguments, Estimate]) -> Callable[Arguments, Estimate]:

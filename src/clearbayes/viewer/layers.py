@@ -27,6 +27,8 @@ def image_of(layer: Any, axes: str, part: Index | None = None) -> cb.Image:
     data = layer.data[0] if layer.multiscale else layer.data
     if len(axes) != data.ndim:
         raise InputError(f"axes is {axes!r} for the shape {data.shape}; give one letter per axis, as in ZYX.")
+    if axes.endswith("S") != layer.rgb:
+        raise InputError(f"axes is {axes!r}; it ends in S for an RGB layer, and for no other.")
     steps = spacings(dict(zip(axes, zip(layer.scale, map(str, layer.units), strict=True), strict=False)))
     image = cb.Image(data if part is None else data[part], axes, layer.metadata.get(_KEY, {}))
     stated = {letter: step for letter, step in steps.items() if step != cb.Spacing(1)}
@@ -36,7 +38,7 @@ def image_of(layer: Any, axes: str, part: Index | None = None) -> cb.Image:
 def visible_part(layer: Any, viewer: Any, axes: str, *, all_frames: bool) -> Index:
     """What is on the screen, at most its middle; and a few planes around the one shown, which help it."""
     shape = (layer.data[0] if layer.multiscale else layer.data).shape
-    shown = [axis - viewer.dims.ndim + layer.ndim for axis in viewer.dims.displayed]
+    shown = [axis - viewer.dims.ndim + layer.ndim for axis in viewer.dims.displayed if viewer.dims.ndisplay == 2]
     corners = layer.corner_pixels * (layer.downsample_factors[layer.data_level] if layer.multiscale else 1)
     here, part = np.round(layer.world_to_data(viewer.dims.point)).astype(int), []
     for axis, (letter, side) in enumerate(zip(axes[: layer.ndim], shape, strict=False)):
@@ -48,6 +50,8 @@ def visible_part(layer: Any, viewer: Any, axes: str, *, all_frames: bool) -> Ind
             at = int(np.clip(here[axis], 0, side - 1))
             start, stop = at - _PREVIEW_PLANES, at + _PREVIEW_PLANES + 1
         part.append(slice(max(start, 0), min(stop, side)))
+    if any(piece.stop - piece.start < min(side, 2) for piece, side in zip(part, shape, strict=False)):
+        raise InputError("the layer is not on the screen; bring it into view to preview it.")
     return tuple(part)
 
 
@@ -60,11 +64,15 @@ def results(estimate: cb.Estimate, given: cb.Image, layer: Any, part: Index | No
     axes, alpha = str(estimate.axes), given.description.alpha
     kept = [str(given.axes).index(letter) for letter in axes.removesuffix("S" if layer.rgb else "")]
     corner = np.array([0] * layer.ndim if part is None else [piece.start for piece in part])
-    place = {"scale": np.array(layer.scale)[kept], "translate": (layer.translate + layer.scale * corner)[kept]}
+    origin = np.array(layer.data_to_world(corner))
+    steps = np.transpose([layer.data_to_world(corner + unit) - origin for unit in np.eye(layer.ndim)])[
+        np.ix_(kept, kept)
+    ]
+    scale = np.array(layer.scale)[kept]
+    place: dict[str, Any] = {"scale": scale, "translate": origin[kept]}
+    if not np.allclose(steps, np.diag(scale)):  # turned, sheared or under an affine map
+        place = {"scale": scale, "affine": np.block([[steps / scale, origin[kept, None]], [0 * scale, 1]])}
     place |= {"units": [layer.units[at] for at in kept], "axis_labels": [layer.axis_labels[at] for at in kept]}
-    if len(kept) == layer.ndim:
-        place |= {"affine": layer.affine, "rotate": layer.rotate, "shear": layer.shear}
-        place["translate"] = layer.translate + layer.rotate @ (layer.scale * corner)
     aside = place | {"visible": False, "rgb": False}
     if estimate.origin is not None and estimate.origin.observed.data.shape == estimate.image.shape:
         removed = _grey(estimate.origin.observed.data - estimate.image, axes, alpha)

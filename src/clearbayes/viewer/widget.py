@@ -116,8 +116,12 @@ class Restore(widgets.Container):
         words = [f"{name}={value!r}" for name, value in options.items()]
         if task == "deconvolve" and (psf := self.psf.value.strip()):
             is_layer = psf in self._viewer.layers
-            options["psf"] = self._viewer.layers[psf].data if is_layer else psf
-            words.insert(0, f"psf=viewer.layers[{psf!r}].data" if is_layer else f"psf={psf!r}")
+            options["psf"] = (
+                layers.image_of(found := self._viewer.layers[psf], layers.axes_of(found)) if is_layer else psf
+            )
+            words.insert(
+                0, f"psf=image_of(viewer.layers[{psf!r}], {options['psf'].axes!r})" if is_layer else f"psf={psf!r}"
+            )
         return options, words
 
     def _start(self, *, is_preview: bool) -> None:

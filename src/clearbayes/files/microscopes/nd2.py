@@ -25,6 +25,17 @@ def _planes(path: Path, places: Iterable[Place], rows: slice, columns: slice) ->
             yield np.array(plane if shape[3] > 1 else plane[..., 0])  # a copy, since the frame is mapped from the file
 
 
+def _period(file: nd2.ND2File) -> float:
+    """The milliseconds between time points that were taken as fast as possible."""
+    firsts = [
+        number
+        for number, place in enumerate(file.loop_indices)
+        if not any(at for name, at in place.items() if name != "T")
+    ]
+    start, end = (file.frame_metadata(number).channels[0].time.relativeTimeMs for number in (firsts[0], firsts[-1]))
+    return (end - start) / max(len(firsts) - 1, 1)
+
+
 def _description(file: nd2.ND2File) -> Description:
     channels, steps = file.metadata.channels or [], {}
     if channels:
@@ -33,7 +44,7 @@ def _description(file: nd2.ND2File) -> Description:
         steps = {letter: (size, "µm") for letter, size, is_calibrated in sizes if is_calibrated}
     for loop in file.experiment:
         if loop.type == "TimeLoop":
-            steps["T"] = (loop.parameters.periodDiff.avg or loop.parameters.periodMs) / 1000, "s"
+            steps["T"] = (loop.parameters.periodDiff.avg or loop.parameters.periodMs or _period(file)) / 1000, "s"
     return Description(
         spacing=spacings(steps),
         channels=tuple(channel.channel.name for channel in channels),

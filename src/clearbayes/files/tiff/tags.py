@@ -157,9 +157,12 @@ def tags_for(image: Image, nodata: float | None, *, describe_bands: bool) -> lis
     if "exif" in metadata:
         from clearbayes.core.exif import parsed
 
+        # Pillow decodes texts as Latin-1, whatever they are, so this gives their bytes back.
         exif, present = parsed(metadata["exif"]), {tag[0] for tag in tags}
         tags += [
-            (code, "s", 0, str(exif[code]).encode(), True) for code in _EXIF_TEXTS if code in exif.keys() - present
+            (code, "s", 0, str(exif[code]).encode("latin-1", "replace"), True)
+            for code in _EXIF_TEXTS
+            if code in exif.keys() - present
         ]
     if "xmp" in metadata:
         tags.append((_XMP, "B", len(metadata["xmp"]), metadata["xmp"], True))

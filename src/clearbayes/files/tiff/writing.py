@@ -236,6 +236,8 @@ def write(path: Path, image: Image, converter: Converter) -> set[str]:
                 options |= {"truncate": is_large, "colormap": record.colormap}
             elif flavour == "plain" and record_of(each).text:
                 options["description"] = record_of(each).text.encode()
+                if len(images) == 1 and _file_axes(each) in ("YX", "YXS"):  # which need no second description
+                    options["metadata"] = None
             tags = tags_for(each, storable_nodata(each, dtype), describe_bands=not in_imagej)
             options["extratags"] = tags + (directories.placeholders(each) if with_exif else [])
             if size <= _MOST_COMPRESSED_BYTES:

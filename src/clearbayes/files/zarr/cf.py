@@ -9,11 +9,11 @@ import numpy as np
 
 from clearbayes.core.description import Calibration, Description
 from clearbayes.core.image import Image
+from clearbayes.core.labelled import OF_THE_QUANTITY
 
 NAMES = "_ARRAY_DIMENSIONS"
 _FILL, _UNSIGNED, _ROLE = "_FillValue", "_Unsigned", "clearbayes_role"
 _REWRITTEN = _FILL, _UNSIGNED, _ROLE, NAMES, "missing_value", "scale_factor", "add_offset", "actual_range"
-_OF_THE_QUANTITY = "valid_range", "valid_min", "valid_max", "standard_name"
 
 
 def names_of(array: Any) -> list[Any]:
@@ -56,7 +56,7 @@ def options_for(
     known: Description, carried: dict[str, Any], names: list[Any], dtype: np.dtype, nodata: float | None, version: int
 ) -> dict[str, Any]:
     """The attributes, dimension names and fill value of a new array."""
-    dropped = _REWRITTEN + (_OF_THE_QUANTITY if known.role == "error map" else ())
+    dropped = _REWRITTEN + (OF_THE_QUANTITY if known.role == "error map" else ())
     dropped += ("units",) * isinstance(carried.get("units"), str)
     attributes = {key: value for key, value in carried.items() if key not in dropped}
     if len(set(known.calibration)) == 1:

@@ -12,7 +12,7 @@ import zarr
 
 from clearbayes.core.errors import InputError, unreadable
 from clearbayes.core.image import Image
-from clearbayes.core.labelled import finer
+from clearbayes.core.labelled import finer, refined_attributes
 from clearbayes.core.layout import Index
 from clearbayes.files.formats import is_zarr, suffix_of
 from clearbayes.files.samples import FLOATS, INTEGERS, Converter, storable_nodata
@@ -66,13 +66,10 @@ class _OneAtATime:
 
 def _write_coordinate(group: Any, name: str, coordinate: Coordinate, image: Image, letters: dict[Any, str]) -> None:
     values, zoom = coordinate.values, image.description.zoom
-    attributes = dict(coordinate.attributes)
+    attributes = refined_attributes(coordinate.attributes, zoom)
     for axis in (axis for axis, name in enumerate(coordinate.dimensions) if zoom > 1 and letters[name] in "YX"):
-        values = finer(values, axis, zoom)
+        values = finer(values, axis, zoom, name)
         attributes.pop("_FillValue", None)  # it is encoded for the type that was read
-    if zoom > 1 and "GeoTransform" in attributes:
-        terms = np.array(attributes["GeoTransform"].split(), float) / np.tile([1, zoom, zoom], 2)
-        attributes["GeoTransform"] = " ".join(map(repr, terms.tolist()))
     naming = {"dimension_names": coordinate.dimensions} if group.metadata.zarr_format == 3 else {"fill_value": None}
     group.create_array(name, data=values, attributes=attributes, **naming)
 
