@@ -231,6 +231,7 @@ def test_a_folder_s_other_files_are_not_stacked(capsys, rng, photo):
         fits.writeto(f"night/m{index}.fits", frame)
     fits.writeto("night/dark.fits", rng.normal(100, 3, (64, 64)))
     fits.writeto("night/f1.fits", rng.normal(9000, 90, (64, 64)), fits.Header({"IMAGETYP": "Flat Field"}))
+    fits.writeto("night/MasterFlatHa.fits", rng.normal(9000, 90, (64, 64)))
     assert main(["denoise", "night/m0.fits", "-o", "night/best.tif", "--uncertainty", "--sigma", "10"]) == 0
     cb.write("night/m1_denoised.png", frames[1])
     for _ in range(2):
@@ -239,6 +240,13 @@ def test_a_folder_s_other_files_are_not_stacked(capsys, rng, photo):
     out = capsys.readouterr().out
     assert "3 of 3" in out and "dark.fits, which is a dark frame" in out and "f1.fits, which is a flat frame" in out
     assert main(["stack", "night", "-o", "night/dark.fits", "--overwrite"]) == 2
+
+
+def test_the_dark_end_of_a_bracket_is_a_frame(capsys, rng, photo):
+    for name, gain in {"normal": 0.7, "dark": 0.4, "bright": 1}.items():
+        cb.write(f"{name}.png", rng.normal(gain * photo[:64, :64], 2).clip(0, 255).astype("u1"))
+    assert main(["stack", "normal.png", "dark.png", "bright.png"]) == 0
+    assert "3 of 3" in capsys.readouterr().out
 
 
 def test_darks_alone_make_a_master_dark(rng):

@@ -1,6 +1,5 @@
 """``clearbayes align``."""
 
-import os
 import time
 from pathlib import Path
 from typing import Any, Literal
@@ -10,7 +9,8 @@ from clearbayes.cli.console import progress_bar, say
 from clearbayes.cli.frames import frames_among
 from clearbayes.cli.options import Inputs, Reading
 from clearbayes.cli.output import Output, prepare
-from clearbayes.cli.paths import expand, refuse_inputs, stack_target
+from clearbayes.cli.paths import refuse_inputs, stack_target
+from clearbayes.cli.summary import summary_of
 from clearbayes.core.errors import InputError
 from clearbayes.core.writing import replacing, together
 from clearbayes.files.formats import stem_of
@@ -43,12 +43,9 @@ def align(
     """
     if output.needs_std:
         raise InputError("align restores nothing, so it has no error map or report; leave those options out.")
-    start, (found, failures) = time.perf_counter(), expand(inputs, _TAG)
-    if failures:
-        raise next(iter(failures.values()))
+    start = time.perf_counter()
     helpers = [reading.mask] if reading.mask else []
-    given = set(map(os.path.realpath, helpers))
-    paths, others = frames_among([path for path in found if os.path.realpath(path) not in given] or found)
+    paths, others = frames_among(inputs, _TAG, helpers)
     target = stack_target(inputs[0], paths[0], output.output, _TAG, output.suffix)
     table: Path = target.with_name(f"{stem_of(target)}_shifts.csv")
     refuse_inputs([*output.touched(target), table], [*paths, *helpers])
@@ -65,6 +62,7 @@ def align(
             lost = output.write(target, estimate, target.name)
             with replacing(table) as staged:
                 staged.write_text(_table(estimate.details), "ascii")
-    say(f"{target}: {'; '.join([*estimate.notes, *lost, f'shifts in {table}'])} ({time.perf_counter() - start:.1f} s)")
+    summary = summary_of(estimate, [*lost, f"shifts in {table}"], is_given=False)
+    say(f"{target} ({time.perf_counter() - start:.1f} s)", summary)
     for path, kind in others.items():
         say(f"left out: {path}, which is {kind}")

@@ -9,23 +9,28 @@ from pathlib import Path
 
 from clearbayes.cli.paths import expand
 from clearbayes.core.errors import InputError
-from clearbayes.files.formats import stem_of
+from clearbayes.files.formats import PICTURE_FORMATS, by_name, stem_of, suffix_of
 
 _RESULT = re.compile(r"_(denoised|deconvolved|inpainted|enlarged|stacked|std)$")
-_CALIBRATION = re.compile(r"(?<![a-z])(?:master)?(dark|flat|bias)(?:e?s|field|frame|flat|dark)?(?![a-z])")
+_CALIBRATION = re.compile("dark|flat|bias|offset")
 _WORDS = {"restored": "an earlier result", "stack": "an earlier stack", "error map": "an error map"}
 _TAGS = {"stacked": "stack", "std": "error map"}
 
 
-def _role(path: Path) -> str:
-    """What the file says it is, or else its name; empty for an exposure of the scene."""
+def _role(path: Path, *, was_named: bool = False) -> str:
+    """What the file says it is, or else its name; empty for an exposure of the scene.
+
+    A picture that the user named is no calibration frame: ``dark.jpg`` is then the dark end of a bracket.
+    """
     from clearbayes.files.access import role_of
 
     if stated := role_of(path):
         return "" if stated == "light" else stated
     if found := _RESULT.search(stem := stem_of(path).lower()):
         return _TAGS.get(found[1], "restored")
-    return found[1] if (found := _CALIBRATION.search(stem)) else ""
+    is_picture = bool(suffix_of(path)) and by_name(path).name in PICTURE_FORMATS
+    found = None if was_named and is_picture else _CALIBRATION.search(stem)
+    return found[0].replace("offset", "bias") if found else ""
 
 
 def calibration_files(places: Sequence[Path], kind: str, tag: str) -> list[Path]:
@@ -53,12 +58,18 @@ def level_in(places: Sequence[Path] | None) -> float | None:
     return None
 
 
-def frames_among(paths: Sequence[Path]) -> tuple[list[Path], dict[Path, str]]:
-    """The frames to stack, and for each other file what it is.
+def frames_among(inputs: Sequence[Path], tag: str, helpers: Sequence[Path]) -> tuple[list[Path], dict[Path, str]]:
+    """The frames among the `inputs`, less the `helpers` that options name; and for each other file what it is.
 
     Where there are no exposures of a scene, the commonest kind is stacked, as when darks become a master dark.
     """
-    roles = {path: _role(path) for path in paths} if len(paths) > 1 else dict.fromkeys(paths, "")
+    (found, failures), given = expand(inputs, tag), set(map(os.path.realpath, helpers))
+    if failures:
+        raise next(iter(failures.values()))
+    paths = [path for path in found if os.path.realpath(path) not in given] or found
+    roles = (
+        {path: _role(path, was_named=path in inputs) for path in paths} if len(paths) > 1 else dict.fromkeys(paths, "")
+    )
     counts = Counter(roles.values())
     wanted = "" if counts[""] > 1 else max(counts, key=lambda role: (role != "error map", counts[role], not role))
     others = {path: role for path, role in roles.items() if role != wanted}

@@ -1,6 +1,5 @@
 """``clearbayes stack``."""
 
-import os
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,7 +14,8 @@ from clearbayes.cli.console import progress_bar, say
 from clearbayes.cli.frames import calibration_files, frames_among, level_in
 from clearbayes.cli.options import Flag, Inputs, KnownNoise, Preset, Reading
 from clearbayes.cli.output import Output, prepare
-from clearbayes.cli.paths import expand, refuse_inputs, stack_target
+from clearbayes.cli.paths import refuse_inputs, stack_target
+from clearbayes.cli.summary import summary_of
 
 _TAG = "_stacked"
 Masters = Annotated[list[Path] | None, Parameter(negative=())]
@@ -89,15 +89,12 @@ def stack(
     preset
         Time against quality, for --denoise and --factor.
     """
-    start, (found, failures) = time.perf_counter(), expand(inputs, _TAG)
-    if failures:
-        raise next(iter(failures.values()))
+    start = time.perf_counter()
     level = level_in(bias)
     named = {"bias": bias if level is None else None, "dark": dark, "flat": flat}
     masters = {kind: calibration_files(places, kind, _TAG) for kind, places in named.items() if places}
     helpers = [path for path in (*chain(*masters.values()), reading.mask, known.noise) if path]
-    given = set(map(os.path.realpath, helpers))
-    paths, others = frames_among([path for path in found if os.path.realpath(path) not in given] or found)
+    paths, others = frames_among(inputs, _TAG, helpers)
     target = stack_target(inputs[0], paths[0], output.output, _TAG, output.suffix)
     # An earlier stack in the frames' folder may be replaced; a dark there may not.
     calibrations = [path for path, kind in others.items() if kind.endswith("frame")]
@@ -127,7 +124,8 @@ def stack(
             **reading.keywords(),
         )
     lost = output.write(target, estimate, target.name)
-    say(f"{target}: {'; '.join([*estimate.notes, *lost])} ({time.perf_counter() - start:.1f} s)")
+    is_given = known != KnownNoise()
+    say(f"{target} ({time.perf_counter() - start:.1f} s)", summary_of(estimate, lost, is_given=is_given))
     for path, kind in others.items():
         say(f"left out: {path}, which is {kind}")
     for path, report in zip(paths, estimate.details.frames, strict=False):
