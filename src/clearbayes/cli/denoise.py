@@ -6,6 +6,7 @@ import clearbayes as cb
 from clearbayes.cli.cluster import Cluster
 from clearbayes.cli.options import Flag, Inputs, KnownNoise, Preset, Reading
 from clearbayes.cli.output import Output
+from clearbayes.cli.prior import ChosenPrior
 from clearbayes.cli.task import run_task
 
 
@@ -19,6 +20,7 @@ def denoise(
     method: str = "auto",
     amount: float = 1.0,
     hot_pixels: Flag = False,
+    chosen: ChosenPrior = ChosenPrior(),
     reading: Reading = Reading(),
     cluster: Cluster = Cluster(),
 ) -> int:
@@ -39,5 +41,7 @@ def denoise(
     hot_pixels
         Replace lone bright pixels. By default they are kept, since they may be stars.
     """
-    task = partial(cb.denoise, method=method, preset=preset, amount=amount, hot_pixels=hot_pixels)
+    task = partial(
+        cb.denoise, method=method, preset=preset, prior=chosen.loaded(), amount=amount, hot_pixels=hot_pixels
+    )
     return run_task(task, "denoised", inputs, output, known, reading, cluster)

@@ -11,6 +11,7 @@ import clearbayes as cb
 from clearbayes.cli.cluster import Cluster
 from clearbayes.cli.options import Inputs, KnownNoise, Preset, Reading
 from clearbayes.cli.output import Output
+from clearbayes.cli.prior import ChosenPrior
 from clearbayes.cli.task import run_task
 from clearbayes.core.errors import InputError
 
@@ -25,6 +26,7 @@ def deconvolve(
     known: KnownNoise = KnownNoise(),
     method: Literal["auto", "wiener", "richardson-lucy"] = "auto",
     preset: Preset = "balanced",
+    chosen: ChosenPrior = ChosenPrior(),
     reading: Reading = Reading(),
     cluster: Cluster = Cluster(),
 ) -> int:
@@ -46,7 +48,12 @@ def deconvolve(
     """
     files = [Path(psf)] if psf and (os.path.exists(psf) or (":" not in psf and psf.lower() != "stars")) else []
     task = partial(
-        cb.deconvolve, psf=cb.read(files[0]) if files else psf, spacing=spacing, method=method, preset=preset
+        cb.deconvolve,
+        psf=cb.read(files[0]) if files else psf,
+        spacing=spacing,
+        method=method,
+        preset=preset,
+        prior=chosen.loaded(),
     )
     return run_task(task, "deconvolved", inputs, output, known, reading, cluster, files)
 
@@ -58,6 +65,7 @@ def inpaint(
     output: Output = Output(),
     known: KnownNoise = KnownNoise(),
     preset: Preset = "balanced",
+    chosen: ChosenPrior = ChosenPrior(),
     reading: Reading = Reading(),
     cluster: Cluster = Cluster(),
 ) -> int:
@@ -70,6 +78,7 @@ def inpaint(
     preset
         Time against quality.
     """
+    prior = chosen.loaded()
 
     def task(image: Any, *, mask: Any, axes: str | None, **options: Any) -> Any:
         from clearbayes.core.source import Source
@@ -77,7 +86,7 @@ def inpaint(
         if not any(Source.of(*parts).has_missing() for parts in ((image, axes, mask), *zip(image.companions))):
             cause = "the mask marks nothing" if mask else "no pixel is missing"
             raise InputError(f"{cause}, so there is nothing to fill; pass a --mask that is not black where to fill.")
-        return cb.inpaint(image, mask, axes=axes, preset=preset, **options)
+        return cb.inpaint(image, mask, axes=axes, preset=preset, prior=prior, **options)
 
     return run_task(task, "inpainted", inputs, output, known, reading, cluster)
 
@@ -90,6 +99,7 @@ def super_resolve(
     output: Output = Output(),
     known: KnownNoise = KnownNoise(),
     preset: Preset = "balanced",
+    chosen: ChosenPrior = ChosenPrior(),
     reading: Reading = Reading(),
     cluster: Cluster = Cluster(),
 ) -> int:
@@ -105,5 +115,11 @@ def super_resolve(
         Time against quality.
     """
     return run_task(
-        partial(cb.super_resolve, factor=factor, preset=preset), "enlarged", inputs, output, known, reading, cluster
+        partial(cb.super_resolve, factor=factor, preset=preset, prior=chosen.loaded()),
+        "enlarged",
+        inputs,
+        output,
+        known,
+        reading,
+        cluster,
     )

@@ -15,6 +15,7 @@ from clearbayes.cli.frames import calibration_files, frames_among, level_in
 from clearbayes.cli.options import Flag, Inputs, KnownNoise, Preset, Reading
 from clearbayes.cli.output import Output, prepare
 from clearbayes.cli.paths import refuse_inputs, stack_target
+from clearbayes.cli.prior import ChosenPrior
 from clearbayes.cli.summary import summary_of
 
 _TAG = "_stacked"
@@ -54,6 +55,7 @@ def stack(
     factor: int = 1,
     blur: float = 0.0,
     preset: Preset = "balanced",
+    chosen: ChosenPrior = ChosenPrior(),
     reading: Reading = Reading(),
 ) -> None:
     """Combine frames of one scene into a better image.
@@ -120,6 +122,7 @@ def stack(
             blur=blur,
             uncertainty=output.needs_std,
             preset=preset,
+            prior=chosen.loaded(),
             **calibration,
             **reading.keywords(),
         )

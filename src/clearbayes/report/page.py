@@ -96,7 +96,7 @@ def render(
 ) -> str:
     """The page that `write_report` writes."""
     if getattr(estimate, "origin", None) is None:
-        raise InputError("a report needs the Estimate that a task returned.")
+        raise InputError("a report needs the Estimate that a task returned, and that of real values, not complex ones.")
     pair, known = Pair(estimate), description_in(estimate.metadata)
     layout, count = pair.before.layout, pair.before.layout.size("C")
     examined = {
