@@ -88,6 +88,14 @@ def test_a_cut_parts_two_shots(photo, rng):
     assert rms(denoised(noisy, 15), clean) < 1.02 * rms(apart, clean)
 
 
+def test_dropped_and_missing_frames_are_left_out(photo, rng):
+    noisy = rng.normal(photo[96:144, 136:184], 20, (8, 48, 48))
+    gaps = np.insert(noisy, [2, 5], [[[0]], [[np.nan]]], axis=0)
+    found = denoised(gaps, 20)
+    np.testing.assert_allclose(found[[2, 6]], gaps[[2, 6]], atol=1e-3)
+    assert rms(np.delete(found, [2, 6], axis=0), denoised(noisy, 20)) < 0.2
+
+
 def test_parts_that_move_differently_are_followed(photo, rng):
     places = np.mgrid[:64, :80] + np.reshape((60.0, 90.0), (2, 1, 1))
     swirl = np.array([np.sin(places[1] / 25), np.cos(places[0] / 20)]) * 0.8

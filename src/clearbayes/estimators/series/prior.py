@@ -29,7 +29,7 @@ def _stretches(places: Floats, sides: tuple[int, ...], start: int = 0) -> list[s
     return [*_stretches(places[:half], sides, start), *_stretches(places[half:], sides, start + half)]
 
 
-def _part(variance: Floats | None, views: slice) -> Floats | None:
+def _part(variance: Floats | None, views: Any) -> Floats | None:
     return None if variance is None else variance[views]
 
 
@@ -82,10 +82,19 @@ class SeriesPrior(Prior):
         )
         variance = np.maximum(np.mean(maps, axis=0, dtype=np.float32), LEAST_VARIANCE) if maps else None
         noises = [NoiseField(noise.correlation) for noise in noises]
+        # A dropped or wholly missing view is one value throughout. It says nothing of the others, and stays as it is.
+        if (shown := np.ptp(cube, axis=(2, 3)).any(axis=0)).all():
+            return list(self._shots(cube, variance, noises))
+        if shown.any():
+            cube[:, shown] = self._shots(cube[:, shown].copy(), _part(variance, shown), noises)
+        return list(cube)
+
+    def _shots(self, cube: Floats, variance: Floats | None, noises: list[NoiseField]) -> Floats:
+        """The estimate, in the place of `cube`."""
         places, cuts = track(cube[0], noises[0])
         for shot in (slice(*ends) for ends in pairwise([0, *cuts, len(places)])):
             cube[:, shot] = self._shot(cube[:, shot], _part(variance, shot), places[shot], noises)
-        return list(cube)
+        return cube
 
     def _shot(self, cube: Floats, variance: Floats | None, places: Floats, noises: list[NoiseField]) -> Floats:
         def alone(prior: Prior) -> Floats:
