@@ -70,6 +70,15 @@ def test_transients_keep_their_height_and_onset(rng):
     assert "used the views along T together" in found.notes
 
 
+def test_one_transient_in_a_short_movie(rng):
+    masks, times = cells(1)[1], np.arange(16)
+    active, trace = masks[::2].any(axis=0), np.where(times >= 8, np.exp((8 - times) / 2), 0)
+    counts = rng.poisson(10 + 10 * masks.any(axis=0) + 10 * active * trace[:, None, None])
+    found, raw = (movie[:, active].mean(axis=1) for movie in (denoised(counts, cb.noise.Poisson()), counts))
+    assert found[8] - found[:5].mean() == pytest.approx(raw[8] - raw[:5].mean(), rel=0.08)
+    assert abs(found[7] - found[:5].mean()) < 0.5
+
+
 def test_a_flash_and_a_particle_leave_no_ghosts(photo, rng):
     ground, (rows, columns) = photo[96:160, 136:200], np.mgrid[:64, :64]
     added = np.array([120 * np.exp(-((rows - 20) ** 2 + (columns - 8 - 2 * at) ** 2) / 4.5) for at in range(24)])

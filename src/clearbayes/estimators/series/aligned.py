@@ -17,7 +17,6 @@ from clearbayes.noise.field import NoiseField
 
 LEAST_VARIANCE = 1e-4
 """Pixels with less noise than this, in units of the typical one's, are treated as having this much."""
-_MOST_REFITTED = 32  # views; with more, a block's covariance across them is slow to take apart
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,10 +26,9 @@ class AlignedViews:
     1. Patterns across the views that fill the field, the mean first. Each is a picture, for the `spatial` prior.
     2. Patterns that hold within a block: `LocalLowRank`.
     3. Changes that last a few views, which are sparse in Haar functions along the views times cosines.
-    4. If the views are few, 2 and 3 are the pilot of a Wiener filter in each block, unless `hurried`.
 
-    A ``run`` along a flow is too short for step 2 and has only its mean in step 1. ``bands`` have no order, and
-    so no mean and no steps 3 and 4.
+    A ``run`` along a flow has only its mean in step 1, and is too short for step 2. Its changes are sparse along its
+    principal views, and are `refitted` in each block unless `hurried`. ``bands`` have no mean and no step 3.
     """
 
     spatial: Prior
@@ -90,11 +88,9 @@ class AlignedViews:
         if self.kind == "run":
             basis = principal_views(cube, self.noises[0])[0]
             changes = self._sparse(mix_views(basis, cube), basis)
-        else:
-            changes = LocalLowRank(self.spatial, self.noises, ordered=self.kind == "still")(cube)
+            return changes if self.hurried else refitted(cube, changes, self.noises)
+        changes = LocalLowRank(self.spatial, self.noises, ordered=self.kind == "still")(cube)
         if self.kind == "still":
             basis = haar(cube.shape[1])
             changes += self._sparse(mix_views(basis, cube - changes), basis)
-        if self.kind == "bands" or self.hurried or cube.shape[1] > _MOST_REFITTED:
-            return changes
-        return refitted(cube, changes, self.noises)
+        return changes

@@ -41,11 +41,12 @@ def _sample(source: Source, channel: int, fitted: LawDenoiser, sigmas: Any) -> C
     """The middle of a channel as a prior would see it; None if its planes are copies, which share their noise."""
     index = grouping.middle(source.layout, channel, _TRIAL_VIEWS, _TRIAL_SIDE)
     values = fill_missing(*source.read(index))
-    repeated = np.all(values[:, 1:] == values[:, :-1], axis=(0, 2, 3))
-    if np.ptp(values) and repeated.mean() >= 1 / 3:
-        return None
-    plain = replace(fitted, plan=replace(fitted.plan, skewed=False, scarce=False))
-    (sample, _), *_ = plain.reduce(values, None if sigmas is None else source.layout.arrange(sigmas[index]))
+    maps = None if sigmas is None else source.layout.arrange(sigmas[index])
+    if (shown := np.ptp(values, axis=(2, 3)).any(axis=0)).sum() > 1:  # dropped frames are left out
+        values, maps = np.ascontiguousarray(values[:, shown]), None if maps is None else maps[:, shown]
+        if np.mean(np.all(values[:, 1:] == values[:, :-1], axis=(0, 2, 3))) >= 1 / 3:
+            return None
+    (sample, _), *_ = replace(fitted, plan=replace(fitted.plan, skewed=False, scarce=False)).reduce(values, maps)
     return sample
 
 
