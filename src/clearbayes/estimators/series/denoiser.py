@@ -7,8 +7,7 @@ import numpy as np
 from clearbayes.core.types import Floats
 from clearbayes.estimators.prior import Prior
 from clearbayes.estimators.series.prior import BandPrior
-from clearbayes.estimators.under_law import LawDenoiser
-from clearbayes.noise import Gamma
+from clearbayes.estimators.under_law import LawDenoiser, Reduction
 from clearbayes.noise.lone_pixels import HEIGHT, Places
 
 
@@ -18,15 +17,20 @@ class SeriesDenoiser(LawDenoiser):
 
     @classmethod
     def of(cls, fitted: LawDenoiser, prior: Prior, quick: Prior) -> "SeriesDenoiser":
-        """The same noise under these priors.
-
-        Many views hold enough photons between them to need no 2x2 sums. Speckle always gets the linear step, so
-        that dates are averaged as intensities and keep their means.
-        """
-        speckle = all(isinstance(law, Gamma) for law in fitted.plan.laws)
-        plan = replace(fitted.plan, scarce=False, skewed=speckle or (fitted.plan.skewed and not fitted.plan.scarce))
+        """The same noise under these priors. Many views hold enough photons between them to need no 2x2 sums."""
+        plan = replace(fitted.plan, scarce=False, skewed=fitted.plan.skewed and not fitted.plan.scarce)
         settings = {field.name: getattr(fitted, field.name) for field in fields(fitted)}
         return cls(**{**settings, "plan": plan, "prior": prior, "quick": quick})
+
+    def _speckled(self, observed: Floats, reduction: Reduction) -> Reduction:
+        """Always by the linear step, so that dates are averaged as intensities and keep their means.
+
+        No point target is set aside, since one that lasts is better known from all dates than from one.
+        """
+        plan, (first, estimate) = self.plan, reduction
+        pilot = estimate(first.denoised(self.quick).change)
+        components, finish = self._refining(plan.to_linear(observed), plan.to_linear(pilot))
+        return components, lambda change: plan.from_linear(finish(change))
 
     def lone_pixels(self, observed: Floats, scores: Floats) -> Places:
         """Those that are lone among their views too. One that lasts is part of the scene, which all views estimate."""

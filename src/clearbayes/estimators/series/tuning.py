@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Tuning:
-    """Searched by ``training/tune_series.py``.
+    """``training/tune_series.py`` searches these on simulated series.
 
     Parameters
     ----------
