@@ -5,9 +5,12 @@ import pytest
 from scipy import interpolate, ndimage
 
 from clearbayes.core.filters import double, fill_missing, halve, median
+from clearbayes.kernels.resampling import PHASES, TAPS
 from clearbayes.registration.interpolation import Interpolator, grid, shifted
 from clearbayes.registration.motion import Motion
+from clearbayes.stacking.placement import Placement, looked_up
 from clearbayes.stacking.splines import SplineData
+from clearbayes.stacking.warping import warp
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (5, 8), (2, 3, 7, 9)])
@@ -69,3 +72,31 @@ def test_spline_kernels_match_dense_normal_equations(rng, shape):
     data.add(0, places[1] + 1j * places[0], values, weights)
     np.testing.assert_allclose(data.targets.ravel(), matrix.T @ (weights * values), atol=1e-4)
     np.testing.assert_allclose(data._multiply(0, x).ravel(), matrix.T @ (weights * (matrix @ x.ravel())), atol=1e-4)
+
+
+def test_look_ups_and_the_mesh_match_scipy(rng):
+    plane, places = rng.normal(size=(9, 7)).astype("f4"), rng.uniform(-2, 11, (2, 5, 30)).astype("f4")
+    for order in 0, 1:
+        expected = ndimage.map_coordinates(plane, places, order=order, mode="nearest")
+        np.testing.assert_allclose(looked_up(plane, places, linear=bool(order)), expected, atol=1e-5)
+    placement, box = Placement(Motion(20 + 30j, 0.9 + 0.2j, 3 - 1j), (70, 50)), (range(-40, 120), range(-37, 99))
+    rows, columns = placement.places(box)
+    np.testing.assert_allclose(columns + 1j * rows, placement.motion(grid(*box)), atol=1e-3)
+
+
+def test_the_noise_that_resampling_leaves_is_that_of_its_taps(rng):
+    placement, box = Placement(Motion(0, 1.013 + 0.02j, 0.3), (60, 60)), (range(10, 40), range(10, 40))
+    places = placement.places(box)
+    energies = [np.sum(TAPS[np.rint(lines % 1 * PHASES).astype(int)] ** 2, axis=-1) for lines in places]
+    np.testing.assert_allclose(placement.noise_kept(places), energies[0] * energies[1], atol=0.015)
+
+
+@pytest.mark.parametrize("shift", [0.5 + 0.5j, -0.3 + 0.1j])
+def test_levelling_rings_and_moving_spikes_keep_the_sum(shift):
+    plane = np.zeros((30, 30), "f4")
+    plane[9:12, 9:12], plane[20, 20] = np.outer([3, 10, 3], [3, 10, 3]), 50
+    quiet, spikes = warp(
+        plane, Placement(Motion(0, 1, shift), plane.shape), (range(2, 28), range(2, 28)), 0.1, stars=True
+    )
+    assert quiet.sum() == pytest.approx(256, rel=1e-5) and quiet.min() > -0.1
+    assert spikes[spikes != 0].tolist() == [50]

@@ -55,6 +55,12 @@ def test_spikes_are_not_smeared_by_resampling(rng):
     assert found.noise.deviation(np.array(300.0)) == pytest.approx(10, rel=0.05)
 
 
+def test_a_sky_of_few_photons_is_not_clipped(rng):
+    places, fluxes = field(rng, brightest=600, faintest=60)
+    found = cb.stack([rng.poisson(0.2 + render(SHAPE, places + shift, fluxes, 3)) for shift in dithers(rng, 8)])
+    assert found.image[render(SHAPE, places, fluxes, 3) < 1e-3].mean() == pytest.approx(0.2, rel=0.02)
+
+
 def test_undersampled_stars_have_no_rings(rng):
     places, fluxes = field(rng)
     found = cb.stack([rng.normal(300 + render(SHAPE, places + shift, fluxes, 1.3), 10) for shift in dithers(rng, 8)])

@@ -28,7 +28,8 @@ def rough_sigma(plane: NDArray[Any]) -> float:
         steps = thinned(abs(lines[:, 2:] - lines[:, :-2]), 20_000)
     if not (steps := steps[np.isfinite(steps)]).size:
         return 0.0
-    size = float(np.mean(np.minimum(steps, 4 * np.quantile(steps, 0.6))))  # a median of integers is too coarse
+    usual = 4 * np.quantile(steps, 0.6) or np.quantile(steps, 0.95)  # under few photons, most neighbours are equal
+    size = float(np.mean(np.minimum(steps, usual)))  # a median of integers is too coarse
     for _ in range(2):
         size = float(np.mean(steps[steps <= 4 * size])) or size
     return 0.89 * size

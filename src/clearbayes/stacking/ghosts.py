@@ -51,7 +51,7 @@ class GhostFinder:
     def fit(cls, samples: Sequence[Floats]) -> "GhostFinder":
         """From windows of (frames, rows, columns) of differences from the median, in sigmas."""
         highs = [[np.quantile(part[:, ::3, ::3], 0.9) for part in _statistics(scores)] for scores in samples]
-        return cls(np.maximum(np.median(highs, axis=0), 0.5 * _WHITE))
+        return cls(np.maximum(np.median(highs, axis=0), (1 - 1 / len(samples[0])) * _WHITE))
 
     def __call__(self, planes: Sequence[Floats]) -> Floats:
         """From 0 to 1, where each frame shows something else. `planes` has each colour's differences, in sigmas."""

@@ -26,7 +26,7 @@ _MOST_RADIUS = 36.0
 _GOOD_GAIN = 0.003  # a narrower aperture is taken only if a wider one has a larger relative error
 _SYSTEMATIC = 0.005  # of one star's flux: no star outvotes the others however bright it is
 _DEGREES = 5.0  # of freedom of Student's law, which allows for variable stars and cosmic rays
-_SPOILT = 0.02  # of its flux: the typical error of the one sum in ten that a cosmic ray or a real change spoils
+_SPOILT = 0.02  # of its flux: the typical error of the one sum in twenty that a cosmic ray or a real change spoils
 _FWHM = 2.355
 
 
@@ -181,11 +181,11 @@ class Photometry:
             information = np.maximum(weights * expected**2, 1e-300)
             gaps = np.where(known, self.fluxes / expected - 1, 0)
             for axis in (0, 1) * 2:  # the totals and gains are fitted again under these weights
-                damped = information / (_DEGREES + information * gaps**2)
+                damped = information / (4 * _DEGREES + information * gaps**2)
                 gaps = gaps - np.sum(damped * gaps, axis=axis, keepdims=True) / damped.sum(axis=axis, keepdims=True)
             free = np.prod([1 - information / information.sum(axis=axis, keepdims=True) for axis in (0, 1)], axis=0)
-            squares, wide = (expected * gaps) ** 2 / np.maximum(free, 1e-3), 4 * variances + (_SPOILT * expected) ** 2
-            densities = 0.9 * np.exp(-squares / variances / 2) / np.sqrt(variances) + 0.08 * np.sqrt(wide) / (
+            squares, wide = (expected * gaps) ** 2 / np.maximum(free, 1e-3), 25 * variances + (_SPOILT * expected) ** 2
+            densities = 0.95 * np.exp(-squares / variances / 2) / np.sqrt(variances) + 0.04 * np.sqrt(wide) / (
                 wide + squares
             )
             costs.append(-2 * np.sum((free * np.log(densities))[known]))

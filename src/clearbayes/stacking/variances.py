@@ -24,6 +24,7 @@ from clearbayes.stacking.views import Views
 _LEAST = 1e-10  # of a variance in units of the typical one, so that weights stay finite
 _UNEQUAL = 1.15  # gains further apart than this show how the noise follows the exposure
 _LEAST_SHARED = 400  # sampled pixels, for a variance that is good to 7%
+_MOST_SKEWED = 5.0  # as for 0.04 photons
 _SKY = 0.9  # the quantile of a star field's values up to which they are sky
 
 
@@ -89,8 +90,10 @@ class PlaneNoise:
 
     @cached_property
     def skewness(self) -> float:
-        """The law's largest."""
-        return 0.0 if self.law.heavy_tailed else float(self.law.inliers.skewness(self.levels).max())
+        """The law's largest, or that of the sky's photons."""
+        if self.law.heavy_tailed:
+            return 0.0
+        return max(float(self.law.inliers.skewness(self.levels).max()), min(self.photon_gain / self.unit, _MOST_SKEWED))
 
     @property
     def reported(self) -> NoiseLaw:
@@ -228,7 +231,12 @@ def fit_noise(
     else:
         variances = relative_variances(values) * np.median(kept)  # so the law is that of a frame as it was taken
         variances = kept if np.ptp(variances / kept) < 0.25 * np.ptp(kept) + 0.2 * bool(np.ptp(kept)) else variances
-        law = fit_views(values, variances)
+        law, power = (
+            fit_views(values, variances),
+            robust_power(np.diff(values, axis=0) / np.sqrt(variances[1:] + variances[:-1])[:, None]),
+        )
+        if stars is not None and np.ptp(np.quantile(seen, [1 - _SKY, _SKY])) < 3 * power**0.5:
+            law = Gaussian(power**0.5)  # the levels of an even sky differ only by their noise, and so show no law
         found = replace(found, law=fit_tails(values, law) if tails else law)
         if (at_first := found.deviation(np.array([np.median(raw)]))[0]) and found.typical.all():
             found = replace(found, scales=variances / kept * (at_first / found.typical) ** 2)
