@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-BOUNDS := stray or kernels_match or pass_matches or nearest or distances_tie or patch_methods or dense_wiener or averages or dark_rings or awkward or halving or series_kernels or rotation_and \
+BOUNDS := stray or look_ups or levelling or kernels_match or pass_matches or nearest or distances_tie or patch_methods or dense_wiener or averages or dark_rings or awkward or halving or series_kernels or rotation_and \
 	or (finite and (best or nlmeans or combined or stack))
 
 .PHONY: demo test bounds lint

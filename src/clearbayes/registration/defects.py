@@ -32,7 +32,9 @@ def rough_sigma(plane: NDArray[Any]) -> float:
     size = float(np.mean(np.minimum(steps, usual)))  # a median of integers is too coarse
     for _ in range(2):
         size = float(np.mean(steps[steps <= 4 * size])) or size
-    return 0.89 * size
+    # Where values come in whole photons or levels, a few of those are no spike however small the variance.
+    is_coarse = 0.2 < np.mean(steps == 0) < 1
+    return float(np.hypot(0.89 * size, 1.2 * steps[steps > 0].min() if is_coarse else 0))
 
 
 def take_spikes(plane: Floats, sigma: float, sharpness: float = SHARPEST) -> Floats | None:

@@ -55,16 +55,14 @@ NO_BACKGROUND = Background(np.zeros((1, 1)), (range(1), range(1)))
 
 def _fit(gaps: Floats, rows: Floats, columns: Floats, box: Box, most_degree: int) -> Background:
     """The robust polynomial of the lowest degree that these differences call for."""
-    down, across = Background(np.zeros((1, 1)), box)._scaled(rows, columns)
+    down, across = (polyvander(part, most_degree) for part in Background(np.zeros((1, 1)), box)._scaled(rows, columns))
     best, best_residuals, residuals = NO_BACKGROUND, gaps, gaps - middle_value(gaps)
     for degree in range(most_degree + 1):
         powers = [(i, j) for i in range(degree + 1) for j in range(degree + 1 - i)]
         if len(gaps) < 16 * len(powers):
             break
-        design = (
-            polyvander(down, degree)[:, [i for i, _ in powers]] * polyvander(across, degree)[:, [j for _, j in powers]]
-        )
-        for _ in range(4):
+        design = down[:, [i for i, _ in powers]] * across[:, [j for _, j in powers]]
+        for _ in range(2):  # each degree starts from the residuals of the last
             sigma = 1.48 * middle_value(abs(residuals)) + 1e-7 * abs(gaps).mean() + 1e-300
             weighted = design.T * np.maximum(1 - np.minimum(abs(residuals) / (_CUT * sigma), 1) ** 2, 0) ** 2
             solution = np.linalg.lstsq(weighted @ design, weighted @ gaps, rcond=1e-9)[0]

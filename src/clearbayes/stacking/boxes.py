@@ -22,8 +22,8 @@ def area(box: Box) -> int:
 
 def overlap(first: Box, second: Box) -> Box:
     """What two boxes share."""
-    rows, columns = (range(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(first, second, strict=True))
-    return rows, columns
+    (a, b), (c, d) = first, second
+    return range(max(a.start, c.start), min(a.stop, c.stop)), range(max(b.start, d.start), min(b.stop, d.stop))
 
 
 def grown(box: Box, margin: int) -> Box:
@@ -45,8 +45,8 @@ def coarser(box: Box, cell: int) -> Box:
 
 def inside(box: Box, outer: Box) -> tuple[slice, slice]:
     """The index of a box in an array that holds `outer`."""
-    rows, columns = (slice(a.start - b.start, a.stop - b.start) for a, b in zip(box, outer, strict=True))
-    return rows, columns
+    (rows, columns), top, left = box, outer[0].start, outer[1].start
+    return slice(rows.start - top, rows.stop - top), slice(columns.start - left, columns.stop - left)
 
 
 def tiles(box: Box, height: int, width: int) -> list[Box]:

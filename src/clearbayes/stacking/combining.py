@@ -87,7 +87,8 @@ def _trust(plan: Plan, group: int, parts: list[Comparison], box: Box, slots: lis
 def _tiling(plan: Plan, box: Box) -> tuple[list[Box], int]:
     """Tiles that keep a few million values at hand, and the halo that each needs."""
     plain = all(rule.reducer for rule in plan.rules)
-    halo = MARGIN if plan.ghosts or plan.sky or any(rule.seeing for rule in plan.rules) else 0 if plain else 1
+    in_pairs = plan.sky and (len(plan.frames) < 4 or any(frame.values.box != box for frame in plan.frames))
+    halo = MARGIN if plan.ghosts or in_pairs or any(rule.seeing for rule in plan.rules) else 0 if plain else 1
     pixels, height, width = _TILE_VALUES // len(plan.frames), PANEL, PANEL
     while height * width > max(
         pixels, (1 + 3 * (halo > 1)) * _LEAST_SIDE**2 * min(1, 64 / len(plan.frames)), _LEAST_SIDE**2

@@ -93,6 +93,9 @@ class Layer:
     def read(self, plane: int, box: Box, out: Floats | None = None) -> Floats:
         """A box of one plane, with NaN where the layer has no values."""
         out, shared = np.empty(sides(box), self.dtype) if out is None else out, overlap(box, self.box)
+        if shared == box and self.block is not None and area(box):
+            out[...] = self.block[plane, *inside(box, self.box)]
+            return out
         if shared != box:
             out[...] = np.nan
         for held, block in self._parts(shared) if area(shared) else ():

@@ -77,7 +77,7 @@ class Placement:
         rigid = motion.centre + (np.asarray(places) - motion.centre - motion.shift) / motion.turn
         return rigid - self._flow_at(rigid - self._flow_at(rigid) / motion.turn) / motion.turn - self.origin
 
-    @property
+    @cached_property
     def shift(self) -> complex | None:
         """What is added to each place, if that is all that happens."""
         plain = self.projection is None and self.motion.turn == 1 and self.motion.flow is None

@@ -91,7 +91,7 @@ class Comparison:
     @cached_property
     def scores(self) -> Floats:
         """The residuals, in sigmas."""
-        return self.residuals / np.sqrt(self.tolerances)
+        return self.residuals * (1 / np.sqrt(self.tolerances))
 
     def scores_against_first(self) -> Floats:
         """Each view less the first, in sigmas."""
@@ -128,24 +128,30 @@ class Comparison:
         """
         weights = self.weights * merits.astype(np.float32)[:, None, None]
         weights *= 1 / weights.max(axis=0)
-        used = weights * trust
-        total, counts = used.sum(axis=0), (trust if trust.dtype == bool else trust > 0).sum(axis=0, dtype=np.int32)
+        kept = trust.astype(np.float32, copy=False)
+        total, residuals = _weighted_sum(weights, kept), kept * self.residuals
+        counts = _weighted_sum(np.ones((len(kept), 1, 1), np.float32), kept if trust.dtype == bool else np.ceil(kept))
         share = 1 / np.where(total > 0, total, np.nan)
-        shift = explained = _sum_of_products(used, self.residuals) * share
+        shift = explained = _weighted_sum(weights, residuals) * share
         if self.blurs is not None:
-            mixture = weights * self.present if stars else used
-            shift = shift + _sum_of_products(mixture, self.blurs) / np.maximum(mixture.sum(axis=0), 1e-30)
-        noises = used * self.variances
-        variance = _sum_of_products(used, noises) * share * share
+            mixture = self.present.astype(np.float32) if stars else kept
+            blurs = self.blurs if stars else kept * self.blurs
+            shift = shift + _weighted_sum(weights, blurs) / np.maximum(_weighted_sum(weights, mixture), 1e-30)
+        noises = weights * self.variances
+        variance = _weighted_sum(weights * noises, kept if trust.dtype == bool else kept * kept) * share * share
         if not stars:
-            scatter = (_sum_of_products(used * self.residuals, self.residuals) - explained**2 * total) * counts
-            ratio = scatter / np.maximum(noises.sum(axis=0) * np.maximum(counts - 1, 1), 1e-30)
+            residuals *= self.residuals
+            scatter = (_weighted_sum(weights, residuals) - explained**2 * total) * counts
+            ratio = scatter / np.maximum(_weighted_sum(noises, kept) * np.maximum(counts - 1, 1), 1e-30)
             variance *= np.where((counts > 1) & ((ratio - _SURE_SCATTER) * counts > 10), ratio, 1)
         return self.centre + self.noise.unit * shift.astype(self.centre.dtype), variance, counts
 
 
-def _sum_of_products(first: Floats, second: Floats) -> Floats:
-    return np.einsum("ijk,ijk->jk", first, second)
+def _weighted_sum(weights: Floats, values: Floats) -> Floats:
+    """Over the frames. Weights are one for each frame, which is much faster, or one for each value."""
+    if weights[0].size == 1:
+        return np.einsum("i,ijk->jk", weights.ravel(), values)
+    return np.einsum("ijk,ijk->jk", weights, values)
 
 
 def without(trust: Any, unwanted: Sequence[tuple[int, Any]]) -> Any:

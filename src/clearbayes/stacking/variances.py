@@ -103,6 +103,16 @@ class PlaneNoise:
         level = self.typical_level + float(np.median(self._dark_levels))
         return PoissonGaussian(self.photon_gain, float(self.deviation(np.array([level]))[0]), level)
 
+    @cached_property
+    def _constants(self) -> tuple[Floats, Floats] | None:
+        """What `over` gives for all frames, if that is the same in every pixel."""
+        frames, views = self.views.frames, self.views
+        has_maps = views.flat is not None or self.sensor.sigmas is not None or any(frame.errors for frame in frames)
+        if has_maps or self.photon_gain or not self._is_level or any(frame.placement.shift is None for frame in frames):
+            return None
+        bases = _stacked((self.typical / self.unit) ** 2)
+        return bases, bases * _stacked([frame.placement.noise_kept() for frame in frames])
+
     def _of_frame(self, slot: int, box: Box, clean: Floats, known: dict[Any, Floats]) -> tuple[Any, Any, Any]:
         views, frame, gain = self.views, self.views.frames[slot], float(self.views.gains[slot])
         maps = views.flat, None if self._is_level else self.sensor.dark, self.sensor.sigmas
@@ -145,13 +155,15 @@ class PlaneNoise:
 
     def over(self, box: Box, slots: Sequence[int], clean: Floats) -> tuple[Floats, Floats]:
         """The variances that weights are taken from, and those of the resampled values; both broadcast to the views."""
+        if self._constants is not None:
+            return self._constants[0][slots], self._constants[1][slots]
         known: dict[Any, Floats] = {}
         parts = [self._of_frame(slot, box, clean, known) for slot in slots]
         bases, variances = [base for base, _, _ in parts], [variance * kept for _, variance, kept in parts]
         return _stacked(bases), _stacked(variances)
 
 
-def _stacked(parts: Sequence[Any]) -> Floats:
+def _stacked(parts: Any) -> Floats:
     out = np.empty((len(parts), *np.broadcast_shapes((1, 1), *map(np.shape, parts))), np.float32)
     for row, part in zip(out, parts, strict=True):
         np.fmax(part, _LEAST, out=row)
