@@ -21,6 +21,7 @@ _ATOMS = np.kron(BASIS, BASIS)[1:].astype(np.float32)
 _CELL = 4
 _FARTHEST = 1e9  # in typical steps; the powers of such values still fit float32
 _ROWS_PER_PRODUCT = 16
+_CALM_WINDOW = 0.195  # the first decile of the variance of four values of unit variance
 _SIGNED_SQUARE = 0.266  # E[z |z|] per unit of skewness, to first order in an Edgeworth series
 
 
@@ -123,6 +124,18 @@ class Blocks:
             patches = sliding_window_view(self.planes, (7, 7), (1, 2))[..., ::2, ::2][plane, *corners].astype(float)
             total += sum(np.sum(np.diff(patches, axis=axis) ** 2, axis=(1, 2)) for axis in (1, 2))
         return np.nan_to_num(total, nan=np.median(total[np.isfinite(total)]) if np.isfinite(total).any() else 1)
+
+    def window_variances(self, groups: NDArray[np.intp]) -> Floats:
+        """For each group, the variance of the white Gaussian noise whose calmest 2x2 windows would be as calm."""
+        corners = [self.pixels.reshape(-1, 8, 8)[:, row::2, column::2] for row, column in np.ndindex(2, 2)]
+        variances = np.var(corners, axis=0, ddof=1, dtype=np.float64)
+        return np.array([np.quantile(variances[groups == at], 0.1) for at in range(groups.max() + 1)]) / _CALM_WINDOW
+
+    @cached_property
+    def flatness(self) -> Floats:
+        """Each block's mean absolute deviation over its standard deviation: 0.8 for Gaussian noise, 1 for two values."""
+        gaps = self.pixels - self.means[:, None]
+        return abs(gaps).mean(axis=1) / (np.sqrt(np.mean(gaps**2, axis=1)) + 1e-300)
 
     @cached_property
     def skews(self) -> Floats:

@@ -51,5 +51,5 @@ def checked(law: NoiseLaw, colour: Colour) -> NoiseLaw:
         return Gaussian(0)
     if np.any(_calm_powers(drawn) > _TOLERANCE * (found + values.step**2 / 12) + 1e-12 * colour.blocks.unit**2):
         law = Gaussian(np.min(found / _calm_powers(np.random.default_rng(0).normal(size=cells.shape))) ** 0.5)
-    faint = isinstance(law, Gaussian) and law.sigma**2 < _ROUNDING * values.step**2
+    faint = not law.has_outliers and np.max(law.deviation(levels)) ** 2 < _ROUNDING * values.step**2
     return Gaussian(0) if faint else law

@@ -1,6 +1,6 @@
 """The law of one colour, before its ties to the others are known; and its rescaling once they are."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -22,6 +22,10 @@ from clearbayes.noise_estimation.sensor import Sensor
 
 _BLOCKS = 2000
 _SCARCE = 0.7  # the skewness of two photons
+_STROKES = 3.0  # how far a floor may lie over the variance that small windows show
+_TWO_VALUED = 0.88
+_DARK_TAIL = 0.15
+_DRAWN_SHARE = 0.3
 _SAMPLE = 30_000
 
 
@@ -51,6 +55,15 @@ def _sparse_counts(planes: Floats, known: Floats, step: float) -> Stabilisable |
     if 0.8 < min(steps) / (2 * known.sum() / step) < 1.2:
         return Poisson() if step == 1 else PoissonGaussian(step)
     return None
+
+
+def _are_strokes(points: Points, allowed: Floats, step: float, flatness: Floats) -> Floats:
+    """Which floors are dense strokes. These fill a block as white noise does, but not the windows between them.
+
+    Scarce photons do not either, but they are skewed upwards and lie on a coarse lattice.
+    """
+    calm_between = points.powers > np.where(flatness > _TWO_VALUED, _STROKES**0.5, _STROKES) * (allowed + step**2 / 12)
+    return calm_between & (points.skews < _SCARCE) & (points.powers > _STROKES * step**2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,8 +100,29 @@ class Colour:
             return self
         blocks = self.blocks if shading is None else self.blocks.divided(shading[self.blocks.places])
         groups = level_bins(blocks.means)
-        points = Points.of(blocks, groups, Calm.of(blocks, groups).floor if coloured else fit_floor(blocks, groups))
+        floor = Calm.of(blocks, groups).floor if coloured else fit_floor(blocks, groups)
+        points = Points.of(blocks, groups, floor)
+        if not coloured and shading is None and sensor == Sensor():
+            allowed = blocks.window_variances(groups) + 1e-8 * points.powers
+            drawn = _are_strokes(
+                points, allowed, self.values.step, np.bincount(groups, blocks.flatness) / np.bincount(groups)
+            )
+            if drawn[groups].mean() > _DRAWN_SHARE:
+                # Smoothed strokes leave a step or two even in the calmest windows.
+                is_clean = allowed.min() < max(_STROKES * self.values.step**2, 1e-7 * points.powers[allowed.argmin()])
+                return Colour(self.planes, Gaussian(0 if is_clean else allowed.min() ** 0.5), self.values)
+            powers = np.where(drawn, allowed + self.values.step**2 / 12, points.powers)
+            points = replace(
+                points, powers=powers, errors=points.errors + drawn, skew_errors=points.skew_errors + drawn
+            )
         return Colour(self.planes, choose_law(points, self.values, sensor), self.values, self.blocks, points)
+
+    @property
+    def is_inked(self) -> bool:
+        """Whether typical blocks have two values, or a dark tail, as print has and no correlated noise does."""
+        if self.blocks is None or isinstance(self.law, Gamma):
+            return False
+        return bool(np.median(self.blocks.flatness) > _TWO_VALUED or np.median(self.blocks.skews) < -_DARK_TAIL)
 
     def stabilised(self) -> Floats | None:
         """The planes in units of the noise, centred near 0, with NaN where the noise is cut short."""

@@ -39,6 +39,8 @@ from clearbayes.noise_estimation.grain import white_variance
 from clearbayes.noise_estimation.sensor import Sensor
 
 _ALIKE = 1.3  # variances within this ratio are one level, measured twice
+_STRONGEST_BANDS = 1.5  # of a pixel's sigma; stronger ones are lines of text, or bars
+_MOST_LOOKS = 20  # with more, the skewness is too slight to vouch for speckle
 _UNTIED = 0.1
 _TEXTURED = 8.0
 
@@ -112,6 +114,7 @@ def _fit_inliers(
 ) -> tuple[NoiseLaw, Sequence[Colour]]:
     """The law of values without outliers, and the colours on which it was measured."""
     bands = fit_banding(values[len(values) // 2]) if may_vary else (0.0, 0.0)
+    banded = values
     if any(bands):
         values = np.where(valid := np.isfinite(values), without_bands(fill_missing(values, valid), *bands), np.nan)
     black = survey.description.black
@@ -129,7 +132,10 @@ def _fit_inliers(
         shaded = thread_map(lambda colour: colour.refitted(sensor, shading), colours)
     basis, components, shared = components_of(colours if grid is None else shaded, shading, survey.paired)
     # Speckle is known by its skewness, and the differences of planes hold no texture that could pass for noise.
-    vouched = survey.paired or all(isinstance(colour.law, Gamma) for colour in colours)
+    vouched = survey.paired or all(
+        isinstance(colour.law, Gamma) and colour.law.looks < _MOST_LOOKS for colour in colours
+    )
+    may_correlate = may_correlate and not all(colour.is_inked for colour in colours)
     if may_correlate and is_correlated(components, VOUCHED * vouched):
         # A white floor under correlated noise says nothing of its shading.
         grid, colours = None, thread_map(lambda colour: colour.refitted(sensor, coloured=True), colours)
@@ -138,6 +144,8 @@ def _fit_inliers(
     else:
         colours, found = colours if grid is None else shaded, list(_white_powers(components, shared > TIED))
     law = _assemble(colours, basis, found, sensor)
+    if max(bands) > _STRONGEST_BANDS * max(typical_sigmas([law.channel(at) for at in range(len(values))], values)):
+        return _fit_inliers(survey, banded, sensor, may_correlate, may_vary=False)
     if grid is not None or any(bands):
         law = _with(law, shading=None if grid is None else rounded(grid), banding=bands)
     return law, colours

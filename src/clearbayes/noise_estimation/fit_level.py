@@ -212,7 +212,10 @@ def choose_law(points: Points, values: Values, sensor: Sensor = Sensor()) -> Sta
         expected = 2.7 * np.tanh(0.87 * _skewness(law, below.levels) / 2.7) + 0.07 * isinstance(law, Gamma)
         clipped = below.levels < values.limits.low + 2 * np.sqrt(below.powers)
         gaps = np.where(clipped, np.minimum(below.skews - expected, 0), below.skews - expected)
-        return cost + float(student_cost(gaps / below.skew_errors))
+        # One point may hold stars or strokes. If all points together have too little skewness, the law is wrong.
+        weights = below.skew_errors**-2
+        shortfall = min(np.sum(weights * gaps) / (weights.sum() + 1e-30), 0) * bool(np.any(expected > 0))
+        return cost + float(student_cost(gaps / below.skew_errors)) + (shortfall / _SKEW_ERROR) ** 2
 
     if not (allowed := [candidate for candidate in candidates if sensor.allows(candidate[1])]):
         raise InputError(f"the values go down to {values.lowest:.3g}, so they are no {sensor.radar}; name their scale.")

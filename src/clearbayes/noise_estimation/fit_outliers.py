@@ -15,19 +15,25 @@ _LEAST_PIXELS = 100
 _LEAST_IMPULSES = 0.003
 _FAR = 6.0  # median deviations of the neighbours: four sigmas of Gaussian noise
 _PARTS = 5
+_LINE_SHARE = 0.3  # by chance, a quarter of the outliers lie on a line when half the pixels are salt and pepper
 _CALM_SHARE = 0.15
 _CAUCHY_WIDENING = 1.2  # of the median residual, through the error of the neighbours' median
 
 
-def _neighbourhoods(planes: Floats) -> tuple[Floats, Floats, Floats, Floats]:
-    """For a sample of pixels: the value, the neighbours' median, and their median and largest deviation from it."""
+def _neighbourhoods(planes: Floats) -> tuple[Floats, Floats, Floats, Floats, Floats]:
+    """For a sample of pixels: the value, the neighbours' median, and their median and largest deviation from it.
+
+    Last comes how far the value is from lying on a line: from the nearest pair of opposite neighbours.
+    """
     step = max(3 if planes.size > 9 * 2000 else 1, int((planes.size / _MOST_PIXELS) ** 0.5))
     cells = sliding_window_view(planes, (3, 3), axis=(-2, -1))[..., ::step, ::step, :, :].reshape(-1, 9)
     cells = cells[np.isfinite(cells.sum(axis=1))]
     ring = np.sort(np.delete(cells, 4, axis=1), axis=1)
     middle = (ring[:, 3] + ring[:, 4]) / 2
     deviations = np.sort(abs(ring - middle[:, None]), axis=1)
-    return cells[:, 4], middle, (deviations[:, 3] + deviations[:, 4]) / 2, deviations[:, 7]
+    gaps = abs(cells - cells[:, 4:5])
+    off_line = np.maximum(gaps[:, :4], gaps[:, :4:-1]).min(axis=1)
+    return cells[:, 4], middle, (deviations[:, 3] + deviations[:, 4]) / 2, deviations[:, 7], off_line
 
 
 def _commonest(values: Floats) -> float:
@@ -44,7 +50,7 @@ def fit_outliers(values: Floats) -> Composite | Cauchy | None:
     """
     if min(values.shape[-2:]) < 3:
         return None
-    centres, middles, deviations, largest = _neighbourhoods(values)
+    centres, middles, deviations, largest, off_line = _neighbourhoods(values)
     if len(centres) < _LEAST_PIXELS or np.ptp(centres) == 0:
         return None
     low, high = float(np.nanmin(values)), float(np.nanmax(values))
@@ -52,7 +58,8 @@ def fit_outliers(values: Floats) -> Composite | Cauchy | None:
     reach = _FAR * np.maximum(deviations, typical)
     # Outliers strike regardless of their neighbours, so they are as common where all eight agree. Strokes are not.
     far, calm = abs(residuals) > reach, largest <= np.quantile(largest, _CALM_SHARE)
-    if np.mean(far[calm]) < np.mean(far) / 2:
+    on_lines = np.mean(far & (off_line < abs(residuals) / 5))
+    if np.mean(far[calm]) < np.mean(far) / 2 or on_lines > np.mean(far) * _LINE_SHARE or len(np.unique(centres)) < 3:
         return None
 
     def share(start: float, stop: float) -> float:
@@ -79,7 +86,8 @@ def fit_outliers(values: Floats) -> Composite | Cauchy | None:
             )
     near = np.mean((abs(residuals) > reach) & (abs(residuals) < 2 * reach) & (low < centres) & (centres < high))
     tails = min(np.mean(residuals > reach), np.mean(residuals < -reach))
-    if typical > 0 and tails > 0.012 + impulses / 2 and near > 0.8 * tails:
+    # The tails of a Cauchy law reach a hundred times its scale, as those of a two-valued picture do not.
+    if 0 < typical < (high - low) / 20 and tails > 0.012 + impulses / 2 and near > 0.8 * tails:
         return Cauchy(float(np.median(abs(residuals[residuals != 0]))) / _CAUCHY_WIDENING)
     if impulses > _LEAST_IMPULSES:
         return Composite(Gaussian(0), impulses=min(impulses, 0.9), impulse_range=(low, high))

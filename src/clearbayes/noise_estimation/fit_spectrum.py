@@ -22,6 +22,7 @@ VOUCHED = 1.5
 _BLOCKS = 4000
 _BLOCKS_TO_DECIDE = 1200
 _SCALES = 3
+_STRIPED = 2.3  # the log ratio of the powers along the two axes, past which the floor is a pattern of stripes
 _FLAT = 1.15  # a floor that falls by less than this, from middle to high frequencies, is white
 
 
@@ -29,14 +30,15 @@ def correlation_evidence(planes: Floats, levels: Floats | None = None) -> Floats
     """Signs that a coloured floor is noise. Noise is as strong in middling blocks as in calm ones; texture is not.
 
     Blocks are grouped by their mean, so that a level which follows the intensity is not taken for texture.
-    None if the floor is flat, or cannot be measured.
+    None if the floor is flat or striped, or cannot be measured.
     """
     if (blocks := Blocks.of(planes, _BLOCKS_TO_DECIDE)) is None:
         return None
     groups = level_bins(blocks.means if levels is None else levels[blocks.places], 4)
     calm = Calm.of(blocks, groups)
     error, powers = (blocks.overlap / len(blocks)) ** 0.5, ring_means(calm.spectrum)
-    if powers[1] < _FLAT * powers[-1]:
+    slant = abs(np.log(calm.spectrum[ACROSS > DOWN].mean() / calm.spectrum[ACROSS < DOWN].mean()))
+    if powers[1] < _FLAT * powers[-1] or slant > _STRIPED:
         return None
     excess = np.mean(np.log(calm.floor.variances / fit_floor(blocks, groups, steps=4).variances))
     coloured = np.maximum(1 - min(np.exp(-excess), powers[-1]) / powers[:-1], 0.01)
@@ -44,7 +46,6 @@ def correlation_evidence(planes: Floats, levels: Floats | None = None) -> Floats
     growths = np.maximum(np.expm1(ring_means(calm.growth)), 0) + 2 * error / np.bincount(RINGS) ** 0.5
     logs = np.log(np.minimum(growths[:-1] / coloured, 5))
     low, high = np.clip(np.log(powers[:2] / powers[[1, 3]]), 0.02, 4)
-    slant = abs(np.log(calm.spectrum[ACROSS > DOWN].mean() / calm.spectrum[ACROSS < DOWN].mean()))
     contrast = np.log1p(blocks.means.var() / calm.floor.variances[groups].mean())
     return np.array(
         [*logs, logs.min(), np.log(error), low, high, np.log(high), np.log(slant + 0.05), np.tanh(contrast)]
