@@ -156,7 +156,7 @@ def test_laplace_noise_is_better_removed_as_such(photo):
 @pytest.mark.parametrize("name", ["camera", "astronaut", "coffee", "chelsea", "coins"])
 def test_a_clean_photograph_is_left_nearly_alone(name):
     image = getattr(data, name)()
-    assert psnr(cb.denoise(image, preset="fast"), image) >= 38
+    assert rms(cb.denoise(image, preset="fast"), image) <= 255 * 10 ** (-38 / 20)  # 38 dB; it may be unchanged
 
 
 def test_a_large_image_is_sampled_and_an_estimate_never_refuses_a_pixel():

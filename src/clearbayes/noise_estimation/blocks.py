@@ -133,7 +133,7 @@ class Blocks:
 
     @cached_property
     def flatness(self) -> Floats:
-        """Each block's mean absolute deviation over its standard deviation: 0.8 for Gaussian noise, 1 for two values."""
+        """Each block's mean absolute over standard deviation: 0.8 for Gaussian noise, and 1 for two values."""
         gaps = self.pixels - self.means[:, None]
         return abs(gaps).mean(axis=1) / (np.sqrt(np.mean(gaps**2, axis=1)) + 1e-300)
 

@@ -15,9 +15,9 @@ from clearbayes.noise_estimation.fit_colour import Colour
 _CELLS = 1200
 _WINDOWS = (2, 2), (1, 4), (4, 1), (4, 4)
 _CALM_SHARE = 0.06
-_CLIPPED_SHARE = 0.2
 _TOLERANCE = 8.0  # in variance; cameras smooth their flattest regions by nearly this much
 _ROUNDING = 0.16  # in squared steps: rounding alone gives 1/12, and a sigma of 0.3 steps little more
+_SMOOTHED_STROKES = 3.0  # the same, for the faint rims of strokes on exactly even paper
 
 
 def _calm_powers(cells: Floats) -> Floats:
@@ -35,10 +35,8 @@ def checked(law: NoiseLaw, colour: Colour) -> NoiseLaw:
     """`law`, if noise drawn from it is about as calm as the colour's calmest windows; or else what those allow."""
     if colour.blocks is None:
         return law
-    pixels, values = colour.blocks.pixels, colour.values
-    # Saturation is confined to regions, and hides their noise. Paper shows in every block of a text.
-    clear = np.mean((pixels <= values.limits.low) | (pixels >= values.limits.high), axis=1) < _CLIPPED_SHARE
-    pixels = pixels[clear] if clear.mean() > _CLIPPED_SHARE else pixels
+    values, on_paper = colour.values, colour.unclipped is None
+    pixels = colour.blocks.pixels if on_paper else colour.blocks.pixels[colour.unclipped]
     cells = pixels.reshape(-1, 2, 4, 2, 4).swapaxes(2, 3).reshape(-1, 4, 4)
     side = int(min(len(cells), _CELLS) ** 0.5)
     cells = cells[scattered(len(cells), side**2)].astype(np.float64)
@@ -51,5 +49,6 @@ def checked(law: NoiseLaw, colour: Colour) -> NoiseLaw:
         return Gaussian(0)
     if np.any(_calm_powers(drawn) > _TOLERANCE * (found + values.step**2 / 12) + 1e-12 * colour.blocks.unit**2):
         law = Gaussian(np.min(found / _calm_powers(np.random.default_rng(0).normal(size=cells.shape))) ** 0.5)
-    faint = not law.has_outliers and np.max(law.deviation(levels)) ** 2 < _ROUNDING * values.step**2
+    least = (_SMOOTHED_STROKES if on_paper else _ROUNDING) * values.step**2
+    faint = not (law.has_outliers or law.least_clean == values.lowest) and np.max(law.deviation(levels)) ** 2 < least
     return Gaussian(0) if faint else law

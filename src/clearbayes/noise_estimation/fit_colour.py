@@ -1,6 +1,8 @@
 """The law of one colour, before its ties to the others are known; and its rescaling once they are."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -24,6 +26,7 @@ _BLOCKS = 2000
 _SCARCE = 0.7  # the skewness of two photons
 _STROKES = 3.0  # how far a floor may lie over the variance that small windows show
 _TWO_VALUED = 0.88
+_CLIPPED_SHARE = 0.2
 _DARK_TAIL = 0.15
 _DRAWN_SHARE = 0.3
 _SAMPLE = 30_000
@@ -107,20 +110,35 @@ class Colour:
             drawn = _are_strokes(
                 points, allowed, self.values.step, np.bincount(groups, blocks.flatness) / np.bincount(groups)
             )
+            if self.values.limits != Limits() and self.unclipped is not None:
+                # Saturated regions are calm too, so the blocks that are clear of them must look like print.
+                drawn &= np.median(blocks.skews[self.unclipped]) < -_DARK_TAIL
             if drawn[groups].mean() > _DRAWN_SHARE:
                 # Smoothed strokes leave a step or two even in the calmest windows.
-                is_clean = allowed.min() < max(_STROKES * self.values.step**2, 1e-7 * points.powers[allowed.argmin()])
-                return Colour(self.planes, Gaussian(0 if is_clean else allowed.min() ** 0.5), self.values)
+                least = allowed[drawn].min()
+                is_clean = least < max(_STROKES * self.values.step**2, 1e-7 * points.powers.max())
+                return Colour(self.planes, Gaussian(0 if is_clean else least**0.5), self.values)
             powers = np.where(drawn, allowed + self.values.step**2 / 12, points.powers)
             points = replace(
                 points, powers=powers, errors=points.errors + drawn, skew_errors=points.skew_errors + drawn
             )
         return Colour(self.planes, choose_law(points, self.values, sensor), self.values, self.blocks, points)
 
+    @cached_property
+    def unclipped(self) -> Any:
+        """Which blocks are clear of the limits; None if few are.
+
+        Saturation is confined to regions, and hides their noise. Paper shows in every block of a text.
+        """
+        assert self.blocks is not None
+        pixels, limits = self.blocks.pixels, self.values.limits
+        clear = np.mean((pixels <= limits.low) | (pixels >= limits.high), axis=1) < _CLIPPED_SHARE
+        return clear if clear.mean() > _CLIPPED_SHARE else None
+
     @property
     def is_inked(self) -> bool:
         """Whether typical blocks have two values, or a dark tail, as print has and no correlated noise does."""
-        if self.blocks is None or isinstance(self.law, Gamma):
+        if self.blocks is None or (isinstance(self.law, Gamma) and self.law.decibels):
             return False
         return bool(np.median(self.blocks.flatness) > _TWO_VALUED or np.median(self.blocks.skews) < -_DARK_TAIL)
 

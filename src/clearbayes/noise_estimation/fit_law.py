@@ -40,7 +40,7 @@ from clearbayes.noise_estimation.sensor import Sensor
 
 _ALIKE = 1.3  # variances within this ratio are one level, measured twice
 _STRONGEST_BANDS = 1.5  # of a pixel's sigma; stronger ones are lines of text, or bars
-_MOST_LOOKS = 20  # with more, the skewness is too slight to vouch for speckle
+_SKEWED_LOOKS = 20  # with more, the skewness is too slight to vouch for speckle
 _UNTIED = 0.1
 _TEXTURED = 8.0
 
@@ -121,6 +121,8 @@ def _fit_inliers(
     blacks = black if len(black) == len(values) else [black[0] if len(set(black)) == 1 else None] * len(values)
     colours = thread_map(lambda index: Colour.fit(values[index], sensor, blacks[index]), range(len(values)))
     if all(colour.blocks is None for colour in colours):
+        if any(bands):
+            return _fit_inliers(survey, banded, sensor, may_correlate, may_vary=False)
         return join_channels([colour.law for colour in colours]), colours
     shading = grid = None
     if (
@@ -133,7 +135,7 @@ def _fit_inliers(
     basis, components, shared = components_of(colours if grid is None else shaded, shading, survey.paired)
     # Speckle is known by its skewness, and the differences of planes hold no texture that could pass for noise.
     vouched = survey.paired or all(
-        isinstance(colour.law, Gamma) and colour.law.looks < _MOST_LOOKS for colour in colours
+        isinstance(colour.law, Gamma) and colour.law.looks < _SKEWED_LOOKS for colour in colours
     )
     may_correlate = may_correlate and not all(colour.is_inked for colour in colours)
     if may_correlate and is_correlated(components, VOUCHED * vouched):
