@@ -26,7 +26,7 @@ _BLOCKS = 2000
 _SCARCE = 0.7  # the skewness of two photons
 _STROKES = 3.0  # how far a floor may lie over the variance that small windows show
 _TWO_VALUED = 0.88
-_CLIPPED_SHARE = 0.2
+_CLEAR_SHARE = 0.15
 _DARK_TAIL = 0.15
 _DRAWN_SHARE = 0.3
 _SAMPLE = 30_000
@@ -132,8 +132,8 @@ class Colour:
         """
         assert self.blocks is not None
         pixels, limits = self.blocks.pixels, self.values.limits
-        clear = np.mean((pixels <= limits.low) | (pixels >= limits.high), axis=1) < _CLIPPED_SHARE
-        return clear if clear.mean() > _CLIPPED_SHARE else None
+        clear = ~np.any((pixels <= limits.low) | (pixels >= limits.high), axis=1)
+        return clear if clear.mean() > _CLEAR_SHARE else None
 
     @property
     def is_inked(self) -> bool:
