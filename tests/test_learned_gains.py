@@ -15,7 +15,7 @@ from clearbayes.estimators.learned import network
 from clearbayes.estimators.learned.features import Evidence
 
 
-@pytest.mark.parametrize("net", [network.FIRST, network.SECOND], ids=lambda net: net.name)
+@pytest.mark.parametrize("net", [network.FIRST, network.SECOND, network.EMISSION], ids=lambda net: net.name)
 @pytest.mark.parametrize("width", [26, 194])
 def test_kernels_match_scipy(net, width, rng, monkeypatch):
     weights = {
@@ -56,6 +56,8 @@ def test_kernels_match_scipy(net, width, rng, monkeypatch):
         data, earlier, signal = (network.ATOMS @ plane[patch].ravel() for plane in planes)
         mean = (2 * lean - 1) * earlier.clip(-3, 3) - loss * signal.clip(-3, 3)
         change[patch] += (network.ATOMS.T @ (mean + gain * (data - mean))).reshape(4, 4) / 4
+    for index, added in enumerate(layer("add", state)[:4] if net.adds else ()):
+        change[2 + index // 2 : -2 : 2, 2 + index % 2 : -2 : 2] += np.tanh(added / 10)
     monkeypatch.setattr(network, "_STRIP", 30)
     found, variance = net(evidence, with_variance=True)
     np.testing.assert_allclose(found, change[2:-2, 2:-2], atol=3e-3)
@@ -111,9 +113,13 @@ def test_intervals_cover_calm_and_busy_pixels_alike(photo, law, options, margin,
     np.testing.assert_allclose(coverage(photo, law, **options), 0.9, atol=margin)
 
 
-def test_intervals_cover_an_image_that_has_the_assumed_grain(photo):
+@pytest.mark.parametrize(
+    ("law", "method"),
+    [(cb.noise.Gaussian(25), "auto"), (cb.noise.PoissonGaussian(6), "auto"), (cb.noise.Gaussian(25), "nlbayes")],
+)
+def test_intervals_cover_an_image_that_has_the_assumed_grain(photo, law, method):
     grainy = np.random.default_rng(1).normal(photo, 0.02 * stats.median_abs_deviation(photo, None, scale="normal"))
-    np.testing.assert_allclose(coverage(grainy, cb.noise.Gaussian(25)), 0.9, atol=0.05)
+    np.testing.assert_allclose(coverage(grainy.clip(0), law, method=method), 0.9, atol=0.05)
 
 
 @pytest.mark.parametrize("task", ["deconvolve", "inpaint", "enlarge", "restore"])

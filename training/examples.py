@@ -17,7 +17,6 @@ from clearbayes.estimators.learned.gains import gather_evidence
 from clearbayes.estimators.methods import Setting, ready_denoiser
 from clearbayes.estimators.prior import Prior
 from clearbayes.estimators.under_law import LawDenoiser
-from clearbayes.kernels.gains import FEATURES
 from clearbayes.noise.colour import mix
 from clearbayes.noise_estimation.fit_law import estimate_law
 
@@ -82,19 +81,23 @@ def exposure(pictures, rng):
     return law.sample(truth, rng=rng), truth, "YXS"[: truth.ndim], law
 
 
-def examples(pictures, seed, effort):
-    """For each component: its features by cell; its (removed, revised, detail, error) planes; its weight.
+def _trend(values, levels, bins=8):
+    """The mean of `values` as a function of `levels`."""
+    parts = np.array_split(np.argsort(levels, axis=None), bins)
+    return np.interp(levels, *([array.flat[part].mean() for part in parts] for array in (levels, values)))
 
-    They are what the last network of the preset with rank `effort` sees.
+
+def examples(noisy, truth, axes, law, effort=1, emission=0.0):
+    """For each component: its (removed, revised, detail, guide, error) planes, its context and its weight.
+
+    They are what the last network of the preset with rank `effort` sees. A `law` of None is estimated.
     """
-    rng = np.random.default_rng(seed)
-    noisy, truth, axes, law = exposure(pictures, rng)
     survey, clean = (survey_of(Source.of(np.float32(image), axes), 0) for image in (noisy, truth))
     plan = LawPlan.fit(law or estimate_law(survey), survey)
     if any(plan.outliers) or not plan.axes.levels.all():
         return []
     learned, quick = (
-        ready_denoiser(Setting(rank, survey.values.shape[1:], plan.axes.correlated, axes == "TYX"))
+        ready_denoiser(Setting(rank, survey.values.shape[1:], plan.axes.correlated, axes == "TYX", emission))
         for rank in (effort, 0)
     )
     pilots = Replaying(quick), Replaying(learned)
@@ -112,18 +115,16 @@ def examples(pictures, seed, effort):
     plane, components = survey.values.shape[1] // 2, list(shown.values)
     stages = learned.scheme.stages(components, shown.noises, shown.pilots)
     seen = enumerate(gather_evidence(components, shown.noises, *stages, plane, refining=shown.pilots is not None))
-    if law is None:  # a stabiliser's bias is not the network's to mend
-        noise -= noise.mean(axis=(1, 2, 3), keepdims=True)
+    if not isinstance(law, laws.Gaussian | laws.Correlated):  # a stabiliser's bias is not the network's to mend
+        noise -= [_trend(*pair) for pair in zip(noise, true.values, strict=True)]
     found = []
     for index, (evidence, sigma) in seen:
         if evidence.removed.shape == noise.shape[2:]:
-            cells = np.empty((*(side // 2 for side in noise.shape[2:]), FEATURES), np.float32)
-            evidence.fill(cells)
             error = evidence.removed - noise[index, plane] / sigma
-            planes = np.array([evidence.removed, evidence.revised, evidence.detail, error])
-            found.append((cells.transpose(2, 0, 1).astype(np.float16), planes.clip(-1e3, 1e3).astype(np.float16)))
+            planes = np.array([evidence.removed, evidence.revised, evidence.detail, evidence.guide, error])
+            found.append((planes.clip(-1e3, 1e3).astype(np.float16), evidence.context))
     # Each image counts by its gain in dB, and each colour by its part in that image's error.
-    errors = np.array([np.mean(planes[3].astype(float) ** 2) + 0.015 for _, planes in found])
+    errors = np.array([np.mean(planes[-1].astype(float) ** 2) + 0.015 for planes, _ in found])
     shares = plan.axes.levels**2 * errors
     return [
         (*example, weight)

@@ -12,6 +12,14 @@ def photographs(folders):
     return [np.asarray(Image.open(path)) for folder in folders for path in sorted(Path(folder).iterdir())]
 
 
+def pairs(folder):
+    """Each image ``noisy/X`` with ``truth/X``, which is fitted to it by a gain and an offset."""
+    found = []
+    for noisy, truth in zip(photographs([folder / "noisy"]), photographs([folder / "truth"]), strict=True):
+        found.append((noisy, np.polyval(np.polyfit(truth.ravel() * 1.0, noisy.ravel(), 1), truth)))
+    return found
+
+
 def crop(picture, rng, side):
     """A random square of at most `side` pixels, turned at random."""
     side = min(side, *picture.shape[:2])
@@ -20,7 +28,8 @@ def crop(picture, rng, side):
     return np.array(square[::-1] if rng.random() < 0.5 else square, float)
 
 
-def _background(rng, side):
+def background(rng, side):
+    """A smooth surface in 0..1."""
     knots = rng.random((int(rng.integers(2, 7)),) * 2).astype(np.float32)
     return np.asarray(Image.fromarray(knots).resize((side, side), Image.Resampling.BICUBIC), float).clip(0, 1)
 
@@ -41,7 +50,7 @@ def dead_leaves(rng, side):
             shape = pen.ellipse if rng.random() < 0.7 else pen.rectangle
             shape([x - radius, y - radius, x + radius, y + radius], fill=rng.uniform(0, 180))
 
-    return ndimage.gaussian_filter(_drawn(side, draw), rng.uniform(0, 1)) + rng.uniform(0, 70) * _background(rng, side)
+    return ndimage.gaussian_filter(_drawn(side, draw), rng.uniform(0, 1)) + rng.uniform(0, 70) * background(rng, side)
 
 
 def spots(rng, side):
@@ -50,7 +59,7 @@ def spots(rng, side):
     sky, width = np.zeros((2 * side, 2 * side)), rng.uniform(0.5, 2.2)
     np.add.at(sky, tuple(rng.integers(2 * side, size=(2, count))), np.minimum(15 / rng.random(count) ** 0.9, 3000))
     stars = ndimage.gaussian_filter(sky, 2 * width)[::2, ::2] * 8 * np.pi * width**2
-    return stars + rng.uniform(0, 40) * _background(rng, side) + 10
+    return stars + rng.uniform(0, 40) * background(rng, side) + 10
 
 
 def filaments(rng, side):
@@ -62,14 +71,12 @@ def filaments(rng, side):
             points = rng.uniform(0, 2 * side, 2) + 5 * np.cumsum(np.c_[np.cos(angles), np.sin(angles)], axis=0)
             pen.line(points.ravel().tolist(), fill=rng.uniform(30, 400), width=int(rng.integers(1, 5)))
 
-    return ndimage.gaussian_filter(_drawn(side, draw), rng.uniform(0.5, 2)) + rng.uniform(0, 50) * _background(
-        rng, side
-    )
+    return ndimage.gaussian_filter(_drawn(side, draw), rng.uniform(0.5, 2)) + rng.uniform(0, 50) * background(rng, side)
 
 
 def empty(rng, side):
     """Nothing, or a slow change."""
-    return rng.uniform(10, 150) + _background(rng, side) * rng.choice([0, 10, 100])
+    return rng.uniform(10, 150) + background(rng, side) * rng.choice([0, 10, 100])
 
 
 def synthetic(rng, side):

@@ -43,6 +43,11 @@ class ColourAxes:
         """The matrix from colours to the components that have noise, in units of it."""
         return np.linalg.inv(self.basis)[self.levels > 0] / self.levels[self.levels > 0, None]
 
+    def leading(self, values: Floats) -> Floats:
+        """The strongest component of (colours, planes, rows, columns), in units of its noise, with light positive."""
+        row = self.forward[:1]
+        return _mixed(row if row.sum() >= 0 else -row, values)[0]
+
     def scaled(self, factor: float) -> "ColourAxes":
         """The same noise, `factor` times as strong."""
         return replace(self, levels=self.levels * factor)

@@ -4,6 +4,7 @@ The constants give 90% intervals their coverage on training images.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,82 @@ from clearbayes.core.types import Floats
 _DRAWS = 2
 _SMOOTHER = 1.35  # an estimate is smoother than the truth, and so easier to restore
 _FARTHEST = 64.0
+_CALM = 0.05  # a predicted variance under this, in units of the noise's, marks a calm pixel
+_MOST_GRAIN = 0.3**2  # of the noise's variance; a denoiser keeps some of any stronger grain
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """The constants of `ErrorTerms.variance`, which ``training/calibrate_error_maps.py`` fits.
+
+    Parameters
+    ----------
+    scale, emission_scale : float
+        Multiply the predicted variance, for photographs and for emission scenes.
+    grain : float
+        Multiplies the assumed grain.
+    emission_floor : float
+        Added for emission scenes, since a real camera has a faint fixed pattern.
+    excess_error : float
+        The standard error of the measured excess.
+    """
+
+    scale: float
+    emission_scale: float
+    grain: float
+    emission_floor: float
+    excess_error: float
+
+
+CALIBRATION = Calibration(scale=0.95, emission_scale=0.95, grain=1.073, emission_floor=0.003, excess_error=0.031)
+
+
+@dataclass(frozen=True, eq=False)
+class ErrorTerms:
+    """What is known of a denoiser's error at each pixel. Variances are in units of the noise's.
+
+    Parameters
+    ----------
+    predicted : ndarray
+        The variance that the prior gives.
+    grain : ndarray
+        That of the fine grain which true photographs tend to have. It is removed with the noise.
+    excess : ndarray
+        From `removed_excess`: the same grain, as the data show it.
+    emission : float
+        From 0 for a photograph to 1 for an emission scene.
+    skewed : ndarray or float
+        From 0 where the stabilised noise is Gaussian, to 1 where it is too skewed for the excess to tell anything.
+    """
+
+    predicted: Floats
+    grain: Floats
+    excess: Floats
+    emission: float
+    skewed: Floats | float
+
+    def variance(self, calibration: Calibration = CALIBRATION) -> Floats:
+        """The variance of the error. Grain has a prior as wide as its mean, which the excess updates."""
+        constants, emission = calibration, self.emission
+        scale = (1 - emission) * constants.scale + emission * constants.emission_scale
+        assumed = assumed_grain(self.grain, emission, constants)
+        trust = assumed**2 / (assumed**2 + constants.excess_error**2) * (1 - self.skewed)
+        grain = np.clip(assumed + trust * (self.excess - assumed), assumed / 4, _MOST_GRAIN)
+        return scale * self.predicted + grain + emission * constants.emission_floor
+
+
+def assumed_grain(grain: Floats, emission: float, calibration: Calibration = CALIBRATION) -> Floats:
+    """The variance of the true image's grain, before the data are asked. Optics leave none in an emission scene."""
+    return np.minimum(calibration.grain * grain, _MOST_GRAIN) * (1 - emission)
+
+
+def removed_excess(removed: Floats, predicted: Floats) -> Floats:
+    """How much more power was removed from calm pixels nearby than the noise has, in units of that.
+
+    A posterior mean whose error has the variance v removes 1 - v.
+    """
+    calm = 1 / (predicted + _CALM) ** 2
+    return regional_mean(calm * (np.minimum(removed**2, 25) + predicted - 1), 4) / regional_mean(calm, 4)
 
 
 def _pooled(squares: Floats) -> Floats:

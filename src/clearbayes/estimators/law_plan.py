@@ -10,6 +10,7 @@ from clearbayes.core.survey import Survey
 from clearbayes.core.thinning import thinned
 from clearbayes.core.types import Floats
 from clearbayes.estimators.colour import ColourAxes
+from clearbayes.estimators.emission.scene import emission_share
 from clearbayes.noise.bayer import are_hot, is_bayer
 from clearbayes.noise.clipping import Limits
 from clearbayes.noise.colour import principal_colours, typical_sigmas
@@ -25,7 +26,7 @@ SCARCE = 0.45
 """Past this skewness, white photon noise is first denoised in 2x2 sums, and then refined."""
 SKEWED = 0.9
 """Past this skewness, a stabilised first estimate is refined by a linear step."""
-_GRAIN, _MOST_GRAIN = 0.022, 0.25  # of the contrast, and of the noise; calibrated on photographs
+_GRAIN = 0.022  # of the contrast
 _UNIT = Gaussian(1.0)
 
 
@@ -59,7 +60,7 @@ def _grain(stabilised: Floats) -> float:
     if not (sample := sample[np.isfinite(sample)]).size:
         return 0.0
     contrast = (1.48 * np.median(abs(sample - np.median(sample)))) ** 2 - 1  # a few stars do not count
-    return float(np.clip(_GRAIN**2 * contrast, 0, _MOST_GRAIN**2))
+    return float(_GRAIN**2 * max(contrast, 0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,8 +86,9 @@ class LawPlan:
     exact_inliers : bool
         Pixels that are not outliers have no noise at all.
     grain : float
-        The variance, in units of the noise, of the true image's own fine grain. It goes with the noise
-        and leaves no trace in a calm region, so an error map can only assume it.
+        The variance, in units of the typical noise, of the fine grain that a photograph of this contrast tends to have.
+    emission : float
+        From 0 to 1, how surely the image shows light sources through optics, such as stars or fluorescence.
     bayer : str
         The pattern, if the colours are the sites of a Bayer mosaic.
     lone_count, hot_count : int
@@ -105,12 +107,13 @@ class LawPlan:
     exact_inliers: bool
     lone_count: int
     grain: float
+    emission: float
     bayer: str = ""
     hot_count: int = 0
 
     @classmethod
-    def fit(cls, law: NoiseLaw, survey: Survey) -> "LawPlan":
-        """Decide everything that must agree between tiles."""
+    def fit(cls, law: NoiseLaw, survey: Survey, *, classify: bool = False) -> "LawPlan":
+        """Decide everything that must agree between tiles; the kind of scene only if asked to `classify`."""
         law, _ = law.split_shading()  # it comes back as each tile's map of sigmas
         measured = survey.values if survey.valid.all() else np.where(survey.valid, survey.values, np.nan)
         given = [law.channel(index).covering(colour) for index, colour in enumerate(measured)]
@@ -149,6 +152,7 @@ class LawPlan:
             laws != given and all(colour.inliers == Gaussian(0) for colour in given),
             round(len(set(zip(*(index[~hot] for index in lone[1:]), strict=True))) / survey.share),
             _grain(stabilised),
+            emission_share(axes.leading(stabilised)) if classify and any(noisy) else 0.0,
             bayer,
             round(np.count_nonzero(hot) / survey.share),
         )

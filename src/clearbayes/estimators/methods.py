@@ -4,8 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
-from clearbayes.estimators.learned.gains import LearnedGains, SecondRound
-from clearbayes.estimators.learned.network import FIRST, SECOND
+from clearbayes.estimators.emission.refitting import Refitted
+from clearbayes.estimators.learned.gains import BothWays, LearnedGains, SecondRound
+from clearbayes.estimators.learned.network import EMISSION, FIRST, SECOND
 from clearbayes.estimators.nonlocal_bayes import presets
 from clearbayes.estimators.nonlocal_bayes.scheme import Scheme
 from clearbayes.estimators.prior import Prior
@@ -26,12 +27,13 @@ _PUBLISHED_SPARSE = (
 
 @dataclass(frozen=True)
 class Setting:
-    """What a method may adapt to: the preset's rank, (planes, rows, columns), the noise and the planes."""
+    """What a method may adapt to: the preset's rank, (planes, rows, columns), the noise, planes and scene."""
 
     effort: int
     extent: tuple[int, ...]
     correlated: bool
     related_planes: bool = False
+    emission: float = 0.0
 
     @property
     def is_signal(self) -> bool:
@@ -68,17 +70,21 @@ def ready_denoiser(setting: Setting) -> Prior:
         return _nlbayes(setting)
     # A network sees one plane, and cannot tell how much its neighbours have already added.
     scheme, share = _scheme(replace(setting, effort=1)), 0.5 if setting.related_planes else 1.0
-    balanced = LearnedGains(presets.UNDER_GAINS if scheme is presets.WHITE[1] else scheme, FIRST, share)
+    shares = (FIRST, 1 - setting.emission), (EMISSION, setting.emission)
+    networks = tuple((network, weight) for network, weight in shares if weight)
+    balanced = LearnedGains(presets.UNDER_GAINS if scheme is presets.WHITE[1] else scheme, networks, share)
     if setting.effort == 1:
         return balanced
+    if setting.emission > 0.5:  # the second network knows photographs only
+        return BothWays(balanced)
     again = (presets.AGAIN_VOLUME if setting.related_planes else presets.AGAIN)[setting.correlated]
-    return LearnedGains(SecondRound(balanced, again), SECOND, share)
+    return LearnedGains(SecondRound(balanced, again), ((SECOND, 1.0),), share)
 
 
 def _auto(setting: Setting) -> Prior:
     if setting.is_signal:  # a signal has too few like patches
         return _sparse("combined" if setting.effort else "wavelet", setting)
-    return ready_denoiser(setting)
+    return Refitted(ready_denoiser(setting), setting.related_planes) if setting.emission else ready_denoiser(setting)
 
 
 def _nlmeans(setting: Setting) -> Prior:

@@ -14,8 +14,9 @@ from clearbayes.core.filters import double, fill_missing, halve, median, regiona
 from clearbayes.core.survey import Survey
 from clearbayes.core.types import Floats
 from clearbayes.estimators.colour import Components
-from clearbayes.estimators.error_maps import simulated_error
-from clearbayes.estimators.law_plan import LawPlan, per_colour
+from clearbayes.estimators.emission.refitting import Refitted
+from clearbayes.estimators.error_maps import ErrorTerms, assumed_grain, removed_excess, simulated_error
+from clearbayes.estimators.law_plan import SCARCE, LawPlan, per_colour
 from clearbayes.estimators.methods import METHODS, Setting
 from clearbayes.estimators.prior import Prior
 from clearbayes.noise.banding import without_bands
@@ -49,7 +50,6 @@ class Tuning:
 TUNING = Tuning(skewed_inflation=1.15, scarce_step=0.5, outlier_inflations=(2.2, 1.6, 1.3, 1.05))
 ALIGNMENT = 1, 96
 """Tiles start at multiples of these (planes, pixels), where every lattice of references repeats, on two scales."""
-_CALIBRATION = 0.95  # errors have heavy tails, so their true sigma gives 90% intervals that are too wide
 _DARK = 0.7  # the skewness at two photons; sums count less and less from there to eight
 
 Reduction = tuple[Components, Callable[[Floats], Floats]]
@@ -89,8 +89,8 @@ class LawDenoiser:
         cls, law: NoiseLaw, survey: Survey, extent: tuple[int, ...], build: Callable[[Setting], Prior], effort: int
     ) -> "LawDenoiser":
         """For a channel of (planes, rows, columns) `extent`, from a method's builder and a preset's rank."""
-        plan = LawPlan.fit(law, survey)
-        setting = Setting(effort, extent, plan.axes.correlated, survey.paired)
+        plan = LawPlan.fit(law, survey, classify=build is METHODS["auto"])  # other methods use no trained weights
+        setting = Setting(effort, extent, plan.axes.correlated, survey.paired, plan.emission)
         prior, hurried = build(setting), replace(setting, effort=0)
         if not prior.adaptive:
             return cls(plan, prior, build(hurried))
@@ -125,7 +125,41 @@ class LawDenoiser:
             return noisy if sigmas is None else clean + (noisy - clean) * sigmas
 
         plain = replace(self, uncertainty=False)
-        return simulated_error(estimate, lambda clean, rng: plain._restore(observe(clean, rng), sigmas)[0])
+        error = simulated_error(estimate, lambda clean, rng: plain._restore(observe(clean, rng), sigmas)[0])
+        # The estimate has lost the true image's grain, so no simulation from it can show that.
+        deviation = self._deviation(estimate, sigmas) * np.reshape(self.plan.noisy, (-1, 1, 1, 1))
+        return np.hypot(error, deviation * np.sqrt(assumed_grain(self._grain(deviation), self.plan.emission)))
+
+    def _grain(self, deviation: Floats) -> Floats:
+        """The assumed grain, which is even in the image's units, in units of a noise of this `deviation`."""
+        typical = self.plan.axes.units[:, 1].reshape(-1, 1, 1, 1).astype(deviation.dtype)
+        return self.plan.grain * (typical / np.maximum(deviation, 1e-3 * typical)) ** 2
+
+    def _deviation(self, estimate: Floats, sigmas: Floats | None) -> Floats:
+        deviation = per_colour(lambda law, colour: law.deviation(colour), self.plan.laws, estimate)
+        return deviation if sigmas is None else deviation * sigmas
+
+    def _calibrated_error(
+        self, estimate: Floats, change: Floats, variance: Floats, sigmas: Floats | None, lone: Places
+    ) -> Floats:
+        """The error map, from the `variance` that the prior gives for its `change` to the stabilised image."""
+        plan, deviation = self.plan, self._deviation(estimate, sigmas)
+        if sigmas is not None:
+            change, variance = change / np.maximum(sigmas, 1e-4), variance / np.maximum(sigmas, 1e-4) ** 2
+        skewness = per_colour(lambda law, colour: law.skewness(colour), plan.laws, estimate)
+        skewed = 1.0 if plan.skewed else np.clip(2 * skewness / SCARCE - 1, 0, 1)
+        excess = removed_excess(change, variance)
+        variance = ErrorTerms(variance, self._grain(deviation), excess, plan.emission, skewed).variance()
+        variance[lone] = 1
+        return np.sqrt(variance) * deviation
+
+    def _with_counted_flux(self, estimate: Floats, observed: Floats, lone: Places) -> Floats:
+        """Give each region the photons counted there. The unbiased inverse does so only under an exact law."""
+        if not all(law.binned() for law in self.plan.laws):
+            return estimate
+        missing, deviation = observed - estimate, np.maximum(self._deviation(estimate, None), 1e-30)
+        missing[lone] = 0
+        return estimate + deviation * regional_mean(missing / deviation, 4)
 
     def _restore(self, observed: Floats, sigmas: Floats | None) -> tuple[Floats, Floats | None, Floats | None]:
         """The estimate and, where the prior tells them, the standard deviation of its error and its weights."""
@@ -139,12 +173,12 @@ class LawDenoiser:
         (components, finish), sigmas, lone = self.reduce(observed, sigmas)
         found = components.denoised(self.prior, with_variance=self.uncertainty and not any(plan.outliers))
         result = finish(found.change)
+        if isinstance(self.prior, Refitted) and not (plan.skewed or any(plan.outliers)):
+            result = self._with_counted_flux(result, observed, lone)
         if not self.hot_pixels:
             result[lone] = observed[lone]
         if found.variance is not None:
-            variance = _CALIBRATION * found.variance + plan.grain * (1 if sigmas is None else np.minimum(sigmas**2, 1))
-            variance[lone] = 1 if sigmas is None else sigmas[lone] ** 2
-            std = np.sqrt(variance) * per_colour(lambda law, colour: law.deviation(colour), plan.laws, result)
+            std = self._calibrated_error(result, found.change, found.variance, sigmas, lone)
         for index, (law, limits) in enumerate(zip(plan.laws, plan.limits, strict=True)):
             if not (plan.noisy[index] or plan.outliers[index]):
                 result[index] = observed[index]

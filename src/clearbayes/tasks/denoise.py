@@ -8,6 +8,7 @@ from clearbayes.core.errors import InputError, choose
 from clearbayes.core.source import Source
 from clearbayes.core.survey import Survey
 from clearbayes.estimators.any_prior import method_builder, prior_builder
+from clearbayes.estimators.emission.refitting import Refitted
 from clearbayes.estimators.grain import Grainy, checked_amount
 from clearbayes.estimators.methods import PRESETS, Setting
 from clearbayes.estimators.prior import Prior
@@ -74,7 +75,8 @@ def denoise(
     prior, and averages the overlapping estimates ``mu + L (L + N)^-1 (y - mu)``, where N is the
     noise's covariance. With ``method="auto"``, the two slower presets then apply learned Wiener
     gains, which weigh that estimate against the data band by band. A series also gets a Gaussian
-    prior across its views, fitted in each block and along the motion.
+    prior across its views, fitted in each block and along the motion. Stars and fluorescence get
+    gains of their own, and significant point sources keep their least-squares flux.
 
     Parameters
     ----------
@@ -144,6 +146,8 @@ def denoise(
         notes.append(f"replaced {hot} hot photosite{'s' * (hot > 1)}")
     if plans[0].plan.bayer and all(plans[0].plan.noisy):
         notes.append("levelled the two greens")
+    if any(isinstance(fitted.prior, Refitted) and fitted.plan.emission == 1 for fitted in plans):
+        notes.append("used the prior for stars or fluorescence")
     again = partial(denoise, noise=noise, prior=prior, method=method, preset=preset, amount=amount, workers=workers)
     tiles, weighed = plan_series_tiles(source.layout, plans), max(fitted.weighed for fitted in plans)
     plans = [replace(fitted, weighed=weighed) for fitted in plans]

@@ -1,7 +1,8 @@
 """Denoisers in which a small network weighs the data against the non-local Bayes estimates, band by band."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -55,10 +56,13 @@ class SecondRound:
 
 @dataclass(frozen=True)
 class LearnedGains(Prior):
-    """Non-local Bayes, then the gains that a network sets. Their change is multiplied by `share`."""
+    """Non-local Bayes, then the gains that networks set.
+
+    `networks` pairs each with its weight in their mean. That change is multiplied by `share`.
+    """
 
     scheme: Scheme | SecondRound
-    network: Network
+    networks: tuple[tuple[Network, float], ...]
     share: float = 1.0
 
     def __call__(
@@ -83,10 +87,49 @@ class LearnedGains(Prior):
         def improve(plane: int) -> None:
             found = gather_evidence(components, noises, firsts, estimates, plane, refining=pilots is not None)
             for index, (evidence, sigma) in enumerate(found):
-                change, *variance = self.network(evidence, with_variance=with_variance)[:, :height, :width]
-                estimates[index][plane] += change * (sigma * self.share)
-                if with_variance:
-                    variances[index][plane] = variance[0] * sigma**2
+                for network, weight in self.networks:
+                    change, *variance = network(evidence, with_variance=with_variance)[:, :height, :width]
+                    estimates[index][plane] += change * (sigma * self.share * weight)
+                    if with_variance:
+                        variances[index][plane] += variance[0] * (sigma**2 * weight)
 
         thread_map(improve, range(planes))
         return Posterior(estimates, variances or None)
+
+
+def _transposed(planes: Any) -> Any:
+    return None if planes is None else np.ascontiguousarray(planes.swapaxes(-1, -2))
+
+
+@dataclass(frozen=True)
+class BothWays(Prior):
+    """The mean of a denoiser's results on the image and on its transpose, whose errors differ."""
+
+    prior: LearnedGains
+
+    def __call__(
+        self, components: Sequence[Planes], noises: Sequence[NoiseField], pilots: Sequence[Planes] | None = None
+    ) -> Sequence[Planes]:
+        """Denoise components of shape (planes, rows, columns), in units of their noise."""
+        return self.posterior(components, noises, pilots).means
+
+    def posterior(
+        self,
+        components: Sequence[Planes],
+        noises: Sequence[NoiseField],
+        pilots: Sequence[Planes] | None = None,
+        *,
+        with_variance: bool = False,
+    ) -> Posterior:
+        """The mean of both estimates, with the first one's variance."""
+        plain = self.prior.posterior(components, noises, pilots, with_variance=with_variance)
+        turned = self.prior(
+            [_transposed(component) for component in components],
+            [
+                replace(noise, correlation=_transposed(noise.correlation), variance=_transposed(noise.variance))
+                for noise in noises
+            ],
+            None if pilots is None else [_transposed(pilot) for pilot in pilots],
+        )
+        means = [(first + _transposed(second)) * 0.5 for first, second in zip(plain.means, turned, strict=True)]
+        return replace(plain, means=means)

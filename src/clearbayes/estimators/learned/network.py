@@ -1,8 +1,9 @@
 """The networks behind the learned gains.
 
-They never output a pixel. For each coefficient of a 4x4 cosine frame they give three bounded weights:
+For each coefficient of a 4x4 cosine frame they give three bounded weights:
 how far the prior mean leans to or from an earlier estimate, how much of it is kept, and the Wiener
 gain from that mean towards the data. They also predict the variance of the error that is left.
+The network for emission scenes may then move each pixel by up to one sigma of the noise.
 """
 
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from importlib.resources import files
 
 import numpy as np
 
+from clearbayes.core.filters import smooth
 from clearbayes.core.threads import thread_map
 from clearbayes.estimators.learned.features import Evidence, Plane
 from clearbayes.estimators.nonlocal_bayes.canvas import aligned_zeros
@@ -20,9 +22,11 @@ from clearbayes.kernels.gains import apply_gains
 _LINE = np.cos(np.pi * np.outer(np.arange(4), np.arange(4) + 0.5) / 4) * np.sqrt([[1 / 4]] + [[1 / 2]] * 3)
 ATOMS = np.kron(_LINE, _LINE).astype(np.float32)
 
+ADDED_SCALE = 0.1
+"""From a network's output to the sigmas that it adds; small, so that training starts gently."""
 _MOST_LOG_VARIANCE = 0.3  # the noisy data have 0, and a filter of them cannot do much worse
 _STRIP = 320
-_MOST_HALO = 24  # pixels; the deep network reaches further, but with negligible weight
+_QUIET = 0.02  # of the noise's variance
 _MARGIN = MOST_DILATION
 _OVERRUN = TILE * MOST_DILATION  # cells that a kernel may touch past the last row or column, less the margin
 
@@ -49,14 +53,21 @@ class Network:
         Of the file that holds the weights.
     dilations : tuple of int
         Of the layers between the head and the outputs; each pair is a residual block.
+    halo : int
+        The pixels that strips share. A deep network reaches further, but with negligible weight.
+    adds : bool
+        Whether a last layer adds to each pixel. Smooth scenes under strong noise need that: there, the data's
+        coefficients are too noisy to build a correction from.
     """
 
     name: str
     dilations: tuple[int, ...]
+    halo: int
+    adds: bool = False
 
     def __call__(self, evidence: Evidence, *, with_variance: bool) -> Plane:
         """The change to the estimate and, if asked for, the variance of the error, along the first axis."""
-        height, halo = len(evidence.removed), min(2 * (sum(self.dilations) + 3), _MOST_HALO)
+        height, halo = len(evidence.removed), self.halo
         count = 1 if height < _STRIP else -(-height // (2 * _STRIP)) * 2
         edges = [height // 2 * index // count * 2 for index in range(count + 1)]
 
@@ -76,7 +87,7 @@ class Network:
 
         def layer(name: str, source: Plane, out: Plane, dilation: int = 1, *, residual: bool = False) -> None:
             extra = name in ("tail", "lean")  # these give one output for each corner of a cell
-            floor = np.float32(-np.inf if extra or name == "spread" else 0)
+            floor = np.float32(-np.inf if extra or name in ("spread", "add") else 0)
             area = origin, rows + extra, columns + extra
             convolve(source, *area, dilation, *_layer(self.name, name), residual, floor, scratch, out)
             out[_MARGIN + rows + extra :] = 0
@@ -91,12 +102,19 @@ class Network:
         planes = np.pad([evidence.removed, evidence.revised, evidence.detail], ((0, 0), (2, 2), (2, 2)), "edge")
         change = np.zeros_like(planes[0])
         apply_gains(spare, leanings, origin, planes, np.array([ATOMS, ATOMS.T]), aligned_zeros(32), change)
-        if not with_variance:
-            return [change[2:-2, 2:-2]]
-        layer("spread", state, spare)
-        logs = spare[inside][..., :4].reshape(rows, columns, 2, 2).swapaxes(1, 2).reshape(2 * rows, 2 * columns)
-        return [change[2:-2, 2:-2], np.exp(np.minimum(logs, _MOST_LOG_VARIANCE))]
+
+        def per_pixel(name: str) -> Plane:
+            layer(name, state, spare)
+            return spare[inside][..., :4].reshape(rows, columns, 2, 2).swapaxes(1, 2).reshape(2 * rows, 2 * columns)
+
+        change = change[2:-2, 2:-2]
+        if self.adds:
+            # Where no noise was removed, as on a constant, the layer's small bias must not show.
+            noisy = np.minimum(smooth(smooth(evidence.removed**2)) / _QUIET, 1)
+            change += np.tanh(per_pixel("add") * ADDED_SCALE) * noisy
+        return [change, np.exp(np.minimum(per_pixel("spread"), _MOST_LOG_VARIANCE))] if with_variance else [change]
 
 
-FIRST = Network("first", (1, 2, 3, 1))
-SECOND = Network("second", (*FIRST.dilations, 1, 2, 1, 3, 1, 2, 1, 1))
+FIRST = Network("first", (1, 2, 3, 1), 20)
+SECOND = Network("second", (*FIRST.dilations, 1, 2, 1, 3, 1, 2, 1, 1), 24)
+EMISSION = Network("emission", (*FIRST.dilations, 2, 3, 1, 1), 32, adds=True)

@@ -19,6 +19,7 @@ class SeriesDenoiser(LawDenoiser):
     def of(cls, fitted: LawDenoiser, prior: Prior, quick: Prior) -> "SeriesDenoiser":
         """The same noise under these priors. Many views hold enough photons between them to need no 2x2 sums."""
         plan = replace(fitted.plan, scarce=False, skewed=fitted.plan.skewed and not fitted.plan.scarce)
+        plan = replace(plan, grain=0.0)  # grain that lasts is kept, and the error map need not assume it
         settings = {field.name: getattr(fitted, field.name) for field in fields(fitted)}
         return cls(**{**settings, "plan": plan, "prior": prior, "quick": quick})
 

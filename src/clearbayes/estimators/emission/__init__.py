@@ -1,0 +1,1 @@
+"""Emission scenes: light sources seen through optics, such as stars and fluorescence."""
