@@ -100,10 +100,10 @@ def _tiling(plan: Plan, box: Box) -> tuple[list[Box], int]:
 def _error_scale(plan: Plan) -> float:
     """Resampling correlates the noise, so sums over apertures have more of it than their pixels suggest.
 
-    In a star field the map is raised half-way to that, and then holds for both within a few percent.
+    In a star field the map is raised two thirds of the way to that, and then holds for both within 10%.
     """
     kept = [1 if frame.placement.smoothing else frame.placement.noise_kept() for frame in plan.frames]
-    return float(np.mean(kept)) ** -0.25 if any(rule.stars for rule in plan.rules) else 1.0
+    return float(np.mean(kept)) ** (-1 / 3) if any(rule.stars for rule in plan.rules) else 1.0
 
 
 def combine(plan: Plan, grid: Box, dtype: np.dtype, *, map_distrust: bool = False) -> Stacked:

@@ -14,9 +14,10 @@ from clearbayes.registration.defects import rough_sigma
 from clearbayes.registration.interpolation import grid
 from clearbayes.registration.motion import Motion, centre_of
 from clearbayes.stacking.boxes import Box, area, overlap, sides
-from clearbayes.stacking.frames import Frames, planes_shape
+from clearbayes.stacking.frames import Frames
 from clearbayes.stacking.patches import Patches, resampled
 from clearbayes.stacking.placement import Placement
+from clearbayes.stacking.planes import planes_shape
 from clearbayes.stacking.projection import PRECISION, Projection, sky_of
 
 _WINDOW = 512

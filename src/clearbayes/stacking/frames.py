@@ -13,19 +13,17 @@ from clearbayes.core.description import Description
 from clearbayes.core.errors import InputError
 from clearbayes.core.image import Image
 from clearbayes.core.layout import Layout, result_type
-from clearbayes.core.masks import usable
 from clearbayes.core.source import Source, as_array, as_image
 from clearbayes.core.threads import Result, thread_map
 from clearbayes.core.types import Floats
 from clearbayes.noise import NoiseLaw
 from clearbayes.stacking.calibration import Calibration, typical
+from clearbayes.stacking.planes import BAND_ROWS, all_usable, planes_shape, read_planes, saturation
 
 _PLAIN_AXES = "X", "YX", "ZYX"  # whose planes are the array itself
 _VIEWED_AXES = *_PLAIN_AXES, "CYX", "SYX", "YXC", "YXS"
 _AT_ONCE = 4
 _PIXELS_AT_ONCE = 50_000_000
-_BAND_ROWS = 240  # a multiple of any mosaic's period
-_PILED_UP = 4  # so many pixels at the highest value, and fewer just under it, show saturation
 
 
 class _Pages(Sequence[Any]):
@@ -65,44 +63,6 @@ def split_frames(frames: Any, axes: str | None) -> tuple[Sequence[Any], str | No
         candidates = [whole[0]]
     image = replace(image, data=data, axes=whole)
     return (_Pages(image, whole.index(candidates[0])), None) if whole else (_Pages(image, 0), axes)
-
-
-def planes_shape(layout: Layout) -> tuple[int, int, int]:
-    """The number of planes (all colours, channels and slices) of a layout, and their rows and columns."""
-    (depth, height, width), (down, across) = layout.extent, layout.mosaic
-    return len(layout.units()) * layout.colours * depth, -(-height // down), -(-width // across)
-
-
-def _read_planes(source: Source, dtype: np.dtype) -> Floats:
-    """With NaN where values are missing. Bands of rows keep the temporaries small."""
-    layout, planes = source.layout, np.empty(planes_shape(source.layout), dtype)
-    (depth, height, width), down = layout.extent, layout.mosaic[0]
-    for unit, part in zip(layout.units(), np.split(planes, len(layout.units())), strict=True):
-        for top in range(0, height, _BAND_ROWS):
-            start = min(top, max(height - down, 0) // down * down)  # the last band holds a whole cell of a mosaic
-            rows = slice(start, min(top + _BAND_ROWS, height))
-            values, valid = source.read(layout.within(unit, (slice(0, depth), rows, slice(0, width))))
-            values = values if valid.all() else np.where(valid, values, np.nan)
-            part[:, start // down :][:, : values.shape[2]] = values.reshape(-1, *values.shape[2:])
-    return planes
-
-
-def _all_usable(planes: Floats) -> bool:
-    """Whether no value is infinite or a fill value. The extremes would be."""
-    ends = np.array([np.fmin.reduce(planes, axis=None), np.fmax.reduce(planes, axis=None), 0], np.float64)
-    return bool(usable(ends).all())
-
-
-def _saturation(planes: NDArray[Any]) -> tuple[float, float]:
-    """The highest value, and the same again if values pile up there, or else infinity."""
-    tops = np.fmax.reduce(planes, axis=-1)
-    top = float(np.fmax.reduce(tops, axis=None))
-    if not top > 0:
-        return 0.0, math.inf
-    rows = np.argwhere(tops > 0.98 * top)
-    lines = planes[*rows[:: len(rows) // 200 + 1].T]
-    at_top = np.count_nonzero(lines == top)
-    return top, top if at_top >= _PILED_UP and 2 * at_top > np.count_nonzero(lines > 0.98 * top) else math.inf
 
 
 @dataclass(frozen=True)
@@ -181,7 +141,7 @@ class Frames:
         if not placed and self.is_upside_down(image):
             data = np.flip(data[...], layout.roles[2])
         source = Source(Image(data), layout)
-        return _read_planes(
+        return read_planes(
             source if mask is None else replace(source, mask=source.spread(mask, "the mask")), self.dtype
         )
 
@@ -222,7 +182,7 @@ class Frames:
         """
         image, name = self.image(index), f"frame {index}"
         planes = view = self._in_place(image)
-        if planes is not None and planes.dtype.kind == "f" and not _all_usable(planes):
+        if planes is not None and planes.dtype.kind == "f" and not all_usable(planes):
             planes = view = None
         if planes is None:
             per_frame = self.mask is not None and np.shape(self.mask) == (len(self), *self.first.layout.shape)
@@ -231,7 +191,7 @@ class Frames:
         if self.law is not None:
             self.law.check(planes)
         if index not in self.facts:
-            highest, ceiling = _saturation(planes)
+            highest, ceiling = saturation(planes)
             ceiling = min(ceiling, image.metadata.get("saturation", math.inf))
             self.facts[index] = Facts(image.metadata.get("file", ""), image.description.exposure, highest, ceiling)
         errors = image.metadata.get("errors") if self.use_errors and self.law is None else None
@@ -243,8 +203,8 @@ class Frames:
         return planes, errors, view is not None
 
     def _calibrate(self, planes: Floats, errors: Floats | None, exposure: float | None, name: str) -> None:
-        for top in range(0, planes.shape[1], _BAND_ROWS):
-            band = np.s_[:, top : top + _BAND_ROWS]
+        for top in range(0, planes.shape[1], BAND_ROWS):
+            band = np.s_[:, top : top + BAND_ROWS]
             if (offset := self.calibration.offset(exposure, band, name)) is not None:
                 planes[band] -= offset
             for part in (planes, errors) if self.calibration.flat is not None else ():

@@ -28,7 +28,8 @@ from clearbayes.stacking.trails import Trail, find_trails
 from clearbayes.stacking.variances import PlaneNoise, Sensor, fit_noise
 from clearbayes.stacking.views import Views
 
-_ALIASING = 0.5  # of the structure: such differences are what a finer grid is made from
+_ALIASING = 0.5  # of the structure: how far undersampled frames differ, which is what a finer grid is made from
+_UNDERSAMPLED = 1.7  # the FWHM, in pixels, under which a star's shape depends on where it falls
 _SAME_BLUR = 0.3  # pixels squared: resampling alone causes less
 _MOST_STARS = 40
 _WINDOW_RADIUS, _WINDOWS_ACROSS = 16, 4
@@ -197,12 +198,13 @@ def make_plan(frames: Frames, alignment: Alignment, gatherer: Gatherer, held: li
             if stars
             else windows
         )
-        seeing = fit_seeing(noise, boxes, _ALIASING * recipe.finer)
+        misfit = _ALIASING * (recipe.finer or (stars is not None and stars.widths.min() < _UNDERSAMPLED))
+        seeing = fit_seeing(noise, boxes, misfit)
         if seeing is not None and not stars and laws[plane] is None and np.ptp(seeing.blurs) > _SAME_BLUR:
             # On edges these frames differ by their blur, which has passed for noise.
             quiet = _quiet(views, gatherer.sampled, gatherer.cell)
             noise = fit_noise(views, sensor, gatherer.sampled, None, None, tails=tails, chosen=quiet)
-            seeing = fit_seeing(noise, boxes, _ALIASING * recipe.finer)
+            seeing = fit_seeing(noise, boxes, misfit)
         return PlaneRule(None, noise, seeing, stars)
 
     rules = thread_map(plan, range(count))
