@@ -22,7 +22,6 @@ from clearbayes.kernels.lanes import (
     total,
     transpose,
 )
-from clearbayes.kernels.matrices import PITCH, multiply
 
 BASIS = np.cos(np.pi * np.outer(np.arange(8), np.arange(8) + 0.5) / 8) * np.sqrt([[1 / 8]] + [[1 / 4]] * 7)
 """The orthonormal DCT, one frequency per row."""
@@ -121,24 +120,3 @@ def shrink_strip(
             target = address(sums) + (start + x)
             patch = _backward(transpose(load8x8(removed + 8 * x, 8))) * spread8x8(address(taper), 1)
             store(target, stride, load8x8(target, stride) + patch)
-
-
-@kernel
-def block_powers(planes: NDArray[np.float32], step: int, bands: NDArray[np.float32], out: NDArray[np.float32]) -> None:
-    """Describe 8x8 blocks, `step` apart, one per row of `out`; rows come in eights, of `PITCH` floats.
-
-    A row holds the block's mean, its other 63 coefficients squared (across, then down), and the
-    product of those 64 numbers with the first 16 columns of `bands`.
-    """
-    count, height, width = planes.shape
-    target = address(out)
-    for plane in range(count):
-        for y in range(0, height - 7, step):
-            for x in range(0, width - 7, step):
-                corner = address(planes) + ((plane * height + y) * width + x)
-                block = load8x8(corner, width) - corner[0]
-                coefficients = _forward(transpose(_forward(block)))
-                store(target, 8, coefficients * coefficients)
-                target[0] = corner[0] + total(block) / np.float32(64)
-                target = target + PITCH
-    multiply(address(out), address(bands), len(out), 64, 16, address(out) + 64)
