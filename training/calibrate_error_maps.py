@@ -5,7 +5,7 @@ noise. Copy what is printed into ``estimators/error_maps.py``.
 """
 
 import argparse
-from dataclasses import astuple
+from dataclasses import astuple, fields
 from pathlib import Path
 from unittest.mock import patch
 
@@ -28,7 +28,7 @@ def record(noisy, truth, law, rng):
     with patch.object(under_law, "ErrorTerms", wraps=error_maps.ErrorTerms) as made:
         found = cb.denoise(noisy, law, uncertainty=True, workers=1)
     if not made.called:
-        return np.zeros((0, 5))
+        return np.zeros((0, 1 + len(fields(error_maps.ErrorTerms))))
     terms = error_maps.ErrorTerms(*made.call_args.args)
     error = (found.image - truth) / found.std * np.sqrt(terms.variance()[0, 0])
     columns = [np.broadcast_to(part, terms.predicted.shape).ravel() for part in (error, *astuple(terms))]

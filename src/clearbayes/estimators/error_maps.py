@@ -21,7 +21,7 @@ _MOST_GRAIN = 0.3**2  # of the noise's variance; a denoiser keeps some of any st
 
 @dataclass(frozen=True)
 class Calibration:
-    """The constants of `ErrorTerms.variance`, which ``training/calibrate_error_maps.py`` fits.
+    """The constants of `ErrorTerms.variance`, which ``training/calibrate_error_maps.py`` proposes.
 
     Parameters
     ----------
