@@ -131,3 +131,10 @@ def test_rejection_and_normalisation_can_be_turned_off(clean, rng):
     for options in {"reject": 0.5}, {"normalise": "sky"}, {"grid": "all"}, {"moving": "no"}, {"dark": []}:
         with pytest.raises(cb.InputError, match=next(iter(options))):
             cb.stack(frames, **options)
+
+
+def test_an_offset_that_float32_rounds_down_does_not_stop_the_command(rng):
+    cb.noise.save("law.json", cb.noise.PoissonGaussian(1, 5, offset=400.3))
+    for at in range(2):
+        saved(f"{at}.fits", rng.normal(400, 5, SHAPE))
+    assert run("stack 0.fits 1.fits --noise law.json -o all.fits") == 0

@@ -26,7 +26,7 @@ def _share_of_range(estimate: Any) -> float:
     if not valid.any():
         return 0.0
     law = channel_laws(split_map(estimate.noise, source)[0] or estimate.noise, layout)[0].channel(0)
-    levels = np.maximum(np.where(valid, values, np.median(values[valid])), law.least_clean).astype(np.float64)
+    levels = np.maximum(np.where(valid, values, np.median(values[valid])), law.least_clean, dtype=np.float64)
     sigma = np.quantile(abs(law.sample(levels, rng=0) - levels), 0.68)
     return float(sigma / (np.ptp(np.quantile(levels, [0.001, 0.999])) or np.inf))
 

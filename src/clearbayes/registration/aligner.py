@@ -86,7 +86,7 @@ class Aligner:
         survey = survey_of(Source.of(self._reference), 0, windows=_WINDOWS)
         values = fill_missing(survey.values, survey.valid)[0]
         law, ground = estimate_law(survey), regional_mean(values, 2)
-        ground = np.maximum(ground, law.least_clean)
+        ground = np.maximum(ground, law.least_clean, dtype=np.float64)
         noise = (law.sample(ground, rng=0) - ground).astype(values.dtype)
         total, unexplained = (np.square(_band_passed(median(part))[0], dtype=float).mean() for part in (values, noise))
         # Where the noise's level varies over the frame, the law understates it and the finest differences do not.
