@@ -324,3 +324,9 @@ def test_odd_metadata_do_not_stop_the_pixels(rng, kind, suffix):
     ODD[kind](data := rng.integers(1, 256, (9, 9), "u1"))
     assert main(["denoise", "a", "-o", f"b{suffix}", "--sigma", "0"]) == 0
     np.testing.assert_array_equal(cb.read(f"b{suffix}").data.ravel(), data.ravel())
+
+
+def test_frames_in_other_units_are_not_averaged(noisy):
+    frames = [cb.Image(noisy).described(calibration=(cb.Calibration(scale),)) for scale in (1.0, 2.0)]
+    with pytest.raises(cb.InputError, match="another scale or offset"):
+        cb.stack(frames, method="mean")

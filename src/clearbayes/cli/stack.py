@@ -131,6 +131,3 @@ def stack(
     say(f"{target} ({time.perf_counter() - start:.1f} s)", summary_of(estimate, lost, is_given=is_given))
     for path, kind in others.items():
         say(f"left out: {path}, which is {kind}")
-    for path, report in zip(paths, estimate.details.frames, strict=False):
-        if len(paths) > 1 and not report.used:
-            say(f"left out: {path}")

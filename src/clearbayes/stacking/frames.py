@@ -45,6 +45,10 @@ class _Pages(Sequence[Any]):
         return Image(page if page.ndim else page[None], axes and axes[: self._axis] + axes[self._axis + 1 :], metadata)
 
 
+def _scaling(image: Image) -> set[tuple[float, float]]:
+    return {(line.scale, line.offset) for line in image.metadata.get("calibration", ())} - {(1, 0)}
+
+
 def split_frames(frames: Any, axes: str | None) -> tuple[Sequence[Any], str | None]:
     """A sequence of frames, and the axes of each. `axes` may name those of one frame, or of all."""
     if not (isinstance(frames, Image) or hasattr(frames, "shape")):
@@ -181,6 +185,8 @@ class Frames:
         The last value says that the planes are the user's own array, which may be of any type.
         """
         image, name = self.image(index), f"frame {index}"
+        if _scaling(image) != _scaling(self.first.image):
+            raise InputError(f"{name} has another scale or offset than the first; save all frames in the same units.")
         planes = view = self._in_place(image)
         if planes is not None and planes.dtype.kind == "f" and not all_usable(planes):
             planes = view = None

@@ -136,8 +136,9 @@ def notes_on(reports: Sequence[FrameReport], alignment: Alignment, stacked: Stac
     """The same in a few words."""
     used, plan = [report for report in reports if report.used], stacked.plan
     yield f"combined {len(used)} of {len(reports)} frames" if len(reports) > 1 else "one frame, so nothing to combine"
-    if left := [str(index) for index, report in enumerate(reports) if not report.used]:
-        yield f"left out frame{'s' * (len(left) > 1)} {', '.join(left)} (counted from 0), which did not fit the first"
+    if left := [report.name or str(index) for index, report in enumerate(reports) if not report.used]:
+        counted = "" if reports[0].name else " (counted from 0)"
+        yield f"left out frame{'s' * (len(left) > 1)} {', '.join(left)}{counted}, which did not fit the first"
     if alignment.by_sky:
         yield "placed frames by their celestial coordinates"
     if farthest := max(np.hypot(*report.shift) for report in used):
