@@ -26,7 +26,7 @@ class Reading:
     Parameters
     ----------
     axes
-        One letter per axis, such as ZYX. S is a photograph's colours, C independent channels.
+        One letter per axis, such as ZYX. S is a photograph's colours, C channels or bands, N separate images.
     mask
         An image that is non-zero, or painted on a clear layer, where pixels are missing.
     workers

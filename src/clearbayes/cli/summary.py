@@ -39,7 +39,8 @@ def _noise_line(estimate: Any, verb: str) -> str:
         law = f"{first if len(first) <= _LONGEST_LAW else first.split(',')[0]}, ..."
     if estimate.origin is None or not (share := _share_of_range(estimate)):
         return f"{verb} {law}"
-    return f"{verb} {_STRENGTHS[1][bisect(_STRENGTHS[0], share)]} noise, {float(f'{100 * share:.2g}'):g}% of the range ({law})"
+    strength, percent = _STRENGTHS[1][bisect(_STRENGTHS[0], share)], float(f"{100 * share:.2g}")
+    return f"{verb} {strength} noise, {percent:g}% of the range ({law})"
 
 
 def summary_of(estimate: Any, further: Sequence[str], *, is_given: bool) -> list[str]:
