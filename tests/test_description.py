@@ -499,13 +499,16 @@ def test_mrc_s_axis_order(rng):
     assert ngff("c.ome.zarr")[0] == {"z": (5, "angstrom"), "y": (2, "angstrom"), "x": (1, "angstrom")}
 
 
-def test_particles_do_not_help_each_other(rng):
+# The default fits its prior, like the noise, to the whole file. Pooling six views would move pixels by 3 sigma.
+@pytest.mark.parametrize(("method", "margin"), [("nlbayes", 1e-6), ("auto", 1e-4)])
+def test_particles_do_not_help_each_other(rng, method, margin):
     mrcfile.write("a.mrcs", particles := rng.normal(shapes(32), 0.05, (6, 32, 32)).astype("f4"), voxel_size=1.5)
-    run("denoise a.mrcs --sigma 0.05")
+    run(f"denoise a.mrcs --sigma 0.05 --method {method}")
     assert mrcfile.validate("a_denoised.mrcs")
     with mrcfile.open("a_denoised.mrcs") as file:
         assert file.is_image_stack() and file.voxel_size.x == 1.5
-        np.testing.assert_allclose(file.data[2], cb.denoise(particles[2], 0.05, preset="fast").image, atol=1e-6)
+        alone = cb.denoise(particles[2], 0.05, method=method, preset="fast").image
+        np.testing.assert_allclose(file.data[2], alone, atol=margin)
 
 
 @pytest.mark.parametrize(
