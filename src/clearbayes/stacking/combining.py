@@ -21,7 +21,7 @@ from clearbayes.stacking.plain import reduce_views
 from clearbayes.stacking.planning import Plan, Recipe, make_plan
 from clearbayes.stacking.rejecting import Comparison, without
 
-_TILE_VALUES = 2**20
+_TILE_VALUES = 2**19
 _LEAST_SIDE = 64
 TRUST_CELL = 2
 
@@ -56,8 +56,11 @@ def _without_ghosts(
         for part, lone, scores, trust in zip(parts, spikes, against_first, trusts, strict=True):
             ruled = subject & ~(lone[0] & is_spike(part.scores[0], limit))
             np.copyto(trust, part.present & (abs(scores) < limit), where=ruled)
-    if ghosts.any():
-        trusts = [np.where((less := trust * (1 - ghosts)).any(axis=0), less, trust) for trust in trusts]
+    rows, columns = np.nonzero(ghosts.max(axis=0))
+    trusts = [trust.astype(np.float32) if rows.size else trust for trust in trusts]
+    for trust in trusts if rows.size else ():
+        less = (before := trust[:, rows, columns]) * (1 - ghosts[:, rows, columns])
+        trust[:, rows, columns] = np.where(less.any(axis=0), less, before)
     return trusts, ghosts, subject
 
 
@@ -76,7 +79,7 @@ def _trust(plan: Plan, group: int, parts: list[Comparison], box: Box, slots: lis
     # A limit that leaves nothing is no reason to lose a pixel.
     return (
         [
-            trust if (some := trust.any(axis=0)).all() else np.where(some, trust, part.present)
+            trust if (some := trust.max(axis=0) > 0).all() else np.where(some, trust, part.present)
             for trust, part in zip(trusts, parts, strict=True)
         ],
         ghosts,
@@ -134,10 +137,7 @@ def combine(plan: Plan, grid: Box, dtype: np.dtype, *, map_distrust: bool = Fals
         trusts, ghosts, subject = _trust(plan, group, parts, box, slots)
         for (plane, rule), part, trust in zip(compared, parts, trusts, strict=True):
             write(plane, core, box, part.mean(trust, plan.merits[slots], stars=rule.stars is not None))
-            tally[slots] += [
-                np.count_nonzero(had[inner]) - np.count_nonzero(has[inner])
-                for had, has in zip(part.present, trust, strict=True)
-            ]
+            tally[slots] += [np.count_nonzero(lost[inner]) for lost in part.present & (trust == 0)]
         tally[-1] = 0 if subject is None else np.count_nonzero(subject[inner]) * len(planes)
         if distrusted is not None and ghosts is not None:
             marks = ghosts[:, *inner][:, ::TRUST_CELL, ::TRUST_CELL] > 0

@@ -34,11 +34,10 @@ def is_spike(scores: Floats, limit: float) -> Any:
 
 def _spread(found: Floats) -> Floats:
     """1 within about two pixels of what was found, falling to 0 by six."""
-    return (
-        np.minimum(6 * regional_mean(found.astype(np.float32), 1), 1)
-        if found.any()
-        else np.zeros(found.shape, np.float32)
-    )
+    spread, touched = np.zeros(found.shape, np.float32), found.any(axis=(1, 2))
+    if touched.any():
+        spread[touched] = np.minimum(6 * regional_mean(found[touched].astype(np.float32), 1), 1)
+    return spread
 
 
 @dataclass(frozen=True, eq=False)
