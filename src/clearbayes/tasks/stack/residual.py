@@ -35,7 +35,8 @@ def _noise_sample(views: Views, box: Box) -> Floats:
 def denoise_stack(stacked: Estimate, planes: Floats, rules: Sequence[PlaneRule], preset: str, prior: Any) -> Estimate:
     """Denoise under the map of standard errors, and the correlation that cameras and resampling give the noise."""
     image = Image(stacked.image, stacked.axes, stacked.metadata)
-    law: Gaussian | Composite = Gaussian(np.nan_to_num(stacked.std))
+    # A pixel that no frame covers has no error, and 0 in its place would mark it and its neighbours as exact.
+    law: Gaussian | Composite = Gaussian(np.nan_to_num(stacked.std, nan=np.nanmedian(stacked.std)))
     layout = Source.of(image).layout
     colours, depth, (height, width) = layout.colours, layout.extent[0], planes.shape[1:]
     rows = min(height, max(_MOST_PIXELS // width, 64))
