@@ -47,6 +47,28 @@ def test_the_error_map_predicts_aperture_errors(rng):
     assert rms(scores) == pytest.approx(1, abs=0.15)
 
 
+@pytest.mark.parametrize("scatter", [0.05, 0.3])
+def test_the_colours_of_stars_are_not_taken_for_photon_noise(rng, scatter):
+    places, fluxes = field(rng, brightest=2e5, faintest=5e3)
+    filters = [fluxes, fluxes * rng.lognormal(0, scatter, fluxes.shape)] * 3
+    pairs = zip(dithers(rng, 6), filters, strict=True)
+    found = cb.stack([2.0 * rng.poisson((300 + render(SHAPE, places + shift, seen, 3)) / 2) for shift, seen in pairs])
+    assert 1 < found.noise.gain < 4  # such stars say little of it, and the prior spans a factor of e
+
+
+def test_denoising_a_union_leaves_its_edges_sound(rng):
+    (places, fluxes), shifts = (
+        field(rng, brightest=3e4, faintest=3e3),
+        np.array([0, 5.3 + 2.2j, -3.4 + 6.1j, 2.5 - 4.6j]),
+    )
+    frames = [rng.normal(3000 + render(SHAPE, places + shift, fluxes, 3), 10) for shift in shifts]
+    plain, denoised = (cb.stack(frames, grid="union", denoise=denoise) for denoise in (False, True))
+    empty = np.isnan(plain.image)
+    np.testing.assert_array_equal(np.isnan(denoised.image), empty)
+    edges = ndimage.binary_dilation(empty, iterations=4) & ~empty
+    assert rms(denoised.image[edges] - 3000) < 0.4 * rms(plain.image[edges] - 3000)
+
+
 def test_spikes_are_not_smeared_by_resampling(rng):
     places, fluxes = field(rng, brightest=3e4, faintest=3e3)
     clean = [300 + render(SHAPE, places + shift, fluxes, 3) for shift in dithers(rng, 16)]

@@ -27,6 +27,8 @@ _GOOD_GAIN = 0.003  # a narrower aperture is taken only if a wider one has a lar
 _SYSTEMATIC = 0.005  # of one star's flux: no star outvotes the others however bright it is
 _DEGREES = 5.0  # of freedom of Student's law, which allows for variable stars and cosmic rays
 _SPOILT = 0.02  # of its flux: the typical error of the one sum in twenty that a cosmic ray or a real change spoils
+_SCATTERS = np.geomspace(0.01, 1, 14)  # of their fluxes: how far all stars may differ by more than noise
+_SCATTER_COST = 2 * math.log(9 * len(_SCATTERS))  # -2 log of each one's prior odds, if one stack in ten has any
 _FWHM = 2.355
 
 
@@ -163,7 +165,9 @@ class Photometry:
     def photon_gain(self, likely: float, sigmas: Floats) -> float:
         """The variance that a star gains per unit of flux, at the posterior's mode, on skies of these `sigmas`.
 
-        The prior is log-normal around the `likely` value, beside the hypothesis that it is 0.
+        The prior is log-normal around the `likely` value, beside the hypothesis that it is 0. Filters and flat
+        fields can make every star differ between frames by a share of its flux. That scatter is fitted too, or it
+        would pass for photon noise and hide cosmic rays.
         """
         skies = self.sky_area * sigmas**2
         gains, _, totals = _fit_gains(self.fluxes, skies, self.gains)
@@ -175,9 +179,9 @@ class Photometry:
             np.broadcast_to(skies[:, None], known.shape),
             np.append(0, likely * np.geomspace(1 / 300, 300, 160)),
         )
-        costs = []
-        for candidate in candidates:
-            weights = known / (variances := sky + candidate * expected + (1e-6 * expected) ** 2)
+
+        def cost(gain: float, scatter: float) -> float:
+            weights = known / (variances := sky + gain * expected + (scatter * expected) ** 2)
             information = np.maximum(weights * expected**2, 1e-300)
             gaps = np.where(known, self.fluxes / expected - 1, 0)
             for axis in (0, 1) * 2:  # the totals and gains are fitted again under these weights
@@ -188,8 +192,15 @@ class Photometry:
             densities = 0.95 * np.exp(-squares / variances / 2) / np.sqrt(variances) + 0.04 * np.sqrt(wide) / (
                 wide + squares
             )
-            costs.append(-2 * np.sum((free * np.log(densities))[known]))
-        return float(candidates[np.argmin(costs + np.append(2, np.log(candidates[1:] / likely) ** 2))])
+            return float(-2 * np.sum((free * np.log(densities))[known]))
+
+        def best_gain(scatter: float) -> tuple[float, float]:
+            costs = np.append(2, np.log(candidates[1:] / likely) ** 2) + [cost(gain, scatter) for gain in candidates]
+            return float(costs.min()), float(candidates[costs.argmin()])
+
+        steady_cost, steady_gain = best_gain(1e-6)
+        scattered_cost, scatter = min((cost(likely, scatter), scatter) for scatter in _SCATTERS)
+        return steady_gain if steady_cost <= scattered_cost + _SCATTER_COST else best_gain(scatter)[1]
 
 
 def measure_stars(frames: Sequence[HeldFrame], plane: int, grid: Box, cell: int) -> Photometry | None:
