@@ -241,3 +241,26 @@ def test_nlbayes_opens_no_trained_weights():
         "cb.denoise(np.random.default_rng(0).normal(size=(64, 64)), method='nlbayes')"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.parametrize("sigma", [3, 5])
+def test_grey_texture_does_not_tie_white_colour_noise(sigma, rng):
+    tint = ndimage.gaussian_filter(rng.normal(0, 25, (192, 192, 3)), (2, 2, 0))
+    noisy = rng.normal(data.grass()[:192, :192, None] * 0.5 + 60 + tint, sigma)
+    law = cb.estimate_noise(noisy, axes="YXS")
+    assert [law.channel(at).variance(np.array([120.0]))[0] ** 0.5 for at in range(3)] == pytest.approx(
+        [sigma] * 3, rel=0.2
+    )
+
+
+def test_a_lasting_texture_is_not_photon_noise(rng):
+    wall = rng.poisson(np.linspace(60, 200, 128) * np.ones((96, 1)))
+    movie = rng.normal(wall, 3, (8, 96, 128)).round()
+    assert cb.estimate_noise(movie, axes="TYX").sigma == pytest.approx(3, rel=0.1)
+
+
+def test_a_map_of_sigmas_works_on_any_level(rng):
+    sigmas = rng.uniform(1, 1.05, (64, 64))
+    noise = rng.normal(0, sigmas)
+    dark, bright = (cb.denoise(level + noise, sigmas, preset="fast").image - level for level in (0, 1000))
+    np.testing.assert_allclose(bright, dark, atol=1e-3)

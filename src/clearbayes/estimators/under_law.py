@@ -202,7 +202,9 @@ class LawDenoiser:
         if any(plan.outliers):
             return self._without_outliers(observed), sigmas, (np.zeros(0, np.intp),) * 4
         stabilised = plan.stabilise(observed)
-        lone = self.lone_pixels(observed, stabilised if sigmas is None else stabilised / np.maximum(sigmas, 1e-6))
+        # Unless the level comes off first, every dip in a map of sigmas is a peak.
+        scores = stabilised if sigmas is None else (stabilised - median(stabilised)) / np.maximum(sigmas, 1e-6)
+        lone = self.lone_pixels(observed, scores)
         if lone[0].size:  # they would leak into their neighbours
             kept = ~are_hot(observed, lone) if plan.bayer else slice(None)
             observed = observed.copy()

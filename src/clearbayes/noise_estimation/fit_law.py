@@ -45,13 +45,15 @@ _UNTIED = 0.1
 _TEXTURED = 8.0
 
 
-def components_of(colours: Sequence[Colour], shading: Floats | None, paired: bool) -> tuple[Floats, Floats, float]:
+def components_of(
+    colours: Sequence[Colour], shading: Floats | None, paired: bool, *, may_tie: bool = True
+) -> tuple[Floats, Floats, float]:
     """A colour basis; the measurable colours along it, with noise of one level; and their `sharing`."""
     laws, values = [colour.law for colour in colours], np.array([colour.planes for colour in colours])
     stabilised = thread_map(Colour.stabilised, colours)
     measurable = [planes is not None for planes in stabilised]
     channels = np.array([np.zeros(values.shape[1:], np.float32) if planes is None else planes for planes in stabilised])
-    shared = sharing(channels) if all(measurable) else 0.0
+    shared = sharing(channels) if may_tie and all(measurable) else 0.0
     if shared > TIED:
         typical, filled = typical_sigmas(laws, values), fill_missing(values, np.isfinite(values))
         scale = np.array(typical, values.dtype)[:, None, None, None] * shared_sigma(laws, typical, filled)
@@ -67,15 +69,17 @@ def components_of(colours: Sequence[Colour], shading: Floats | None, paired: boo
     return basis, components, shared
 
 
-def _white_powers(components: Floats, tied: bool) -> list[float]:
+def _white_powers(components: Floats) -> list[float]:
     """Each component's noise variance. Texture lies mostly along the first axis, so the others vouch for it."""
     floors, shares = np.array(thread_map(white_variance, components)).T
-    if not tied and len(floors) > 1 and floors[0] < _TEXTURED * floors[-1]:
+    if len(floors) > 1 and floors[0] < _TEXTURED * floors[-1]:
         return list(np.where(floors < _ALIKE * floors[-1], floors[-1], np.minimum(floors, floors[1])) * shares[-1])
-    return list(np.maximum(floors * shares, 0 if tied else floors[-1] * shares[-1]))
+    return list(np.maximum(floors * shares, floors[-1] * shares[-1]))
 
 
-def _assemble(colours: Sequence[Colour], basis: Floats, found: Sequence[Floats | float], sensor: Sensor) -> NoiseLaw:
+def _assemble(
+    colours: Sequence[Colour], basis: Floats, found: Sequence[Floats | float], sensor: Sensor, paired: bool
+) -> NoiseLaw:
     """The simplest law under which the components have these spectra or variances."""
     # A colour that could not be measured has the white noise of its own law.
     found = [*found, *(float(colour.law != Gaussian(0)) for colour in colours if colour.blocks is None)]
@@ -86,7 +90,11 @@ def _assemble(colours: Sequence[Colour], basis: Floats, found: Sequence[Floats |
     white = not any(np.ndim(spectrum) for spectrum in found)
     factors = np.maximum(basis**2 @ powers, 1e-8 * powers.max())
     base = join_channels(
-        [rescaled(colour.law, factor, sensor, white=white) for colour, factor in zip(colours, factors, strict=True)]
+        [
+            (paired and not sensor.is_camera and colour.if_texture(factor))
+            or rescaled(colour.law, factor, sensor, white=white)
+            for colour, factor in zip(colours, factors, strict=True)
+        ]
     )
     if white and largest_correlation(basis * powers @ basis.T) < _UNTIED:
         alike = isinstance(base, Gaussian) and np.max(base.sigma) ** 2 <= _ALIKE * np.min(base.sigma) ** 2
@@ -144,8 +152,11 @@ def _fit_inliers(
         basis, components, shared = components_of(colours, None, survey.paired)
         found = coloured_spectra(components, developed=shared > TIED)
     else:
-        colours, found = colours if grid is None else shaded, list(_white_powers(components, shared > TIED))
-    law = _assemble(colours, basis, found, sensor)
+        colours = colours if grid is None else shaded
+        if shared > TIED:  # a camera that ties the colours' noise ties its neighbours' too, so this was texture
+            basis, components, _ = components_of(colours, shading, survey.paired, may_tie=False)
+        found = list(_white_powers(components))
+    law = _assemble(colours, basis, found, sensor, survey.paired)
     if max(bands) > _STRONGEST_BANDS * max(typical_sigmas([law.channel(at) for at in range(len(values))], values)):
         return _fit_inliers(survey, banded, sensor, may_correlate, may_vary=False)
     if grid is not None or any(bands):
