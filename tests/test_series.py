@@ -140,6 +140,22 @@ def test_polarisations_help_each_other_and_a_change_stays_on_its_date(photo, rng
     assert np.all(abs(errors[..., 20:32, 20:32].mean(axis=(1, 2, 3))) < 0.12 * np.log(4))
 
 
+@pytest.mark.parametrize("given", [True, False])
+def test_a_point_target_keeps_its_history_and_an_honest_error(rng, given):
+    clean = np.full((20, 48, 48), 0.1)
+    clean[..., :12] *= 4
+    clean[:10, 24, 24], clean[10:, 24, 24] = 10, 30
+    noisy = rng.gamma(8, clean / 8)
+    noisy[3, 5, 5] = np.nan
+    found = cb.denoise(noisy, cb.noise.Gamma(8) if given else None, axes="TYX", uncertainty=True)
+    np.testing.assert_allclose(found.image[:, 24, 24], noisy[:, 24, 24], rtol=1e-6)
+    assert 0.5 < rms((found.image - clean)[:, 24, 24] / found.std[:, 24, 24], 0) < 1.3
+    around = np.s_[:, 23:26:2, 23:26]
+    np.testing.assert_allclose(found.image[around].mean(axis=(1, 2)), 0.1, rtol=0.15)
+    assert found.std[around].max() < 0.1 / 8**0.5
+    assert np.array_equal(np.isnan(found.image), np.isnan(noisy))
+
+
 def test_speckle_is_measured_between_dates_and_each_keeps_its_mean(photo, rng):
     texture = np.exp(photo[96:176, 136:216] / 80) * rng.gamma(20, 1 / 20, (80, 80))
     clean = texture * rng.uniform(0.7, 1.4, (8, 1, 1))

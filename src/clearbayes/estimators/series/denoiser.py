@@ -1,14 +1,20 @@
 """The noise law's wrapper, for a prior that sees many views."""
 
 from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from clearbayes.core.filters import fill_missing, median, regional_mean
 from clearbayes.core.types import Floats
 from clearbayes.estimators.prior import Prior
 from clearbayes.estimators.series.prior import BandPrior
 from clearbayes.estimators.under_law import LawDenoiser, Reduction
 from clearbayes.noise.lone_pixels import HEIGHT, Places
+from clearbayes.noise.scatterers import point_targets, with_means_of
+
+_TARGET_LOOKS = 1.0  # a target outshines even one look's speckle, by 12 dB; fainter points gain more from the prior
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,11 +29,45 @@ class SeriesDenoiser(LawDenoiser):
         settings = {field.name: getattr(fitted, field.name) for field in fields(fitted)}
         return cls(**{**settings, "plan": plan, "prior": prior, "quick": quick})
 
-    def _speckled(self, observed: Floats, reduction: Reduction) -> Reduction:
-        """Always by the linear step, so that dates are averaged as intensities and keep their means.
+    def __call__(
+        self, values: Floats, valid: NDArray[np.bool_], sigmas: Floats | None = None, tile: Any = None
+    ) -> list[Floats]:
+        """Under speckle, a point target keeps its observed values, and their error.
 
-        No point target is set aside, since one that lasts is better known from all dates than from one.
+        The prior finds changes by patches, so it would flatten the history of a single pixel.
         """
+        outputs = super().__call__(values, valid, sigmas, tile)
+        if self.plan.looks and not any(self.plan.outliers):
+            estimate = fill_missing(outputs[0], valid)
+            targets, ground = self._targets(estimate)
+            if not (targets := targets & valid).any():
+                return outputs
+            # Regions keep their means, so what a target lost has gone to its surroundings, which must give it back.
+            seen, found = (self.plan.to_linear(np.where(targets | ~valid, ground, part)) for part in (values, estimate))
+            outputs[0] = np.where(
+                targets, values, np.where(valid, self.plan.from_linear(with_means_of(seen, found)), np.nan)
+            )
+            if self.uncertainty:  # a date that speckle has dimmed is known no better than the others
+                deviation = self._deviation(np.where(targets, np.maximum(values, estimate), estimate), sigmas)
+                outputs[1] = np.where(targets, deviation, outputs[1])
+        return outputs
+
+    def _targets(self, estimate: Floats) -> tuple[NDArray[np.bool_], Floats]:
+        """The point targets of an estimate, and the ground under them. In the data, speckle would pick the dates."""
+        intensities = self.plan.to_linear(estimate)
+        ground = np.exp(regional_mean(np.log(np.maximum(intensities, 1e-30)), 1))
+        ground = np.maximum(ground, median(intensities))  # the bright side of an edge is no target
+        return point_targets(intensities, ground, _TARGET_LOOKS), self.plan.from_linear(ground)
+
+    def _simulated_error(self, estimate: Floats, sigmas: Floats | None) -> Floats:
+        """Without the point targets, whose large errors would be pooled with their neighbours'."""
+        if self.plan.looks and not any(self.plan.outliers):
+            targets, ground = self._targets(estimate)
+            estimate = np.where(targets, ground, estimate)
+        return super()._simulated_error(estimate, sigmas)
+
+    def _speckled(self, observed: Floats, reduction: Reduction) -> Reduction:
+        """Always by the linear step, so that dates are averaged as intensities and keep their means."""
         plan, (first, estimate) = self.plan, reduction
         pilot = estimate(first.denoised(self.quick).change)
         components, finish = self._refining(plan.to_linear(observed), plan.to_linear(pilot))
