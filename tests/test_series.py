@@ -175,6 +175,22 @@ def test_each_plane_is_restored_under_its_own_noise(photo, rng, sigmas, axes, re
         assert psnr(plane, truth) > psnr(denoised(*alone, "YX"), truth) - 0.5
 
 
+@pytest.mark.parametrize("blank", [0, 500, np.nan])
+def test_a_blank_frame_leaves_the_law_and_the_other_frames_alone(photo, rng, blank):
+    noisy = 20.0 * rng.poisson(2 + photo[96:160, 136:200] / 10, (20, 64, 64))
+    whole, others = denoised(noisy), np.arange(20) != 7
+    noisy[7] = blank
+    found, levels = cb.denoise(noisy, axes="TYX"), np.array([150.0, 400.0])
+    np.testing.assert_allclose(found.noise.variance(levels), 20 * levels, rtol=0.1)
+    assert rms(found.image[others], whole[others]) < 0.08 * rms(noisy[others], whole[others])
+
+
+def test_unequal_planes_keep_their_sigmas_beside_a_blank_one(photo, rng):
+    noisy = rng.normal(photo[40:136, 80:176], np.reshape([5, 1, 20, 40], (-1, 1, 1)))
+    noisy[1] = 0
+    np.testing.assert_allclose(cb.denoise(noisy, axes="QYX").noise.sigma.ravel(), [5, 0, 20, 40], rtol=0.15, atol=0.7)
+
+
 @pytest.mark.parametrize("axes", ["TZCYX", "TYXS"])
 def test_combined_axes(photo, rng, axes):
     volume = np.array([[photo[at : at + 32, 100:132], photo[100:132, at : at + 32]] for at in (60, 61, 62)])

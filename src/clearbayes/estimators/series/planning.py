@@ -24,7 +24,7 @@ from clearbayes.estimators.series.prior import BandPrior, SeriesPrior
 from clearbayes.estimators.series.runs import needs_flow
 from clearbayes.estimators.series.shifts import track
 from clearbayes.estimators.series.trial import is_textured, lead
-from clearbayes.estimators.series.view_noise import band_law, plane_law, speckle_between_dates
+from clearbayes.estimators.series.view_noise import band_law, plane_law, speckle_between_dates, without_blanks
 from clearbayes.estimators.tiled import fit_channels
 from clearbayes.estimators.under_law import ALIGNMENT, LawDenoiser
 from clearbayes.noise import Gamma, NoiseLaw
@@ -92,7 +92,7 @@ def fit_views(
     """`fit_channels`, with a prior across whichever axes hold views. First comes the source with their roles."""
 
     def fit_channel(survey: Survey, known: NoiseLaw | None) -> tuple[NoiseLaw, tuple[LawDenoiser, bool]]:
-        law, fitted = fit(survey, known)
+        law, fitted = fit(without_blanks(survey) if source.layout.extent[0] > 1 else survey, known)
         return law, (fitted, survey.paired)
 
     with using_workers(workers, math.prod(source.layout.shape)):

@@ -1,5 +1,7 @@
 """Blind noise of views that each have their own: the bands of a cube, a few unequal planes, or radar dates."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.special import polygamma
 
@@ -61,6 +63,23 @@ def band_law(source: Source) -> NoiseLaw | None:
     return Gaussian(sigmas)
 
 
+def without_blanks(survey: Survey) -> Survey:
+    """A series' survey without the windows of dropped or wholly missing views, or those paired with them."""
+    shown = np.ptp(fill_missing(survey.values, survey.valid), axis=(2, 3)).any(axis=0)
+    if survey.paired:
+        shown = shown.reshape(-1, 2).all(axis=1).repeat(2)
+    if shown.all() or not shown.any():
+        return survey
+    return replace(
+        survey,
+        values=survey.values.compress(shown, axis=1),
+        valid=survey.valid.compress(shown, axis=1),
+        share=survey.share * float(shown.mean()),
+        sigmas=None if survey.sigmas is None else survey.sigmas.compress(shown, axis=1),
+        spans=None if survey.spans is None else survey.spans[shown],
+    )
+
+
 def rough_sigmas(planes: Floats) -> Floats:
     """A quick measure of each plane's noise, which texture inflates: from the median size of its finest checkers."""
     checkers = np.diff(np.diff(planes, 2, axis=1), 2, axis=2).reshape(len(planes), -1)
@@ -70,13 +89,17 @@ def rough_sigmas(planes: Floats) -> Floats:
 
 
 def plane_law(source: Source) -> NoiseLaw | None:
-    """A Gaussian sigma for each of a few planes, if they clearly differ in it; otherwise None."""
+    """A Gaussian sigma for each of a few planes, if they clearly differ in it; otherwise None.
+
+    A dropped or wholly missing plane is one value throughout, and says nothing of the others' noise.
+    """
     layout = source.layout
     count, axis = layout.extent[0], layout.roles[1]
     if not 1 < count <= _MOST_PLANES or min(layout.extent[1:]) < 24 or len(layout.units()) > 1:
         return None
-    rough = rough_sigmas(sample_of(source, count, _SIDE // 2)[0])
-    if rough.max() <= _UNEQUAL**0.75 * rough.min():
+    sample = sample_of(source, count, _SIDE // 2)[0]
+    shown = np.flatnonzero(np.ptp(sample, axis=(1, 2)))
+    if len(shown) < 2 or (rough := rough_sigmas(sample[shown])).max() <= _UNEQUAL**0.75 * rough.min():
         return None
     values, valid = source.read(middle(layout, 0, count, _SIDE))
 
@@ -89,7 +112,7 @@ def plane_law(source: Source) -> NoiseLaw | None:
         )
 
     # Photons or speckle make bright planes noisier under one law, which all planes together measure best.
-    if not any(is_plain(law_of(plane)) for plane in np.argsort(rough)[-2:].tolist()):
+    if not any(is_plain(law_of(plane)) for plane in shown[np.argsort(rough)[-2:]].tolist()):
         return None
     laws, filled = thread_map(law_of, range(count)), fill_missing(values, valid)
     sigmas = np.sqrt(
@@ -98,7 +121,7 @@ def plane_law(source: Source) -> NoiseLaw | None:
             for plane, law in enumerate(laws)
         ]
     )
-    if sigmas.max() <= _UNEQUAL * sigmas.min() or np.mean(list(map(is_plain, laws))) < 0.5:
+    if sigmas[shown].max() <= _UNEQUAL * sigmas[shown].min() or np.mean([is_plain(laws[at]) for at in shown]) < 0.5:
         return None
     return Gaussian(sigmas.reshape([-1 if at == axis else 1 for at in range(len(layout.shape))]))
 
