@@ -175,6 +175,13 @@ def test_each_plane_is_restored_under_its_own_noise(photo, rng, sigmas, axes, re
         assert psnr(plane, truth) > psnr(denoised(*alone, "YX"), truth) - 0.5
 
 
+def test_a_lasting_target_is_kept_on_its_dim_dates_too(rng):
+    clean = np.ones((16, 32, 32))
+    clean[:10, 16, 16], clean[10:, 16, 16] = 60, 4
+    noisy = rng.gamma(8, clean / 8)
+    np.testing.assert_allclose(denoised(noisy, cb.noise.Gamma(8))[:, 16, 16], noisy[:, 16, 16], rtol=1e-6)
+
+
 @pytest.mark.parametrize("blank", [0, 500, np.nan])
 def test_a_blank_frame_leaves_the_law_and_the_other_frames_alone(photo, rng, blank):
     noisy = 20.0 * rng.poisson(2 + photo[96:160, 136:200] / 10, (20, 64, 64))

@@ -57,7 +57,11 @@ class SeriesDenoiser(LawDenoiser):
         intensities = self.plan.to_linear(estimate)
         ground = np.exp(regional_mean(np.log(np.maximum(intensities, 1e-30)), 1))
         ground = np.maximum(ground, median(intensities))  # the bright side of an edge is no target
-        return point_targets(intensities, ground, _TARGET_LOOKS), self.plan.from_linear(ground)
+        # One that lasts is kept on its dim dates too, or its mean would be biased.
+        lasting = point_targets(
+            intensities.mean(axis=1, keepdims=True), ground.mean(axis=1, keepdims=True), _TARGET_LOOKS
+        )
+        return lasting | point_targets(intensities, ground, _TARGET_LOOKS), self.plan.from_linear(ground)
 
     def _simulated_error(self, estimate: Floats, sigmas: Floats | None) -> Floats:
         """Without the point targets, whose large errors would be pooled with their neighbours'."""
