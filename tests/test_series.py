@@ -192,6 +192,23 @@ def test_a_blank_frame_leaves_the_law_and_the_other_frames_alone(photo, rng, bla
     assert rms(found.image[others], whole[others]) < 0.08 * rms(noisy[others], whole[others])
 
 
+@pytest.mark.parametrize("blank", [0, np.nan])
+def test_a_blank_frame_is_no_sign_of_unequal_noise(rng, blank):
+    noisy = rng.normal(100, 10, (12, 64, 64))
+    noisy[7] = blank
+    sigma = cb.denoise(noisy, axes="TYX").noise.sigma
+    assert np.size(sigma) == 1
+    assert sigma == pytest.approx(10, rel=0.03)
+
+
+def test_a_constant_date_leaves_the_speckle_alone(photo, rng):
+    noisy = rng.gamma(6, np.exp(photo[96:176, 136:216] / 80) / 6, (8, 80, 80))
+    noisy[3] = 1
+    law = cb.denoise(noisy, axes="TYX").noise
+    assert isinstance(law, cb.noise.Gamma)
+    assert law.looks == pytest.approx(6, rel=0.05)
+
+
 def test_unequal_planes_keep_their_sigmas_beside_a_blank_one(photo, rng):
     noisy = rng.normal(photo[40:136, 80:176], np.reshape([5, 1, 20, 40], (-1, 1, 1)))
     noisy[1] = 0

@@ -141,7 +141,7 @@ def speckle_between_dates(source: Source, channel: int, *, amplitude: bool) -> N
     Whatever changes from date to date in patches of a few pixels counts as speckle; wider changes do not.
     """
     values, valid = source.read(middle(source.layout, channel, _DATES, _SIDE // 2))
-    valid = valid & (values > 0)
+    valid = valid & (values > 0) & (np.ptp(values, axis=(2, 3), keepdims=True) != 0)  # a blank date has no speckle
     if len(values) > 1 or min(values.shape[2:]) < 24 or values.shape[1] < 3 or valid.mean() < 0.5:
         return None
     logs = fill_missing(np.log(np.where(valid, values, 1)), valid)[0].astype(np.float32)
