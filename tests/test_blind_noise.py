@@ -264,3 +264,15 @@ def test_a_map_of_sigmas_works_on_any_level(rng):
     noise = rng.normal(0, sigmas)
     dark, bright = (cb.denoise(level + noise, sigmas, preset="fast").image - level for level in (0, 1000))
     np.testing.assert_allclose(bright, dark, atol=1e-3)
+
+
+def test_a_photomultiplier_in_dim_light_is_no_radar(rng):
+    photons = 0.3 * np.exp(ndimage.gaussian_filter(rng.normal(0, 20, (128, 128)), 8))
+    law = cb.estimate_noise(rng.normal(3.4 + rng.gamma(rng.poisson(photons), 11), 0.5).round())
+    assert isinstance(law, PoissonGaussian) and law.gain == pytest.approx(22, rel=0.2)
+
+
+def test_scattered_holes_do_not_hide_photon_noise(rng):
+    counts = 3.0 * rng.poisson(data.camera()[:256, :256] / 5)
+    counts[rng.random(counts.shape) < 0.08] = np.nan
+    assert cb.estimate_noise(counts).gain == pytest.approx(3, rel=0.15)

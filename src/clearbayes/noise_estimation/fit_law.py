@@ -41,6 +41,7 @@ from clearbayes.noise_estimation.sensor import Sensor
 _ALIKE = 1.3  # variances within this ratio are one level, measured twice
 _STRONGEST_BANDS = 1.5  # of a pixel's sigma; stronger ones are lines of text, or bars
 _SKEWED_LOOKS = 20  # with more, the skewness is too slight to vouch for speckle
+_MOSTLY_KNOWN = 0.85  # with more pixels filled in, sigma would come out over 7% low
 _UNTIED = 0.1
 _TEXTURED = 8.0
 
@@ -191,8 +192,8 @@ def estimate_law(
     """
     values = survey.values
     if not survey.valid.all():  # a few filled pixels disturb less than dropping every block that holds one
-        sparse = survey.valid.mean() > 0.99
-        values = fill_missing(values, survey.valid) if sparse else np.where(survey.valid, values, np.nan)
+        scattered = regional_mean(survey.valid.astype(np.float32), 3) > _MOSTLY_KNOWN
+        values = np.where(survey.valid | scattered, fill_missing(values, survey.valid), np.nan)
     found = outliers or (fit_outliers(values) if sensor == Sensor() else None)
     if found is None:
         law, colours = _fit_inliers(survey, values, sensor, may_correlate, may_vary)

@@ -33,6 +33,7 @@ _GRAIN_ERROR = 0.6  # of a log variance, where the whole floor may be grain
 _SKEW_ERROR = 0.1
 _SLACK = 0.92, 1.0, 1.08  # the errors that all points share
 _TAIL = 0.08  # the textures take this much more of the noise for each unit of its skewness
+_MULTIPLIER_SKEW = 1.5  # over that of counts with the same variance, if each photon's gain is exponential
 _MOST_LOOKS = 500  # weaker noise that follows the level is not called speckle
 _BINS = 14
 _LEAST_BLOCKS = 50
@@ -210,14 +211,18 @@ def choose_law(points: Points, values: Values, sensor: Sensor = Sensor()) -> Sta
 
     def total(candidate: Candidate) -> float:
         cost, law = candidate
+        multiplied = CONSTANT_COST + skew_cost(law, _MULTIPLIER_SKEW) if isinstance(law, PoissonGaussian) else np.inf
+        return cost + min(skew_cost(law), multiplied)
+
+    def skew_cost(law: Stabilisable, excess: float = 1.0) -> float:
         # The bounded statistic saturates, a block's mean and slope take a share, and texture under speckle adds some.
-        expected = 2.7 * np.tanh(0.87 * _skewness(law, below.levels) / 2.7) + 0.07 * isinstance(law, Gamma)
+        expected = 2.7 * np.tanh(0.87 * excess * _skewness(law, below.levels) / 2.7) + 0.07 * isinstance(law, Gamma)
         clipped = below.levels < values.limits.low + 2 * np.sqrt(below.powers)
         gaps = np.where(clipped, np.minimum(below.skews - expected, 0), below.skews - expected)
         # One point may hold stars or strokes. If all points together have too little skewness, the law is wrong.
         weights = below.skew_errors**-2
         shortfall = min(np.sum(weights * gaps) / (weights.sum() + 1e-30), 0) * bool(np.any(expected > 0))
-        return cost + float(student_cost(gaps / below.skew_errors)) + (shortfall / _SKEW_ERROR) ** 2
+        return float(student_cost(gaps / below.skew_errors)) + (shortfall / _SKEW_ERROR) ** 2
 
     if not (allowed := [candidate for candidate in candidates if sensor.allows(candidate[1])]):
         raise InputError(f"the values go down to {values.lowest:.3g}, so they are no {sensor.radar}; name their scale.")
