@@ -24,7 +24,6 @@ from clearbayes.noise_estimation.sensor import Sensor
 
 _BLOCKS = 2000
 _SCARCE = 0.7  # the skewness of two photons
-_CALMEST = 0.5  # from two photons up, stabilised counts have a variance of 0.9 or more
 _STROKES = 3.0  # how far a floor may lie over the variance that small windows show
 _TWO_VALUED = 0.88
 _CLEAR_SHARE = 0.15
@@ -160,9 +159,9 @@ class Colour:
             unfit = self.values.limits.near(self.planes, law.sigma)
         return np.where(unfit, np.nan, stabilised) if unfit is not None and unfit.mean() < 0.8 else stabilised
 
-    def if_texture(self, factor: float) -> Gaussian | None:
-        """The noise, if planes differ by only `factor` of a photon law's variance: that law was fitted to texture."""
-        if factor > _CALMEST or self.blocks is None or not isinstance(self.law, Poisson | PoissonGaussian):
+    def without_texture(self, factor: float) -> Gaussian | None:
+        """Even noise of `factor` times a photon law's variance. None for other laws, and for scarce counts."""
+        if self.blocks is None or not isinstance(self.law, Poisson | PoissonGaussian):
             return None
         if np.median(self.law.skewness(self.blocks.means)) > _SCARCE:
             return None

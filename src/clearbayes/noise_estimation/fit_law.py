@@ -42,6 +42,7 @@ _ALIKE = 1.3  # variances within this ratio are one level, measured twice
 _STRONGEST_BANDS = 1.5  # of a pixel's sigma; stronger ones are lines of text, or bars
 _SKEWED_LOOKS = 20  # with more, the skewness is too slight to vouch for speckle
 _MOSTLY_KNOWN = 0.85  # with more pixels filled in, sigma would come out over 7% low
+_CALMEST = 0.5  # from two photons up, stabilised counts have a variance of 0.9 or more
 _UNTIED = 0.1
 _TEXTURED = 8.0
 
@@ -70,18 +71,20 @@ def components_of(
     return basis, components, shared
 
 
-def _white_powers(components: Floats) -> list[float]:
+def _white_powers(floors: Floats, shares: Floats) -> list[float]:
     """Each component's noise variance. Texture lies mostly along the first axis, so the others vouch for it."""
-    floors, shares = np.array(thread_map(white_variance, components)).T
     if len(floors) > 1 and floors[0] < _TEXTURED * floors[-1]:
         return list(np.where(floors < _ALIKE * floors[-1], floors[-1], np.minimum(floors, floors[1])) * shares[-1])
     return list(np.maximum(floors * shares, floors[-1] * shares[-1]))
 
 
 def _assemble(
-    colours: Sequence[Colour], basis: Floats, found: Sequence[Floats | float], sensor: Sensor, paired: bool
+    colours: Sequence[Colour], basis: Floats, found: Sequence[Floats | float], sensor: Sensor, lasting: bool
 ) -> NoiseLaw:
-    """The simplest law under which the components have these spectra or variances."""
+    """The simplest law under which the components have these spectra or variances.
+
+    If the colours' laws were fitted to something `lasting` from plane to plane, that was texture.
+    """
     # A colour that could not be measured has the white noise of its own law.
     found = [*found, *(float(colour.law != Gaussian(0)) for colour in colours if colour.blocks is None)]
     powers = np.array([np.mean(spectrum) for spectrum in found])
@@ -92,8 +95,7 @@ def _assemble(
     factors = np.maximum(basis**2 @ powers, 1e-8 * powers.max())
     base = join_channels(
         [
-            (paired and not sensor.is_camera and colour.if_texture(factor))
-            or rescaled(colour.law, factor, sensor, white=white)
+            (lasting and colour.without_texture(factor)) or rescaled(colour.law, factor, sensor, white=white)
             for colour, factor in zip(colours, factors, strict=True)
         ]
     )
@@ -151,13 +153,15 @@ def _fit_inliers(
         # A white floor under correlated noise says nothing of its shading.
         grid, colours = None, thread_map(lambda colour: colour.refitted(sensor, coloured=True), colours)
         basis, components, shared = components_of(colours, None, survey.paired)
-        found = coloured_spectra(components, developed=shared > TIED)
+        found, lasting = coloured_spectra(components, developed=shared > TIED), False
     else:
         colours = colours if grid is None else shaded
         if shared > TIED:  # a camera that ties the colours' noise ties its neighbours' too, so this was texture
             basis, components, _ = components_of(colours, shading, survey.paired, may_tie=False)
-        found = list(_white_powers(components))
-    law = _assemble(colours, basis, found, sensor, survey.paired)
+        floors, shares = np.array(thread_map(white_variance, components)).T
+        found = list(_white_powers(floors, shares))
+        lasting = survey.paired and not sensor.is_camera and floors.max() < _CALMEST
+    law = _assemble(colours, basis, found, sensor, lasting)
     if max(bands) > _STRONGEST_BANDS * max(typical_sigmas([law.channel(at) for at in range(len(values))], values)):
         return _fit_inliers(survey, banded, sensor, may_correlate, may_vary=False)
     if grid is not None or any(bands):
