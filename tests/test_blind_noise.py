@@ -30,6 +30,7 @@ def drawings():
     return {
         "small text": text(9),
         "large text": text(16),
+        "light text": (200 - 0.7 * ndimage.grey_erosion(text(11), 2)).round(),
         "bar code": np.tile(np.repeat(np.arange(60) % 2 * 255, rng.integers(1, 5, 60)), (64, 1)),
         "matrix code": np.kron(rng.integers(2, size=(40, 40)), np.full((2, 2), 255)),
         "labels": rng.integers(200, size=(96, 96))[*seeds],
@@ -276,3 +277,17 @@ def test_scattered_holes_do_not_hide_photon_noise(rng):
     counts = 3.0 * rng.poisson(data.camera()[:256, :256] / 5)
     counts[rng.random(counts.shape) < 0.08] = np.nan
     assert cb.estimate_noise(counts).gain == pytest.approx(3, rel=0.15)
+
+
+@pytest.mark.parametrize("name", ["astronaut", "coins"])
+def test_grey_noise_with_a_power_law_is_told_from_texture(name):
+    clean = np.atleast_3d(getattr(data, name)())[:256, :256, 0].astype(float)
+    found = cb.estimate_noise(Correlated.power_law(25).sample(clean, rng=0))
+    assert np.std(found.sample(clean, rng=1) - clean) == pytest.approx(25, rel=0.25)  # its white floor is about 15
+
+
+@pytest.mark.parametrize("sigma", [5, 10])
+def test_light_text_on_a_dark_ground_is_no_correlated_speckle(sigma, rng):
+    clean = 200 - 0.7 * ndimage.grey_erosion(text(11), 2)
+    noisy = rng.normal(clean, sigma)
+    assert psnr(cb.denoise(noisy), clean) > psnr(noisy, clean) - 0.1

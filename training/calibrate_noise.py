@@ -1,7 +1,8 @@
 """Fit the noise estimator's few constants: python training/calibrate_noise.py PART FOLDER...
 
 It prints one field of `CALIBRATION` in noise_estimation/calibration.py.
-Fit `grain` first, then `shares`, `odds` and `margins`. Each takes a few minutes on one core.
+Fit `grain` first, then `shares`, `grey` (with --images 2636), `colour` and `margins`.
+Each takes a few minutes on one core.
 """
 
 import argparse
@@ -26,6 +27,10 @@ from clearbayes.noise_estimation.sensor import Sensor
 
 HARM = 12
 """A decibel under the input counts this many times more than a decibel that is not gained."""
+WRONG_LAW = 0.5
+"""The decibels that it costs to call white noise correlated, even where the picture comes out as well."""
+STAKES = -25, 3
+"""The most that one picture can count against and for a choice, so that a few do not decide a fit."""
 
 
 def log_uniform(rng, low, high):
@@ -64,6 +69,17 @@ def exposure(pictures, rng, kind, side, colour):
     return np.dstack([law.sample(plane, rng=rng) for plane in np.atleast_3d(clean).T]).swapaxes(0, 1).squeeze(), clean
 
 
+def noisy_pattern(rng):
+    """Stripes or cells under strong white noise, which hides their edges and leaves them as even as noise is."""
+    side = rng.choice([64, 128, 192])
+    widths = [rng.integers(1, 6) + rng.integers(rng.integers(1, 5), size=side) for _ in range(2)]
+    rows, columns = (np.repeat(np.arange(side), width)[:side] for width in widths)
+    cells = rng.integers(2, size=(side, side)) if rng.random() < 0.5 else np.indices((side, side)).sum(axis=0) % 2
+    clean = cells[np.ix_(rows * (rng.random() < 0.6), columns)] * rng.uniform(60, 255)
+    clean = np.rot90(ndimage.gaussian_filter(clean, rng.uniform(0, 0.9)), rng.integers(2))
+    return rng.normal(clean, log_uniform(rng, 10, 60)), clean
+
+
 def gain(noisy, truth, law=None):
     """In decibels over the input."""
     result = cb.denoise(noisy, law, preset="fast", workers=1).image
@@ -90,38 +106,61 @@ def components(noisy, truth, *, coloured):
     return measured, mix(np.linalg.inv(basis), noise), shared
 
 
-def fit_odds(pictures, count):
-    """Logistic regression, in which each picture weighs about as much as the choice matters on it."""
-    mixes = {"grey": ["correlated"] * 3 + ["camera", "microscope", "speckle"], "colour": ["correlated", "camera"]}
-    for name, kinds in mixes.items():
-        rows = []
-        for seed in range(count if name == "grey" else count // 4):
-            rng = np.random.default_rng(seed)
-            kind, side = rng.choice(kinds) if rng.random() < 0.45 else "white", rng.choice([64, 64, 100, 128, 256])
-            found = components(*exposure(pictures, rng, kind, side, name == "colour"), coloured=False)
-            evidence = found and fit_spectrum.evidence_of(found[0])
-            if evidence is None or len(evidence) != len(getattr(calibration.CALIBRATION, name)):
-                continue
-            variance = found[1][0].var()  # the white floor is about 1
-            if kind == "white":  # in grey, with no other colour to vouch, a false alarm is likelier and costs more
-                removed = fit_spectrum.calm_scales(found[0][0])[0].powers.mean()
-                rows.append(
-                    [
-                        *evidence,
-                        -0.5 - np.clip(np.log(removed / variance) - 0.4, 0, 2) * (HARM if name == "grey" else 2),
-                    ]
-                )
-            else:
-                rows.append([*evidence, np.clip(2 * np.log(variance) - 0.2, 0, 2.5)])
-        features, advantages = np.array(rows)[:, :-1], np.array(rows)[:, -1]
+def print_odds(name, rows):
+    """Logistic regression. Each row has the evidence and then the advantage of a yes, by which it is weighed."""
+    features, advantages = np.array(rows)[:, :-1], np.array(rows)[:, -1]
 
-        def loss(weights, features=features, advantages=advantages):
-            costs = abs(advantages) * np.logaddexp(0, -np.sign(advantages) * (features @ weights))
-            return costs.mean() + 1e-3 * weights[1:] @ weights[1:]
+    def loss(weights):
+        costs = abs(advantages) * np.logaddexp(0, -np.sign(advantages) * (features @ weights))
+        return costs.mean() + 1e-3 * weights[1:] @ weights[1:]
 
-        weights = minimize(loss, np.zeros(features.shape[1])).x
-        false, found = (np.mean(features[part] @ weights > 0) for part in (advantages < 0, advantages > 1))
-        print(f"{name}={tuple(weights.round(2).tolist())},  # finds {found:.0%}, with {false:.0%} false alarms")
+    weights = minimize(loss, np.zeros(features.shape[1])).x
+    false, found = (np.mean(features[part] @ weights > 0) for part in (advantages < 0, advantages > 1))
+    print(f"{name}={tuple(weights.round(2).tolist())},  # finds {found:.0%}, with {false:.0%} false alarms")
+
+
+def trial(pictures, seed, kinds, colour, sides=(64, 64, 100, 128, 256)):
+    """The kind of noise, which is white or one of `kinds`; a noisy picture; and its truth."""
+    rng = np.random.default_rng(seed)
+    kind, side = rng.choice(kinds) if rng.random() < 0.45 else "white", rng.choice(sides)
+    return kind, *exposure(pictures, rng, kind, side, colour)
+
+
+def grey_row(kind, noisy, truth):
+    """The evidence, and what denoising as correlated is worth over denoising as white; None if there is no choice."""
+    with patch.object(fit_law, "is_correlated", return_value=False) as asked:
+        white = gain(noisy, truth)
+    if not asked.called or (evidence := fit_spectrum.evidence_of(asked.call_args.args[0])) is None:
+        return None
+    with patch.object(fit_law, "is_correlated", return_value=True):
+        return [*evidence, np.clip(worth(gain(noisy, truth)) - worth(white), *STAKES) - WRONG_LAW * (kind == "white")]
+
+
+def fit_grey(pictures, count):
+    """The odds of correlation in grey, where each picture is denoised both ways."""
+    kinds = ["correlated"] * 3 + ["camera", "microscope", "speckle"]
+    rows = [grey_row(*trial(pictures, seed, kinds, False)) for seed in range(count)]
+    rows += [grey_row(*trial(pictures, count + seed, kinds, False, (32, 40, 48))) for seed in range(count // 3)]
+    rows += [grey_row("white", *noisy_pattern(np.random.default_rng(seed))) for seed in range(count // 8)]
+    print_odds("grey", [row for row in rows if row])
+
+
+def fit_colour(pictures, count):
+    """The odds of correlation in colour, where the power that would be removed stands for what is at stake."""
+    rows = []
+    for seed in range(count // 4):
+        kind, noisy, truth = trial(pictures, seed, ["correlated", "camera"], True)
+        found = components(noisy, truth, coloured=False)
+        evidence = found and fit_spectrum.evidence_of(found[0])
+        if evidence is None or len(evidence) != len(calibration.CALIBRATION.colour):
+            continue
+        variance = found[1][0].var()  # the white floor is about 1
+        if kind == "white":
+            removed = fit_spectrum.calm_scales(found[0][0])[0].powers.mean()
+            rows.append([*evidence, -WRONG_LAW - 2 * np.clip(np.log(removed / variance) - 0.4, 0, 2)])
+        else:
+            rows.append([*evidence, np.clip(2 * np.log(variance) - 0.2, 0, 2.5)])
+    print_odds("colour", rows)
 
 
 def fit_grain(pictures, count):
@@ -186,7 +225,7 @@ def fit_margins(pictures, count):
 
 
 def main():
-    parts = {"odds": fit_odds, "grain": fit_grain, "shares": fit_shares, "margins": fit_margins}
+    parts = {"grey": fit_grey, "colour": fit_colour, "grain": fit_grain, "shares": fit_shares, "margins": fit_margins}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("folders", nargs="+", help="clean photographs; some must be in colour")

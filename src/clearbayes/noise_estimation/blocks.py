@@ -16,8 +16,9 @@ DOWN, ACROSS = np.divmod(np.arange(1, 64), 8)
 RADIUS = np.hypot(DOWN, ACROSS)
 LEAST_BLOCKS = 16
 """With fewer, nothing is measured."""
+ATOMS = np.kron(BASIS, BASIS)[1:].astype(np.float32)
+"""The 64 pixels of each coefficient."""
 
-_ATOMS = np.kron(BASIS, BASIS)[1:].astype(np.float32)
 _CELL = 4
 _FARTHEST = 1e9  # in typical steps; the powers of such values still fit float32
 _ROWS_PER_PRODUCT = 16
@@ -90,7 +91,7 @@ class Blocks:
         pixels = pixels[known]
         steps = pixels - pixels[:, :1]
         unit = float(np.median(abs(steps).mean(axis=1, dtype=np.float64)))
-        coefficients = product(np.clip(steps / unit, -_FARTHEST, _FARTHEST).astype(np.float32), _ATOMS.T)
+        coefficients = product(np.clip(steps / unit, -_FARTHEST, _FARTHEST).astype(np.float32), ATOMS.T)
         places = plane[known], (row[known] + 1) * _CELL, (column[known] + 1) * _CELL
         return cls(planes, pixels, places, coefficients, unit, overlap)
 
@@ -140,5 +141,5 @@ class Blocks:
     @cached_property
     def skews(self) -> Floats:
         """Each block's skewness about its slope, from a bounded statistic that no single pixel can decide."""
-        rest = product(self.coefficients * (RADIUS > 1), _ATOMS)
+        rest = product(self.coefficients * (RADIUS > 1), ATOMS)
         return np.sum(rest * abs(rest), axis=1) / (np.sum(rest * rest, axis=1) + 1e-30) / _SIGNED_SQUARE

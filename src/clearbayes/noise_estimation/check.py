@@ -10,7 +10,9 @@ from clearbayes.core.thinning import scattered
 from clearbayes.core.types import Floats
 from clearbayes.noise.gaussian import Gaussian
 from clearbayes.noise.law import NoiseLaw
+from clearbayes.noise.speckle import Gamma
 from clearbayes.noise_estimation.fit_colour import Colour
+from clearbayes.noise_estimation.fit_level import MOST_LOOKS
 
 _CELLS = 1200
 _WINDOWS = (2, 2), (1, 4), (4, 1), (4, 4)
@@ -45,6 +47,9 @@ def checked(law: NoiseLaw, colour: Colour) -> NoiseLaw:
     drawn = np.round((drawn - values.lowest) / values.step) * values.step + values.lowest if values.step else drawn
     drawn = drawn.clip(values.limits.low, values.limits.high).reshape(side, 4, side, 4).swapaxes(1, 2)
     found = _calm_powers(cells)
+    # Light strokes are skewed as speckle is. What is left of that law is too faint to show on their dark ground.
+    if on_paper and isinstance(law, Gamma) and law.looks > MOST_LOOKS:
+        return Gaussian(0)
     if _constant_share(cells) > _CALM_SHARE + _TOLERANCE * _constant_share(drawn):
         return Gaussian(0)
     if np.any(_calm_powers(drawn) > _TOLERANCE * (found + values.step**2 / 12) + 1e-12 * colour.blocks.unit**2):

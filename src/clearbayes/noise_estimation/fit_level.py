@@ -34,7 +34,7 @@ _SKEW_ERROR = 0.1
 _SLACK = 0.92, 1.0, 1.08  # the errors that all points share
 _TAIL = 0.08  # the textures take this much more of the noise for each unit of its skewness
 _MULTIPLIER_SKEW = 1.5  # over that of counts with the same variance, if each photon's gain is exponential
-_MOST_LOOKS = 500  # weaker noise that follows the level is not called speckle
+MOST_LOOKS = 500  # weaker noise that follows the level is not called speckle
 _BINS = 14
 _LEAST_BLOCKS = 50
 
@@ -159,7 +159,7 @@ def _speckle(points: Points, values: Values, sensor: Sensor) -> Iterator[Candida
         yield costs.min() + 1.5 * CONSTANT_COST, Gamma(1 / scales[costs.argmin()], noise_floor=floors[costs.argmin()])
     elif points.levels[0] > 0:
         cost, scale = points.misfits(points.levels**2)
-        cost += np.inf if scale < 1 / _MOST_LOOKS else 0
+        cost += np.inf if scale < 1 / MOST_LOOKS else 0
         yield float(cost) + CONSTANT_COST / 2, Gamma(1 / scale)
         if (looks := 0.25 / scale + 0.08) > 0.7 or sensor.is_radar:  # no radar has less than one look
             yield float(cost) + CONSTANT_COST / 2 + _SHIFT_COST, Gamma(looks, amplitude=True)

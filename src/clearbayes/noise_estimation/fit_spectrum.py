@@ -3,6 +3,7 @@
 from functools import cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 from clearbayes.core.filters import halve
 from clearbayes.core.threads import thread_map
@@ -14,6 +15,7 @@ from clearbayes.noise_estimation.blocks import ACROSS, DOWN, Blocks
 from clearbayes.noise_estimation.calm import RINGS, Calm, ring_means
 from clearbayes.noise_estimation.fit_level import level_bins
 from clearbayes.noise_estimation.floor import fit_floor
+from clearbayes.noise_estimation.gaussianity import departures
 from clearbayes.noise_estimation.grain import white_variance
 
 VOUCHED = 1.5
@@ -26,19 +28,32 @@ _STRIPED = 2.3  # the log ratio of the powers along the two axes, past which the
 _FLAT = 1.15  # a floor that falls by less than this, from middle to high frequencies, is white
 
 
-def correlation_evidence(planes: Floats, levels: Floats | None = None) -> Floats | None:
-    """Signs that a coloured floor is noise. Noise is as strong in middling blocks as in calm ones; texture is not.
+def _halved(planes: Floats) -> Floats:
+    """At half the size, with the same power of white noise."""
+    return 2 * halve(planes[:, : planes.shape[1] // 2 * 2, : planes.shape[2] // 2 * 2])
 
-    Blocks are grouped by their mean, so that a level which follows the intensity is not taken for texture.
-    None if the floor is flat or striped, or cannot be measured.
-    """
+
+def _by_level(planes: Floats, levels: Floats | None = None) -> tuple[Blocks, NDArray[np.intp], Calm] | None:
+    """Blocks, their groups and their floor. A level that follows the intensity is thus not taken for texture."""
     if (blocks := Blocks.of(planes, _BLOCKS_TO_DECIDE)) is None:
         return None
     groups = level_bins(blocks.means if levels is None else levels[blocks.places], 4)
-    calm = Calm.of(blocks, groups)
+    return blocks, groups, Calm.of(blocks, groups)
+
+
+def correlation_evidence(planes: Floats, levels: Floats | None = None, *, alone: bool = False) -> Floats | None:
+    """Signs that a coloured floor is noise. Noise is as strong in middling blocks as in calm ones; texture is not.
+
+    A component that is `alone` has no other colour to vouch for it, so its `departures` on two scales count too.
+    None if the floor is flat or striped, or cannot be measured.
+    """
+    if (fine := _by_level(planes, levels)) is None:
+        return None
+    blocks, groups, calm = fine
     error, powers = (blocks.overlap / len(blocks)) ** 0.5, ring_means(calm.spectrum)
     slant = abs(np.log(calm.spectrum[ACROSS > DOWN].mean() / calm.spectrum[ACROSS < DOWN].mean()))
-    if powers[1] < _FLAT * powers[-1] or slant > _STRIPED:
+    # In a small sample, white noise can fall by two standard errors, and it passes every test of `departures`.
+    if powers[1] < max(_FLAT, alone * np.exp(2 * error)) * powers[-1] or slant > _STRIPED:
         return None
     excess = np.mean(np.log(calm.floor.variances / fit_floor(blocks, groups, steps=4).variances))
     coloured = np.maximum(1 - min(np.exp(-excess), powers[-1]) / powers[:-1], 0.01)
@@ -47,15 +62,16 @@ def correlation_evidence(planes: Floats, levels: Floats | None = None) -> Floats
     logs = np.log(np.minimum(growths[:-1] / coloured, 5))
     low, high = np.clip(np.log(powers[:2] / powers[[1, 3]]), 0.02, 4)
     contrast = np.log1p(blocks.means.var() / calm.floor.variances[groups].mean())
-    return np.array(
-        [*logs, logs.min(), np.log(error), low, high, np.log(high), np.log(slant + 0.05), np.tanh(contrast)]
-    )
+    signs = [*logs, logs.min(), np.log(error), low, high, np.log(high), np.log(slant + 0.05), np.tanh(contrast)]
+    scales = (fine, _by_level(_halved(planes)) or fine) if alone else ()
+    return np.concatenate([signs, *(departures(*scale) for scale in scales)])
 
 
 def evidence_of(components: Floats) -> Floats | None:
     """The evidence of the first component and, if there are more, of the last, which has the least texture."""
+    alone = len(components) == 1
     found = thread_map(
-        lambda index: correlation_evidence(components[index], components[0] if index else None),
+        lambda index: correlation_evidence(components[index], components[0] if index else None, alone=alone),
         sorted({0, len(components) - 1}),
     )
     known = [part for part in found if part is not None]
@@ -70,7 +86,7 @@ def is_correlated(components: Floats, prior: float = 0.0) -> bool:
     if (evidence := evidence_of(components)) is None:
         return False
     fitted = calibration.CALIBRATION
-    return bool(evidence @ (fitted.grey if len(evidence) == len(fitted.grey) else fitted.colour) + prior > 0)
+    return bool(evidence @ (fitted.grey if len(components) == 1 else fitted.colour) + prior > 0)
 
 
 @cache
@@ -100,7 +116,7 @@ def calm_scales(planes: Floats) -> list[Calm]:
     found: list[Calm] = []
     while len(found) < _SCALES and (blocks := Blocks.of(planes, _BLOCKS)):
         found.append(Calm.of(blocks))
-        planes = 2 * halve(planes[:, : planes.shape[1] // 2 * 2, : planes.shape[2] // 2 * 2])  # keeps white power
+        planes = _halved(planes)
     return found
 
 
