@@ -10,6 +10,7 @@ from clearbayes.core.thinning import scattered
 from clearbayes.core.types import Floats
 from clearbayes.noise.gaussian import Gaussian
 from clearbayes.noise.law import NoiseLaw
+from clearbayes.noise.photon import PoissonGaussian
 from clearbayes.noise.speckle import Gamma
 from clearbayes.noise_estimation.fit_colour import Colour
 from clearbayes.noise_estimation.fit_level import MOST_LOOKS
@@ -17,6 +18,7 @@ from clearbayes.noise_estimation.fit_level import MOST_LOOKS
 _CELLS = 1200
 _WINDOWS = (2, 2), (1, 4), (4, 1), (4, 4)
 _CALM_SHARE = 0.06
+_LIT_SHARE = 0.25
 _TOLERANCE = 8.0  # in variance; cameras smooth their flattest regions by nearly this much
 _ROUNDING = 0.16  # in squared steps: rounding alone gives 1/12, and a sigma of 0.3 steps little more
 _SMOOTHED_STROKES = 3.0  # the same, for the faint rims of strokes on exactly even paper
@@ -40,6 +42,10 @@ def checked(law: NoiseLaw, colour: Colour) -> NoiseLaw:
     values, on_paper = colour.values, colour.unclipped is None
     pixels = colour.blocks.pixels if on_paper else colour.blocks.pixels[colour.unclipped]
     cells = pixels.reshape(-1, 2, 4, 2, 4).swapaxes(2, 3).reshape(-1, 4, 4)
+    if isinstance(law, PoissonGaussian) and not law.sigma:
+        # At its offset this law has no noise, so the dark ground between light strokes would agree with it.
+        lit = np.median(cells, axis=(1, 2)) > law.offset + law.gain
+        cells = cells[lit] if lit.mean() > _LIT_SHARE else cells
     side = int(min(len(cells), _CELLS) ** 0.5)
     cells = cells[scattered(len(cells), side**2)].astype(np.float64)
     levels = np.maximum(np.median(cells, axis=(1, 2)), law.least_clean)
