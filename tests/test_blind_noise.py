@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 
+import matplotlib
 import numpy as np
 import pytest
 from conftest import psnr, rms, shapes
@@ -291,3 +292,13 @@ def test_light_text_on_a_dark_ground_is_no_correlated_speckle(sigma, rng):
     clean = 200 - 0.7 * ndimage.grey_erosion(text(11), 2)
     noisy = rng.normal(clean, sigma)
     assert psnr(cb.denoise(noisy), clean) > psnr(noisy, clean) - 0.1
+
+
+@pytest.mark.parametrize("sigma", [1, 2])
+def test_light_print_on_a_dark_ground_is_no_photon_noise(sigma, rng):
+    page = Image.new("L", (256, 256), 20)
+    font = ImageFont.truetype(matplotlib.get_data_path() + "/fonts/ttf/DejaVuSans-Bold.ttf", 9)
+    for top in range(0, 256, 10):
+        ImageDraw.Draw(page).text((0, top), "".join(rng.choice(list("eettaaooinshrdlu.,    "), 90)), 200, font)
+    noisy = rng.normal(clean := np.asarray(page), sigma)
+    assert psnr(cb.denoise(noisy, preset="fast"), clean) > psnr(noisy, clean) - 0.1
