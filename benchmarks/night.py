@@ -140,7 +140,7 @@ if __name__ == "__main__":
     folder, shape, again = given.folder, tuple(given.shape), [sys.executable, *sys.argv, "--role"]
     if given.role:
         sys.exit(peer(folder) if given.role == "peer" else simulate(folder, shape, given.frames))
-    if not folder.exists():
+    if not (folder / "lights").exists():
         subprocess.run([*again, "simulate"], check=True)  # a child would inherit this process's peak of memory
     masters = [f"--{kind}={folder / name}" for kind, name in (("bias", "bias"), ("dark", "darks"), ("flat", "flats"))]
     command = [Path(sys.executable).with_name("clearbayes"), "stack", folder / "lights", *masters, "--uncertainty"]
