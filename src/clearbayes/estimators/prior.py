@@ -75,6 +75,14 @@ class Prior(ABC):
         return self
 
 
+class PriorWithVariance(Prior):
+    """A prior that works out its estimates and their variances together, so it overrides `posterior` alone."""
+
+    def __call__(self, components: Sequence[Any], noises: Sequence[NoiseField], pilots: Any = None) -> Sequence[Floats]:
+        """The means of the `posterior`."""
+        return self.posterior(components, noises, pilots).means
+
+
 class AdaptivePrior(Prior):
     """A prior whose parameters come from the noisy image itself (empirical Bayes)."""
 

@@ -21,7 +21,7 @@ from clearbayes.estimators.emission.detection import (
     isolated_peaks,
     noise_level,
 )
-from clearbayes.estimators.prior import Halo, Posterior, Prior
+from clearbayes.estimators.prior import Halo, Posterior, Prior, PriorWithVariance
 from clearbayes.noise.field import NoiseField
 
 _RAMP = 0.2  # in S/N: the refit fades in over this, so that rounding cannot switch a source on or off
@@ -112,7 +112,7 @@ def _light_positive(planes: Sequence[Any], noise: NoiseField) -> Sequence[Any]:
 
 
 @dataclass(frozen=True)
-class Refitted(Prior):
+class Refitted(PriorWithVariance):
     """Another prior's estimate, in which every significant point source has its least-squares amplitude.
 
     A posterior mean pulls faint sources towards the background. As in covariant refitting (Deledalle, Papadakis,
@@ -137,10 +137,6 @@ class Refitted(Prior):
     def prepare(self, components: Sequence[Any], noises: Sequence[NoiseField], extent: tuple[int, ...]) -> "Refitted":
         """Fit the sources' number and widths to samples of the image."""
         return replace(self, population=Population.fit(_light_positive(components, noises[0])[0], noises[0]))
-
-    def __call__(self, components: Sequence[Any], noises: Sequence[NoiseField], pilots: Any = None) -> Sequence[Floats]:
-        """Denoise components of shape (planes, rows, columns), in units of their noise."""
-        return self.posterior(components, noises, pilots).means
 
     def posterior(
         self,

@@ -10,7 +10,7 @@ from clearbayes.core.threads import thread_map
 from clearbayes.estimators.learned.features import Evidence, Plane, context_of, detail_of
 from clearbayes.estimators.learned.network import Network
 from clearbayes.estimators.nonlocal_bayes.scheme import Planes, Scheme
-from clearbayes.estimators.prior import Posterior, Prior
+from clearbayes.estimators.prior import Posterior, Prior, PriorWithVariance
 from clearbayes.noise.field import NoiseField
 
 
@@ -55,7 +55,7 @@ class SecondRound:
 
 
 @dataclass(frozen=True)
-class LearnedGains(Prior):
+class LearnedGains(PriorWithVariance):
     """Non-local Bayes, then the gains that networks set.
 
     `networks` pairs each with its weight in their mean. That change is multiplied by `share`.
@@ -64,12 +64,6 @@ class LearnedGains(Prior):
     scheme: Scheme | SecondRound
     networks: tuple[tuple[Network, float], ...]
     share: float = 1.0
-
-    def __call__(
-        self, components: Sequence[Planes], noises: Sequence[NoiseField], pilots: Sequence[Planes] | None = None
-    ) -> Sequence[Planes]:
-        """Denoise components of shape (planes, rows, columns), in units of their noise."""
-        return self.posterior(components, noises, pilots).means
 
     def posterior(
         self,
@@ -102,16 +96,10 @@ def _transposed(planes: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class BothWays(Prior):
+class BothWays(PriorWithVariance):
     """The mean of a denoiser's results on the image and on its transpose, whose errors differ."""
 
     prior: LearnedGains
-
-    def __call__(
-        self, components: Sequence[Planes], noises: Sequence[NoiseField], pilots: Sequence[Planes] | None = None
-    ) -> Sequence[Planes]:
-        """Denoise components of shape (planes, rows, columns), in units of their noise."""
-        return self.posterior(components, noises, pilots).means
 
     def posterior(
         self,
