@@ -57,8 +57,10 @@ def _without_ghosts(
             ruled = subject & ~(lone[0] & is_spike(part.scores[0], limit))
             np.copyto(trust, part.present & (abs(scores) < limit), where=ruled)
     rows, columns = np.nonzero(ghosts.max(axis=0))
-    trusts = [trust.astype(np.float32) if rows.size else trust for trust in trusts]
-    for trust in trusts if rows.size else ():
+    if not rows.size:
+        return trusts, ghosts, subject
+    trusts = [trust.astype(np.float32) for trust in trusts]
+    for trust in trusts:
         less = (before := trust[:, rows, columns]) * (1 - ghosts[:, rows, columns])
         trust[:, rows, columns] = np.where(less.any(axis=0), less, before)
     return trusts, ghosts, subject
