@@ -319,3 +319,12 @@ def test_a_notebook_shows_the_page(browser, photo):
     assert (
         "before" in frame.locator("#readout:not(:empty)").inner_text() and frame.get_by_alt_text("The PSF").is_visible()
     )
+
+
+def test_missing_pixels_and_no_others_are_magenta(opened, rng):
+    noisy, missing = rng.normal(100, 5, (128, 128)), rng.random((128, 128)) < 0.01
+    cb.write_report("r.html", cb.denoise(np.where(missing, np.nan, noisy), 5, preset="fast"))
+    page = opened("r.html")
+    page.get_by_role("button", name="1:1").click()
+    after = (canvas := shown(page))[canvas[..., 3] > 0][:, :3].reshape(128, 128, 3)
+    np.testing.assert_array_equal(np.all(after == (255, 0, 200), axis=-1), missing)
