@@ -1,5 +1,6 @@
 """A result appears whole or not at all, with its side files, and nothing else is lost."""
 
+import errno
 import os
 import resource
 import signal
@@ -73,6 +74,23 @@ def test_a_full_disk_keeps_the_old_file(rng, suffix):
         with size_limit(limit), pytest.raises(cb.InputError, match=f"cannot write out{suffix}: File too large"):
             cb.write(f"out{suffix}", new)
         assert files() == before
+
+
+def test_no_write_to_a_zarr_store_outlasts_a_failed_one(rng, monkeypatch):
+    before, put, running = files(), zarr.storage._local._put, []
+
+    def slow_or_failing(path, *arguments, **options):
+        if path.parts[-3:] == ("c", "0", "0"):
+            raise OSError(errno.ENOSPC, "No space left on device")
+        running.append(path)
+        time.sleep(0.05)
+        put(path, *arguments, **options)
+        running.remove(path)
+
+    monkeypatch.setattr(zarr.storage._local, "_put", slow_or_failing)
+    with pytest.raises(cb.InputError, match="No space left"):
+        cb.write("out.zarr", rng.integers(0, 256, (512, 512), "u1"))
+    assert (running, files()) == ([], before)
 
 
 @pytest.mark.parametrize(

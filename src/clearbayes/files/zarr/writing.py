@@ -18,6 +18,7 @@ from clearbayes.files.formats import is_zarr, suffix_of
 from clearbayes.files.samples import FLOATS, INTEGERS, Converter, storable_nodata
 from clearbayes.files.zarr import cf, ngff
 from clearbayes.files.zarr.reading import Coordinate, Record
+from clearbayes.files.zarr.store import OrderlyStore
 
 _CHUNK = 256
 _METADATA = re.compile(r"zarr\.json|\.z(array|group|attrs|metadata)|\.DS_Store")
@@ -97,9 +98,10 @@ def write(path: Path, image: Image, converter: Converter) -> set[str]:
     chunks = [min(side, _CHUNK if letter in "YXS" else 1) for letter, side in zip(axes, shape, strict=True)]
     options = {"shape": shape, "dtype": dtype, "chunks": chunks if len(shape) > 1 else "auto"}
     options |= cf.options_for(image.description, record.attributes, names, dtype, nodata, record.version)
+    store = OrderlyStore(path)
     kept = {"calibration"} if len(set(known.calibration)) < 2 else set()
     if is_ngff:
-        group = zarr.create_group(path, zarr_format=record.version)
+        group = zarr.create_group(store, zarr_format=record.version)
         options |= {"chunk_key_encoding": {"name": "v2", "separator": "/"}} if record.version == 2 else {}
         array = group.create_array("0", **options)
         converter.store(image, target := _OneAtATime(array, dtype), nodata)
@@ -110,11 +112,11 @@ def write(path: Path, image: Image, converter: Converter) -> set[str]:
         letters = dict(zip(names, axes, strict=True))
         coordinates = {name: entry for name, entry in record.coordinates.items() if set(entry.dimensions) <= set(names)}
         attributes = record.group | {_PARTS: [record.name, *coordinates]}
-        group = zarr.create_group(path, zarr_format=record.version, attributes=attributes)
+        group = zarr.create_group(store, zarr_format=record.version, attributes=attributes)
         for name, coordinate in coordinates.items():
             _write_coordinate(group, name, coordinate, image, letters)
         array = group.create_array(record.name, **options)
     else:
-        array = zarr.create_array(path, zarr_format=record.version, **options)
+        array = zarr.create_array(store, zarr_format=record.version, **options)
     converter.store(image, _OneAtATime(array, dtype), nodata)
     return kept | ({"coordinates"} if record.coordinates else set())
