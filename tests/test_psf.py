@@ -68,7 +68,6 @@ def test_a_file_s_optics_give_each_channel_its_psf(rng, tmp_path):
 @pytest.mark.parametrize(
     ("psf", "cause"),
     [
-        (None, "no PSF is given"),
         ("widefield:na=0.5,wavelength=0.5", "voxel size"),
         ("confocal:na=1.4,wavelength=0.5", "oil"),
         ("widefield:na=0.5,wavelength=520", "micrometres"),
@@ -90,14 +89,16 @@ def test_psfs_as_people_store_them(rng, noisy, kind):
         "on a background, off centre": rng.poisson(stars(31, [(12, 17)], 3.5, 4e4)) + rng.normal(100, 2, (31, 31)),
         "in finer pixels": sized(stars(61, [(30, 30)], 13.75, 1), 0.065),
     }[kind]
-    found = cb.deconvolve(sized(noisy, 0.26), psf, 0.05, method="wiener").details.psf
+    found = cb.deconvolve(sized(noisy, 0.26), psf, 0.05, method="wiener", exact_psf=True).details.psf
     truth = stars(max(found.shape), [np.array(found.shape) // 2], 3.5, 1)[: len(found), : found.shape[1]]
     assert abs(found - truth).max() < 0.04 * truth.max()
 
 
 @pytest.mark.parametrize("psf", [np.ones((11, 11)), stars(11, [(5, 5)], 9, 1), 0.5 ** np.add.outer(range(9), range(9))])
 def test_a_psf_that_is_right_stays(noisy, psf):
-    np.testing.assert_allclose(cb.deconvolve(noisy, psf, 0.05, method="wiener").details.psf, psf / psf.sum())
+    np.testing.assert_allclose(
+        cb.deconvolve(noisy, psf, 0.05, method="wiener", exact_psf=True).details.psf, psf / psf.sum()
+    )
 
 
 def test_richardson_lucy_is_the_classic_iteration(rng):

@@ -1,6 +1,7 @@
 """``clearbayes deconvolve``, ``inpaint`` and ``super-resolve``."""
 
 import os
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -9,11 +10,24 @@ from cyclopts import Parameter
 
 import clearbayes as cb
 from clearbayes.cli.cluster import Cluster
-from clearbayes.cli.options import Inputs, KnownNoise, Preset, Reading
-from clearbayes.cli.output import Output
+from clearbayes.cli.options import Flag, Inputs, KnownNoise, Preset, Reading
+from clearbayes.cli.output import Output, prepare
+from clearbayes.cli.paths import refuse_inputs
 from clearbayes.cli.prior import ChosenPrior
 from clearbayes.cli.task import run_task
 from clearbayes.core.errors import InputError
+from clearbayes.files.formats import suffix_of
+
+
+def _psf_of(estimate: Any) -> Any:
+    """The PSF as a result with the image's pixel size. Its peak is 65535, so that formats of integers keep it too."""
+    psf = estimate.origin.psf
+    axes = "CZYX"[-psf.ndim :]
+    if psf.shape[-3] == 1:
+        psf, axes = psf[..., 0, :, :], axes.replace("Z", "")
+    spacing = {letter: size for letter, size in estimate.description.spacing.items() if letter in axes}
+    image = cb.Image((psf * (65535 / psf.max())).astype("float32"), axes).described(spacing=spacing)
+    return cb.Estimate(image.data, estimate.noise, axes=axes, metadata=image.metadata)
 
 
 def deconvolve(
@@ -22,6 +36,8 @@ def deconvolve(
     *,
     psf: str | None = None,
     spacing: Annotated[list[float] | None, Parameter(consume_multiple=True, negative=())] = None,
+    exact_psf: Flag = False,
+    save_psf: Path | None = None,
     output: Output = Output(),
     known: KnownNoise = KnownNoise(),
     method: Literal["auto", "wiener", "richardson-lucy"] = "auto",
@@ -30,7 +46,7 @@ def deconvolve(
     reading: Reading = Reading(),
     cluster: Cluster = Cluster(),
 ) -> int:
-    """Undo a known blur.
+    """Undo a blur, known or not.
 
     Parameters
     ----------
@@ -38,9 +54,14 @@ def deconvolve(
         Image files, or folders of them.
     psf
         An image file; gaussian:SIGMA, disk:RADIUS or motion:LENGTH,DEGREES in pixels; stars, to measure it; or optics,
-        as in confocal:na=1.4,wavelength=0.52,immersion=1.518. By default, from the optics that the file states.
+        as in confocal:na=1.4,wavelength=0.52,immersion=1.518. By default, from the optics that the file states, or
+        else from stars or beads, or else from the picture's edges.
     spacing
         The voxel size in micrometres, as Z Y X or Y X. By default, the file's.
+    exact_psf
+        Use the PSF as it is. By default it is tested against the image, and refined or refused.
+    save_psf
+        Also write the PSF that was used to this file, such as psf.tif, to pass as --psf later. For one input.
     method
         auto uses the denoiser as its prior; wiener is one fast linear filter; richardson-lucy stops by itself.
     preset
@@ -51,11 +72,24 @@ def deconvolve(
         cb.deconvolve,
         psf=cb.read(files[0]) if files else psf,
         spacing=spacing,
+        exact_psf=exact_psf,
         method=method,
         preset=preset,
         prior=chosen.loaded(),
     )
-    return run_task(task, "deconvolved", inputs, output, known, reading, cluster, files)
+    if save_psf is None:
+        return run_task(task, "deconvolved", inputs, output, known, reading, cluster, files)
+    if len(inputs) > 1 or (inputs[0].is_dir() and not suffix_of(inputs[0])):
+        raise InputError("--save-psf names one file, and each input has a PSF of its own; pass one input.")
+    refuse_inputs([save_psf], [*inputs, *files])
+    prepare(save_psf, Output(overwrite=output.overwrite, skip_existing=output.skip_existing))
+
+    def saving(image: Any, **options: Any) -> Any:
+        estimate = task(image, **options)
+        Output(overwrite=output.overwrite, skip_existing=output.skip_existing).write(save_psf, _psf_of(estimate), "")
+        return replace(estimate, notes=(*estimate.notes, f"PSF in {save_psf}"))
+
+    return run_task(saving, "deconvolved", inputs, output, known, reading, cluster, [*files, save_psf])
 
 
 def inpaint(

@@ -11,6 +11,8 @@ from clearbayes.core.types import Floats
 _FINE = 8  # samples per pixel for shapes with hard edges
 _MOST_RADIUS = 200
 _MOST_STARS = 60
+_FEWEST_STARS = 4
+_ALIKE = 0.97  # the correlation of a typical star with their median
 
 
 def _gaussian(*sigmas: float) -> Floats:
@@ -91,11 +93,8 @@ def checked_psf(psf: Any) -> Floats:
     return psf / psf.sum()
 
 
-def measure_psf(image: Any) -> Floats:
-    """The median of an image's bright, isolated, unsaturated points, each centred and scaled to unit flux.
-
-    `image` is a grey picture of stars, or a volume of beads.
-    """
+def _stamps(image: Any) -> tuple[list[Floats], int]:
+    """An image's bright, isolated, unsaturated points, each centred and scaled to unit flux; and its count of peaks."""
     from scipy import ndimage
 
     image = np.asarray(image, np.float64)
@@ -129,9 +128,32 @@ def measure_psf(image: Any) -> Floats:
             core = np.maximum(stamp - stamp.max() / 5, 0)
             centred = ndimage.shift(stamp, reach - np.array(ndimage.center_of_mass(core)), mode="nearest")
             stamps.append(centred / abs(centred.sum()))
-    if not stamps:
+    return stamps, len(peaks)
+
+
+def _median_of(stamps: list[Floats]) -> Floats:
+    psf = np.median(stamps, axis=0)
+    return checked_psf(np.maximum(psf - np.median(psf[..., [0, -1]]), 0))
+
+
+def measure_psf(image: Any) -> Floats:
+    """The median of an image's bright, isolated, unsaturated points, each centred and scaled to unit flux.
+
+    `image` is a grey picture of stars, or a volume of beads.
+    """
+    if not (stamps := _stamps(image)[0]):
         raise InputError(
             "found no bright, isolated, unsaturated stars or beads; pass the PSF as an array, a file or gaussian:SIGMA."
         )
-    psf = np.median(stamps, axis=0)
-    return checked_psf(np.maximum(psf - np.median(psf[..., [0, -1]]), 0))
+    return _median_of(stamps)
+
+
+def psf_if_points(image: Any) -> Floats | None:
+    """As `measure_psf`, but None unless the bright spots are points, which shows in their all having one shape."""
+    stamps, peaks = _stamps(image)
+    if not stamps or len(stamps) < min(peaks, _FEWEST_STARS):
+        return None
+    shapes = np.array([(stamp - np.median(stamp[..., [0, -1]])).ravel() for stamp in stamps[: 3 * _FEWEST_STARS]])
+    shapes /= np.linalg.norm(shapes, axis=1, keepdims=True)
+    typical = np.median(shapes, axis=0)
+    return _median_of(stamps) if np.median(shapes @ typical) > _ALIKE * np.linalg.norm(typical) else None

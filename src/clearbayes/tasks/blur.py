@@ -1,21 +1,32 @@
-"""The blur of each channel of an image, from whatever the user or the file says of it."""
+"""The blur of each channel of an image, from what the user or the file says of it, and from the image itself."""
 
 from collections.abc import Sequence
-from dataclasses import fields
+from contextlib import suppress
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
 
+from clearbayes.blur_estimation.given import Contradiction, tested
+from clearbayes.blur_estimation.hypotheses import LEAST_SIDE, Blur, find_blur
+from clearbayes.blur_estimation.sample import picture_of
+from clearbayes.blur_estimation.spectrum import has_points
 from clearbayes.core.description import Description
 from clearbayes.core.errors import InputError
 from clearbayes.core.layout import centred
 from clearbayes.core.source import Source, as_image
+from clearbayes.core.survey import survey_of
 from clearbayes.core.types import Floats
-from clearbayes.observation.psf import checked_psf, measure_psf, named_psf
+from clearbayes.estimators.inverse.channel import colour_noise
+from clearbayes.estimators.tiled import channel_laws, split_map
+from clearbayes.noise import Gaussian, NoiseLaw
+from clearbayes.observation.psf import checked_psf, measure_psf, named_psf, psf_if_points
 from clearbayes.psf import Confocal, LightSheet, Microscope, TwoPhoton, Widefield, cleaning
 from clearbayes.psf.optics import microscope_for
 
 _STAR_SIDE = 2048
+_UNDERSTATED = 3.0
+_NEGLIGIBLE = 0.02  # of the contrast; rounding to 8 bits leaves less
 _MICROSCOPES: dict[str, Any] = {
     "widefield": Widefield,
     "confocal": Confocal,
@@ -29,12 +40,12 @@ def _micrometres(known: Description, letters: str) -> list[float] | None:
     return [step.to("µm") for step in steps if step] if all(step and step.kind == "length" for step in steps) else None
 
 
-def _from_stars(source: Source, channel: int) -> Floats:
+def _star_field(source: Source, channel: int) -> Floats:
     layout = source.layout
     unit = next(unit for unit in layout.units() if layout.channel_of(unit) == channel)
     values, valid = source.read(layout.within(unit, tuple(centred(side, _STAR_SIDE) for side in layout.extent)))
     grey = np.where(valid, values, np.nan).mean(axis=0)
-    return measure_psf(grey if "Z" in layout.axes and len(grey) > 1 else grey[0])
+    return grey if "Z" in layout.axes and len(grey) > 1 else grey[0]
 
 
 def _named_microscope(text: str) -> Microscope | None:
@@ -88,44 +99,95 @@ def _from_picture(source: Source, given: Any, spacing: Sequence[float] | None, n
 
 
 def _one_for_each(source: Source, given: Any) -> list[Any]:
-    """One entry for all channels, or one for each."""
+    """One entry for all channels, or one for each; None where nothing is known."""
     count, optics = source.layout.size("C"), source.image.description.optics
     if given is None:
         microscopes = list(map(microscope_for, optics))
-        if not microscopes or None in microscopes:
-            raise InputError(
-                "no PSF is given, and the file does not state the kind of microscope, its aperture, immersion and "
-                "wavelength; pass a PSF (--psf): a picture of a bead, stars, gaussian:SIGMA or widefield:na=..."
-            )
-        return microscopes
+        return [None] if not microscopes or None in microscopes else microscopes
     if isinstance(given, list | tuple) and given and isinstance(given[0], Microscope | str):
         return list(given)
     image = None if isinstance(given, Microscope | str) else as_image(given)
-    if image is None or count == 1 or "C" not in (image.axes or ""):
+    if image is None or count == 1:
         return [given]
-    axes = str(image.axes)
+    spatial = "ZYX"[-sum(side > 1 for side in source.layout.extent) :]
+    axes = image.axes or ("C" + spatial) * (np.ndim(image.data) > len(spatial) and len(image.data) == count)
+    if "C" not in axes:
+        return [given]
     planes = np.moveaxis(np.asarray(image.data), axes.index("C"), 0)
     return [type(image)(plane, axes.replace("C", ""), image.metadata) for plane in planes]
 
 
-def blurs_of(source: Source, given: Any, spacing: Sequence[float] | None) -> tuple[Floats, list[str]]:
-    """The PSFs as (1 or channels, planes, rows, columns), each summing to 1; and notes on what was done to them."""
-    layout, psfs, notes = source.layout, [], list[str]()
+def _stated(source: Source, channel: int, entry: Any, spacing: Sequence[float] | None, notes: list[str]) -> Floats:
+    """The PSF that an entry stands for, as (planes, rows, columns)."""
+    microscope = _named_microscope(entry) if isinstance(entry, str) else entry
+    if isinstance(microscope, Microscope):
+        psf = _from_optics(source, microscope, spacing)
+    elif isinstance(entry, str):
+        psf = measure_psf(_star_field(source, channel)) if entry.lower() == "stars" else named_psf(entry)
+        psf = psf.sum(axis=0) if source.layout.extent[1] == 1 and psf.ndim == 2 else psf
+    else:
+        psf = _from_picture(source, entry, spacing, notes)
+    source.layout.along_axes(psf := np.array(checked_psf(psf), ndmin=3))
+    return psf
+
+
+def _tested(source: Source, channel: int, psf: Floats) -> Blur:
+    return tested(picture_of(source, channel, volume=len(psf) > 1), psf) if psf.size > 1 else Blur(psf)
+
+
+def objection_to(source: Source, psf: Floats) -> str | None:
+    """Why the image cannot have been blurred by this PSF, if it cannot."""
+    try:
+        blurs = [_tested(source, channel, psf) for channel in range(source.layout.channels)]
+    except Contradiction as cause:
+        return str(cause)
+    return "the image is too sharp for the PSF" if any(blur.psf.size == 1 for blur in blurs) else None
+
+
+def _found(source: Source, channel: int) -> Blur:
+    """From stars or beads, or else from the edges of a picture."""
+    picture = picture_of(source, channel)
+    if min(picture.grey.shape) < LEAST_SIDE:
+        raise InputError(
+            f"no PSF is given, and finding one takes {LEAST_SIDE}x{LEAST_SIDE} pixels or more; pass a PSF (--psf): "
+            "a picture of a bead, gaussian:SIGMA or widefield:na=..."
+        )
+    if has_points(picture) and (psf := psf_if_points(_star_field(source, channel))) is not None:
+        with suppress(Contradiction):  # the spots are objects, with a size of their own
+            blur = _tested(source, channel, np.array(psf, ndmin=3))
+            return replace(blur, note="measured the PSF from stars or beads") if blur.psf.size > 1 else blur
+    blur, is_volume = find_blur(picture), source.layout.size("Z") > 1
+    return replace(blur, note=blur.note + ", but none between planes" * (is_volume and blur.psf.size > 1))
+
+
+def blurs_of(
+    source: Source, given: Any, spacing: Sequence[float] | None, *, exact: bool = False
+) -> tuple[list[Blur], list[str]]:
+    """Each channel's blur, and notes on how it was found. An `exact` PSF is not tested against the image."""
+    layout, blurs, notes = source.layout, [], list[str]()
     if len(entries := _one_for_each(source, given)) not in (1, layout.size("C")):
         raise InputError(f"there are {len(entries)} PSFs for {layout.size('C')} channels; pass one, or one for each.")
-    for channel, entry in enumerate(entries):
-        microscope = _named_microscope(entry) if isinstance(entry, str) else entry
-        if isinstance(microscope, Microscope):
-            psf = _from_optics(source, microscope, spacing)
-            notes += [f"PSF from the file's optics: {type(microscope).__name__}, NA {microscope.na:g}"] * (
-                given is None
+    psfs = [None if entry is None else _stated(source, at, entry, spacing, notes) for at, entry in enumerate(entries)]
+    if given is None:
+        notes += [f"PSF from the file's optics: {type(each).__name__}, NA {each.na:g}" for each in entries if each]
+    for channel in range(layout.channels):
+        try:
+            psf = psfs[channel % len(psfs)]
+            blurs.append(
+                _found(source, channel) if psf is None else Blur(psf) if exact else _tested(source, channel, psf)
             )
-        elif isinstance(entry, str):
-            psf = _from_stars(source, channel) if entry.lower() == "stars" else named_psf(entry)
-            psf = psf.sum(axis=0) if layout.extent[1] == 1 and psf.ndim == 2 else psf
-        else:
-            psf = _from_picture(source, entry, spacing, notes)
-        psfs.append(np.array(checked_psf(psf), ndmin=3))
+        except Contradiction as cause:
+            where = f"in channel {channel}, " * (layout.channels > 1)
+            other = "It came from the file's optics; pass another" if given is None else "Leave it out to have it found"
+            raise InputError(f"{where}{cause}. {other}, or pass exact_psf=True (--exact-psf) to insist.") from None
+    notes += [f"channel {at}: " * (len(blurs) > 1) + blur.note for at, blur in enumerate(blurs) if blur.note]
+    return blurs, list(dict.fromkeys(notes))
+
+
+def stacked(blurs: Sequence[Blur]) -> Floats:
+    """The PSFs as (channels, planes, rows, columns); there is one if they are all the same."""
+    psfs = [np.array(blur.psf, ndmin=3) for blur in blurs]
+    psfs = psfs[:1] if all(np.array_equal(psf, psfs[0]) for psf in psfs) else psfs
     shape = np.max([psf.shape for psf in psfs], axis=0)
     pads = (
         [
@@ -134,4 +196,21 @@ def blurs_of(source: Source, given: Any, spacing: Sequence[float] | None) -> tup
         ]
         for psf in psfs
     )
-    return np.array(list(map(np.pad, psfs, pads))), list(dict.fromkeys(notes))
+    return np.array(list(map(np.pad, psfs, pads)))
+
+
+def refuse_understated(source: Source, law: NoiseLaw | None, blurs: Sequence[Blur]) -> None:
+    """Deblurring amplifies whatever noise the law leaves out. A little is allowed for; much means a mistake."""
+    plain, sigmas = split_map(law, source)
+    if plain is None or sigmas is not None or plain.has_outliers:
+        return
+    for channel, (blur, given) in enumerate(zip(blurs, channel_laws(plain, source.layout), strict=True)):
+        survey = survey_of(source, channel, windows=4)
+        known = survey.values[0][survey.valid[0]]
+        if blur.white and known.size:
+            sigma, found = colour_noise(given.channel(0), known, float(known.std())).sigma, blur.white**0.5
+            if found > max(_UNDERSTATED * sigma, _NEGLIGIBLE * float(known.std())) and given != Gaussian(0):
+                raise InputError(
+                    f"the noise is given as sigma {sigma:.3g}, but the image holds at least {found:.3g}, which "
+                    "deblurring would amplify; check its units, or leave it out to have it estimated."
+                )

@@ -1,4 +1,4 @@
-"""Undoing a known blur."""
+"""Undoing a blur, known or not."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -12,7 +12,7 @@ from clearbayes.estimators.inverse.richardson_lucy import RichardsonLucy
 from clearbayes.estimators.inverse.solver import solve
 from clearbayes.observation.model import ObservationModel
 from clearbayes.operators.fourier import ValidConvolution
-from clearbayes.tasks.blur import blurs_of
+from clearbayes.tasks.blur import blurs_of, refuse_understated, stacked
 from clearbayes.tasks.estimate import Estimate, recorded
 from clearbayes.tasks.inverse import estimate_of, refuse_mosaic, settings_for
 
@@ -33,6 +33,7 @@ def deconvolve(
     prior: Any = None,
     method: str = "auto",
     spacing: Sequence[float] | None = None,
+    exact_psf: bool = False,
     preset: str = "balanced",
     axes: str | None = None,
     mask: Any = None,
@@ -51,13 +52,16 @@ def deconvolve(
         The image of a point, with its centre at ``size // 2``; it is scaled to sum to 1, and a ``C`` axis gives one
         for each channel. Or optics from `clearbayes.psf`, or a list of them. Or ``"gaussian:1.5"``, ``"disk:3"``,
         ``"motion:9,30"``, or ``"stars"`` to measure it from the image's stars or beads. By default it follows
-        from the optics that the file states.
+        from the optics that the file states, or else from stars or beads, or else from the picture's edges.
     method : {"auto", "wiener", "richardson-lucy"}
         ``auto`` takes turns between `prior` and the law's likelihood. ``wiener`` is one linear filter, under a
         power-law spectrum fitted to the image. ``richardson-lucy`` repeats ``x <- x * H'(y / Hx)`` for as long as
         that predicts held-out pixels better.
     spacing : sequence of float, optional
         The voxel size in micrometres, as (z, y, x) or (y, x); by default the file's.
+    exact_psf : bool
+        Use the PSF as it is. By default it is tested against the image: its error counts as noise, it is refined
+        where the image demands that, and it is refused where the image contradicts it.
     noise, prior, preset, axes, mask, uncertainty, workers
         As in `denoise`.
 
@@ -72,10 +76,12 @@ def deconvolve(
 
     def run(source: Source) -> Estimate:
         refuse_mosaic(source, "deconvolved")
-        psfs, notes = blurs_of(source, psf, spacing)
-        model = ObservationModel(ValidConvolution(source.layout.along_axes(psfs[0]), source.layout.shape), noise)
         settings = settings_for(source, prior, preset, uncertainty, workers)
-        found = solve(source, model, settings, psfs=psfs, **options(source))
+        blurs, notes = blurs_of(source, psf, spacing, exact=exact_psf)
+        psfs = stacked(blurs)
+        model = ObservationModel(ValidConvolution(source.layout.along_axes(psfs[0]), source.layout.shape), noise)
+        refuse_understated(source, model.noise, blurs)
+        found = solve(source, model, replace(settings, blurs=blurs), psfs=psfs, **options(source))
         found = replace(found, notes=(*found.notes, *notes))
         return estimate_of(source, found, "deconvolved", run, psf=psfs if len(psfs) > 1 else psfs[0])
 

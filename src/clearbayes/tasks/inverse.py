@@ -25,7 +25,7 @@ class SolverDetails:
     converged : bool, optional
         Whether every tile settled, with a residual that the noise explains. None if the result is not yet computed.
     psf : ndarray, optional
-        The blur that was undone; with an axis of channels first, if each has its own.
+        The blur that was undone; with an axis of channels first, if each has its own. It can be passed in again.
     misfit : float, optional
         The size of the residual over that of the noise, in the worst tile.
     """
@@ -50,6 +50,13 @@ def settings_for(
     )
 
 
+def _as_given(psf: Floats, source: Source) -> Floats:
+    """With only the axes that the image has, so that it can be passed in again."""
+    planes, rows, _ = source.layout.extent
+    flat = psf.shape[-3] == 1 and (psf.ndim == 3 or planes == 1)
+    return psf[..., 0, 0, :] if flat and rows == psf.shape[-2] == 1 else psf[..., 0, :, :] if flat else psf
+
+
 def estimate_of(
     source: Source,
     found: Restoration,
@@ -65,7 +72,7 @@ def estimate_of(
         found.law,
         found.std,
         found.notes,
-        SolverDetails(solution.converged, None if psf is None else psf.squeeze(), solution.misfit),
+        SolverDetails(solution.converged, None if psf is None else _as_given(psf, source), solution.misfit),
         source.layout.axes,
         carried_metadata(source, done + ("" if found.law == Gaussian(0) else f" under {found.law}"), zoom),
         tuple(again(Source.of(other)) for other in source.image.companions),

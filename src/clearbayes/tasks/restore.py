@@ -15,7 +15,7 @@ from clearbayes.core.types import Floats
 from clearbayes.estimators.any_prior import prior_builder
 from clearbayes.estimators.gaussian_posterior import lmmse
 from clearbayes.estimators.inverse.channel import LARGEST_MISFIT, Settings, verdict_notes
-from clearbayes.estimators.inverse.solver import Restoration, verified
+from clearbayes.estimators.inverse.solver import Restoration, stencil_on_planes, verified
 from clearbayes.estimators.inverse.whole import data_of, solve_views, with_law
 from clearbayes.estimators.maximum_posterior import log_posterior, maximum_a_posteriori
 from clearbayes.estimators.methods import PRESETS
@@ -25,6 +25,7 @@ from clearbayes.noise.averages import mean, median, mode
 from clearbayes.noise.law import Seed
 from clearbayes.observation.model import ObservationModel, joined, parts_of
 from clearbayes.priors import Examples, GaussianPrior, Penalty
+from clearbayes.tasks.blur import objection_to
 from clearbayes.tasks.denoise import denoise
 from clearbayes.tasks.estimate import Estimate, Origin, recorded
 
@@ -93,6 +94,16 @@ def _denoised(view: Floats, model: ObservationModel, **options: Any) -> Restorat
     found = denoise(view, model.noise, **options)
     verdict = verified(Source.of(view, found.axes), replace(model, noise=found.noise), found.image)
     return replace(verdict, std=found.std, notes=(*found.notes, *verdict.notes))
+
+
+def _contradiction(views: Floats, model: ObservationModel, axes: str | None) -> str | None:
+    """What the first view has against the model's PSF, if it is a blur."""
+    stencil = model.linear.stencil if model.linear else None
+    if not (stencil and stencil.blurs and max(stencil.factors) == 1):
+        return None
+    source = Source.of(views[0], axes)
+    local = stencil_on_planes(model, source.layout)
+    return objection_to(source, local.psf / local.psf.sum()) if local else None
 
 
 def _checked_start(start: Any, shape: tuple[int, ...], is_complex: bool) -> Floats | None:
@@ -170,6 +181,9 @@ def restore(
             layout = Source.of(np.broadcast_to(views.dtype.type(0), shape), axes).layout
             found = solve_views(views, model, layout, replace(settings, prior=prior_builder(prior, layout, loss)))
             details = found.solution
+    if cause := _contradiction(views, model, axes):
+        found = replace(found, notes=(*found.notes, f"did not converge: {cause}"))
+        details = replace(details, converged=False) if isinstance(details, Solution) else details
     dtype, image = result_type(views.dtype), found.solution.image
     expected = replace(model, noise=found.law).expected(image)
     std = None if found.std is None or not uncertainty else np.hypot(*found.std) if is_complex else found.std

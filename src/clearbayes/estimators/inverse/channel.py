@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from clearbayes.blur_estimation.hypotheses import Blur
 from clearbayes.core.errors import InputError
 from clearbayes.core.filters import fill_missing
 from clearbayes.core.survey import Survey
@@ -29,6 +30,7 @@ LARGEST_MISFIT = 2**0.5
 """At this size over the noise's, a residual holds as much unexplained signal as noise."""
 _LEAST_NOISE = 1e-3  # of the contrast: no model of an instrument is more exact than this
 _LEAST_DEVIATION = 0.15  # of the typical one: where an estimate is dark, its noise is too uncertain to lean on
+_NOISE_TOLERANCE = 1.3  # in variance; a spectrum measures the noise no better
 _ROUNDS = 0.6, 1.0, 1.5  # by preset
 _MOST_ADMM_ROUNDS = 300
 
@@ -49,6 +51,8 @@ class Settings:
         The first estimate, in the result's layout.
     iterations : int, optional
         Rounds, in place of the schedule's.
+    blurs : sequence of Blur
+        For each channel, what the image shows of its noise and of its PSF's error.
     """
 
     prior: Builder | None = None
@@ -58,6 +62,7 @@ class Settings:
     fill: bool = False
     start: Any = None
     iterations: int | None = None
+    blurs: Sequence[Blur] = ()
 
     def __post_init__(self) -> None:
         if self.iterations is not None and not (isinstance(self.iterations, Integral) and self.iterations > 0):
@@ -77,6 +82,17 @@ def noise_of(law: NoiseLaw, sigma: float, contrast: float, ceiling: float = np.i
         raise InputError(f"{law} has no finite variance; derive such a law from clearbayes.noise.HeavyTailed.")
     least = max(_LEAST_DEVIATION * sigma, _LEAST_NOISE * contrast) or _LEAST_NOISE
     return ColourNoise(law, max(sigma, least), least, ceiling)
+
+
+def with_blur_error(noise: ColourNoise, known: Floats, blur: Blur) -> ColourNoise:
+    """The noise with the PSF's error added, and with any noise that the spectrum shows and the law lacks."""
+    plain = not (noise.law.has_outliers or noise.law.spectrum is not None)
+    extra = blur.error + plain * max(blur.noise - _NOISE_TOLERANCE * noise.sigma**2, 0)
+    if not (extra and known.size):
+        return noise
+    calmest = float(noise.deviation(np.quantile(known[::7], [0.02]).astype(np.float64))[0])
+    least = (min(calmest, noise.sigma) ** 2 + extra) ** 0.5
+    return replace(noise, sigma=(noise.sigma**2 + extra) ** 0.5, least=least)
 
 
 def judged(found: Solution, data: DataTerm) -> Solution:
@@ -116,8 +132,13 @@ class Channel:
             survey = replace(
                 survey, values=per_colour(replace_outliers, laws, fill_missing(survey.values, survey.valid))
             )
-        contrast, colours = contrast_of(survey), zip(laws, survey.values, survey.valid, strict=True)
-        noises = [colour_noise(colour_law, values[valid], contrast) for colour_law, values, valid in colours]
+        contrast = contrast_of(survey)
+        knowns = [values[valid] for values, valid in zip(survey.values, survey.valid, strict=True)]
+        noises = [colour_noise(colour_law, known, contrast) for colour_law, known in zip(laws, knowns, strict=True)]
+        if settings.blurs:
+            noises = [
+                with_blur_error(*pair, settings.blurs[survey.channel]) for pair in zip(noises, knowns, strict=True)
+            ]
         priors = RoundPriors.fit(survey, extent, settings.effort, settings.prior)
         return cls(noises, contrast / gain, priors, settings, gain)
 

@@ -1,0 +1,1 @@
+"""Finding the blur of an image, and testing a given one against it."""

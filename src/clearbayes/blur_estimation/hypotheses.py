@@ -1,0 +1,63 @@
+"""The blur of a picture of which nothing is known: none, a defocused lens's disc, or any other shape."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from clearbayes.blur_estimation.blind import estimate_psf
+from clearbayes.blur_estimation.pyramid import Picture
+from clearbayes.blur_estimation.spectrum import SpectralFit, Spectrum
+from clearbayes.core.types import Floats
+from clearbayes.observation.psf import checked_psf, named_psf
+
+LEAST_SIDE = 40
+"""Pixels that a picture needs each way for its blur to be estimated."""
+SOFTEST = 0.6
+"""The sigma in pixels of the Gaussian by which a photograph that counts as sharp may be soft."""
+SPECTRUM_SIDE = 384
+_DECISIVE = 40.0  # in the log of the evidence; a free shape gains up to this on a sharp photograph
+
+
+@dataclass(frozen=True, eq=False)
+class Blur:
+    """A `psf`, and what the image shows of it, in the image's units.
+
+    Parameters
+    ----------
+    noise, error : float
+        The variances of white noises that do as much harm as the noise, and as the PSF's error.
+    white : float
+        The least variance of white noise that the image allows.
+    note : str
+        What was found, for the user.
+    """
+
+    psf: Floats
+    noise: float = 0.0
+    error: float = 0.0
+    white: float = 0.0
+    note: str = ""
+
+    @classmethod
+    def of(cls, psf: Floats, picture: Picture, spectrum: Spectrum, fit: SpectralFit, note: str = "") -> "Blur":
+        """From the PSF's `fit` to the picture's `spectrum`."""
+        variances = *spectrum.equivalent_variances(fit), min(fit.white, picture.noise**2)
+        noise, error, white = (variance * picture.unit**2 for variance in variances)
+        return cls(psf, noise, error, white, note)
+
+
+def find_blur(picture: Picture) -> Blur:
+    """The hypothesis with the most evidence. Without a blur, the PSF is one pixel."""
+    point = np.ones((1, 1))
+    none = Blur(point, note="found no blur, so only noise was removed")
+    if not np.ptp(picture.grey):
+        return none
+    spectrum = Spectrum(picture.window(SPECTRUM_SIDE))
+    sharp, psf = spectrum.fit(point), checked_psf(estimate_psf(picture))
+    fit, note = spectrum.fit(psf), "estimated a blur of {}x{} pixels from the image".format(*psf.shape)
+    disc = named_psf(f"disk:{(radius := spectrum.defocus(sharp))}")
+    if (defocused := spectrum.fit(disc, fit)).evidence > max(fit.evidence, sharp.evidence + _DECISIVE / 2):
+        psf, fit, note = disc, defocused, f"estimated a defocus of radius {radius:.1f} pixels from the image"
+    if sharp.softness < SOFTEST and fit.evidence < sharp.evidence + _DECISIVE:
+        return none
+    return Blur.of(psf, picture, spectrum, fit, note)
