@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from clearbayes.blur_estimation.blind import polished
-from clearbayes.blur_estimation.hypotheses import LEAST_SIDE, SOFTEST, SPECTRUM_SIDE, Blur, find_blur
+from clearbayes.blur_estimation.hypotheses import LEAST_SIDE, SOFTEST, Blur, find_blur
 from clearbayes.blur_estimation.orientation import is_turned
 from clearbayes.blur_estimation.pyramid import Picture
 from clearbayes.blur_estimation.spectrum import SpectralFit, Spectrum, narrowed
@@ -15,7 +15,7 @@ from clearbayes.core.types import Floats
 from clearbayes.observation.psf import checked_psf
 
 _LEAST_SIDE, _LEAST_PIXELS = 12, 256
-_VOLUME_SIDE = 96
+_SIDE, _VOLUME_SIDE = 384, 96
 _WIDTHS, _FINE_STEP = (0.93, 0.85, 0.77, 0.68, 0.58, 0.48, 0.38, 0.25, 0.0), 0.02
 _NARROWEST = 0.7  # a PSF that must shrink further was not meant for this image
 _TRUST = 6.0  # the log of the prior odds that a given PSF has the right width
@@ -69,7 +69,7 @@ def tested(picture: Picture, psf: Floats) -> Blur:
     if min(sides, default=0) < _LEAST_SIDE or np.prod(sides) < _LEAST_PIXELS or not np.ptp(picture.grey):
         return Blur(psf)
     shape, psf = psf.shape, psf.reshape(psf.shape[-len(sides) :])
-    side = _VOLUME_SIDE if len(sides) == 3 else max(SPECTRUM_SIDE, 6 * max(psf.shape[-2:]))
+    side = _VOLUME_SIDE if len(sides) == 3 else max(_SIDE, 6 * max(psf.shape[-2:]))
     spectrum, plane = Spectrum(picture.window(side)), len(sides) == 2 and min(sides) >= LEAST_SIDE
     if not spectrum.is_sound:
         return Blur(psf.reshape(shape))

@@ -1,12 +1,13 @@
 """The blur of a picture of which nothing is known: none, a defocused lens's disc, or any other shape."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from clearbayes.blur_estimation.blind import estimate_psf
 from clearbayes.blur_estimation.pyramid import Picture
 from clearbayes.blur_estimation.spectrum import SpectralFit, Spectrum
+from clearbayes.core.filters import smooth
 from clearbayes.core.types import Floats
 from clearbayes.observation.psf import checked_psf, named_psf
 
@@ -14,7 +15,10 @@ LEAST_SIDE = 40
 """Pixels that a picture needs each way for its blur to be estimated."""
 SOFTEST = 0.6
 """The sigma in pixels of the Gaussian by which a photograph that counts as sharp may be soft."""
-SPECTRUM_SIDE = 384
+_SIDE = 800  # wider than the estimate's window, so that the error takes in how the blur varies
+_USUAL_SOFTNESS = 0.5
+_THINNING_STEPS = 4
+_UNSEEN_ERROR = 0.05  # of an estimate's power: the spectrum that it was fitted to cannot show all of its error
 _DECISIVE = 40.0  # in the log of the evidence; a free shape gains up to this on a sharp photograph
 
 
@@ -46,18 +50,41 @@ class Blur:
         return cls(psf, noise, error, white, note)
 
 
+def _thinned(psf: Floats, sigma: float) -> Floats:
+    """The PSF with a Gaussian of this sigma taken out, as far as it stays positive; by Richardson-Lucy's iteration."""
+    side = min(sigma**2 / 2, 0.3)
+    found = psf = np.pad(psf, 1)
+    for _ in range(_THINNING_STEPS):
+        found = found * smooth(psf / (smooth(found, side) + 1e-12), side)
+    return checked_psf(found)
+
+
+def _without_softness(spectrum: Spectrum, psf: Floats) -> tuple[Floats, SpectralFit]:
+    """Edges are taken for perfect steps, so the estimate also holds the softness that every lens gives a scene.
+
+    Undoing that amplifies noise and makes halos. The scene gets back as much as a sharp photograph has.
+    """
+    found, fit, variance = psf, spectrum.fit(psf), 0.0
+    for _ in range(2):  # a scene's softness is never found negative, so once may not be enough
+        if fit.softness < _USUAL_SOFTNESS:
+            variance += _USUAL_SOFTNESS**2 - fit.softness**2
+            found = _thinned(psf, variance**0.5)
+            fit = spectrum.fit(found, fit)
+    return found, fit
+
+
 def find_blur(picture: Picture) -> Blur:
     """The hypothesis with the most evidence. Without a blur, the PSF is one pixel."""
     point = np.ones((1, 1))
     none = Blur(point, note="found no blur, so only noise was removed")
     if not np.ptp(picture.grey):
         return none
-    spectrum = Spectrum(picture.window(SPECTRUM_SIDE))
-    sharp, psf = spectrum.fit(point), checked_psf(estimate_psf(picture))
-    fit, note = spectrum.fit(psf), "estimated a blur of {}x{} pixels from the image".format(*psf.shape)
+    spectrum = Spectrum(picture.window(_SIDE))
+    sharp, (psf, fit) = spectrum.fit(point), _without_softness(spectrum, checked_psf(estimate_psf(picture)))
+    note = "estimated a blur of {}x{} pixels from the image".format(*psf.shape)
     disc = named_psf(f"disk:{(radius := spectrum.defocus(sharp))}")
     if (defocused := spectrum.fit(disc, fit)).evidence > max(fit.evidence, sharp.evidence + _DECISIVE / 2):
         psf, fit, note = disc, defocused, f"estimated a defocus of radius {radius:.1f} pixels from the image"
     if sharp.softness < SOFTEST and fit.evidence < sharp.evidence + _DECISIVE:
         return none
-    return Blur.of(psf, picture, spectrum, fit, note)
+    return Blur.of(psf, picture, spectrum, replace(fit, error=fit.error + _UNSEEN_ERROR * np.sum(psf**2)), note)

@@ -84,10 +84,11 @@ def noise_of(law: NoiseLaw, sigma: float, contrast: float, ceiling: float = np.i
     return ColourNoise(law, max(sigma, least), least, ceiling)
 
 
-def with_blur_error(noise: ColourNoise, known: Floats, blur: Blur) -> ColourNoise:
+def with_blur_error(noise: ColourNoise, known: Floats, blur: Blur, colours: int) -> ColourNoise:
     """The noise with the PSF's error added, and with any noise that the spectrum shows and the law lacks."""
     plain = not (noise.law.has_outliers or noise.law.spectrum is not None)
-    extra = blur.error + plain * max(blur.noise - _NOISE_TOLERANCE * noise.sigma**2, 0)
+    # The blur was judged on the mean of the colours, and each is solved as if its noise were independent.
+    extra = colours * blur.error + plain * max(colours * blur.noise - _NOISE_TOLERANCE * noise.sigma**2, 0)
     if not (extra and known.size):
         return noise
     calmest = float(noise.deviation(np.quantile(known[::7], [0.02]).astype(np.float64))[0])
@@ -137,7 +138,8 @@ class Channel:
         noises = [colour_noise(colour_law, known, contrast) for colour_law, known in zip(laws, knowns, strict=True)]
         if settings.blurs:
             noises = [
-                with_blur_error(*pair, settings.blurs[survey.channel]) for pair in zip(noises, knowns, strict=True)
+                with_blur_error(*pair, settings.blurs[survey.channel], len(laws))
+                for pair in zip(noises, knowns, strict=True)
             ]
         priors = RoundPriors.fit(survey, extent, settings.effort, settings.prior)
         return cls(noises, contrast / gain, priors, settings, gain)
