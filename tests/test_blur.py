@@ -10,7 +10,7 @@ from scipy import ndimage, optimize, signal
 from skimage import data
 
 import clearbayes as cb
-from clearbayes.blur_estimation.orientation import mismatch
+from clearbayes.blur_estimation.phase import mismatch
 from clearbayes.blur_estimation.psf_prior import non_negative_step
 from clearbayes.blur_estimation.pyramid import Picture
 from clearbayes.cli import main

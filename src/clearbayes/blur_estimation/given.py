@@ -7,7 +7,7 @@ import numpy as np
 
 from clearbayes.blur_estimation.blind import polished
 from clearbayes.blur_estimation.hypotheses import LEAST_SIDE, SOFTEST, Blur, find_blur
-from clearbayes.blur_estimation.orientation import is_turned
+from clearbayes.blur_estimation.phase import is_turned
 from clearbayes.blur_estimation.pyramid import Picture
 from clearbayes.blur_estimation.spectrum import SpectralFit, Spectrum, narrowed
 from clearbayes.core.errors import InputError
@@ -19,6 +19,8 @@ _SIDE, _VOLUME_SIDE = 384, 96
 _WIDTHS, _FINE_STEP = (0.93, 0.85, 0.77, 0.68, 0.58, 0.48, 0.38, 0.25, 0.0), 0.02
 _NARROWEST = 0.7  # a PSF that must shrink further was not meant for this image
 _TRUST = 6.0  # the log of the prior odds that a given PSF has the right width
+# A few bright objects have a spectrum with a pattern of its own, and so does a volume whose planes differ in gain.
+_TRUST_FOR_OBJECTS, _TRUST_FOR_VOLUMES = 25.0, 50.0
 _RESHAPING = 25.0  # the same against a change of shape, which has far more freedom
 _NOTABLE_ERROR, _LARGEST_ERROR = 0.2, 0.5  # shares of the PSF's power
 
@@ -47,9 +49,11 @@ def _best_width(
         # The evidence can dip on the way to a far narrower PSF, so the search goes on while no blur does better.
         elif best[2].evidence > sharp.evidence - _TRUST:
             break
-    if best[2].evidence < given.evidence + _TRUST:
+    drastic = spectrum.has_points and best[0] < _NARROWEST
+    trust = _TRUST_FOR_VOLUMES if psf.ndim == 3 else _TRUST_FOR_OBJECTS if drastic else _TRUST
+    if best[2].evidence < given.evidence + trust:
         return 1.0, psf, given
-    least = best[2].evidence - 0.5
+    least = best[2].evidence - 1
     while best[0] > _NARROWEST / 2 and (wider := tried(best[0] + _FINE_STEP, best[2]))[2].evidence > least:
         best = wider
     return best
@@ -75,10 +79,13 @@ def tested(picture: Picture, psf: Floats) -> Blur:
         return Blur(psf.reshape(shape))
     point = np.ones((1,) * psf.ndim)
     sharp = spectrum.fit(point)
-    given, ways = spectrum.fit(psf), [(True,) * psf.ndim] + [(True, False, False)] * (psf.ndim == 3)
+    # A widefield PSF's cones never end, so any stack cuts them off, and that looks like detail between planes.
+    ends_in_depth = psf.ndim == 3 and psf[[0, -1]].sum() < 0.02 * psf.sum(axis=(1, 2)).max()
+    given, ways = spectrum.fit(psf), [(True,) * psf.ndim] + [(True, False, False)] * int(ends_in_depth)
     widths = (_best_width(spectrum, psf, shrinks, given, sharp) for shrinks in ways)
     width, found, fit = max(widths, key=lambda each: each[2].evidence)
-    if width < _NARROWEST or fit.error_share > _LARGEST_ERROR:
+    is_typical = not (spectrum.has_points or psf.ndim == 3)
+    if width < _NARROWEST or (is_typical and fit.error_share > _LARGEST_ERROR):
         if plane and (cause := _other_way_round(spectrum, psf, fit)):
             raise Contradiction(f"the PSF is {cause}")
         rival = find_blur(picture).psf if plane else point
@@ -90,9 +97,10 @@ def tested(picture: Picture, psf: Floats) -> Blur:
     if plane and is_turned(picture, psf):
         raise Contradiction("the PSF is flipped, as for a correlation; turn it by 180 degrees")
     note = f"narrowed the PSF by {1 - width:.0%}, since the image is sharper than it allows" * (width < 1)
-    if plane and fit.error_share > _NOTABLE_ERROR:
+    if plane and is_typical and fit.error_share > _NOTABLE_ERROR:
         reshaped = polished(picture, np.maximum(found, 0))
         if (better := spectrum.fit(reshaped, fit)).evidence > fit.evidence + _RESHAPING:
             found, fit, note = reshaped, better, "refined the PSF's shape to fit the image"
     blur = Blur.of(found, picture, spectrum, fit, note)
+    blur = blur if psf.ndim < 3 else replace(blur, noise=0.0, error=0.0)
     return replace(blur, psf=checked_psf(np.maximum(found, 0)) if note else psf.reshape(shape))

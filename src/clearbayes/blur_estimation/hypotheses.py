@@ -1,10 +1,11 @@
 """The blur of a picture of which nothing is known: none, a defocused lens's disc, or any other shape."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from clearbayes.blur_estimation.blind import estimate_psf
+from clearbayes.blur_estimation.phase import ghosts
 from clearbayes.blur_estimation.pyramid import Picture
 from clearbayes.blur_estimation.spectrum import SpectralFit, Spectrum
 from clearbayes.core.filters import smooth
@@ -17,8 +18,9 @@ SOFTEST = 0.6
 """The sigma in pixels of the Gaussian by which a photograph that counts as sharp may be soft."""
 _SIDE = 800  # wider than the estimate's window, so that the error takes in how the blur varies
 _USUAL_SOFTNESS = 0.5
+_LEAST_AREA = 3.0  # pixels; a blur this small is within a sharp photograph's softness
+_MOST_GHOSTS = 0.03
 _THINNING_STEPS = 4
-_UNSEEN_ERROR = 0.05  # of an estimate's power: the spectrum that it was fitted to cannot show all of its error
 _DECISIVE = 40.0  # in the log of the evidence; a free shape gains up to this on a sharp photograph
 
 
@@ -85,6 +87,8 @@ def find_blur(picture: Picture) -> Blur:
     disc = named_psf(f"disk:{(radius := spectrum.defocus(sharp))}")
     if (defocused := spectrum.fit(disc, fit)).evidence > max(fit.evidence, sharp.evidence + _DECISIVE / 2):
         psf, fit, note = disc, defocused, f"estimated a defocus of radius {radius:.1f} pixels from the image"
-    if sharp.softness < SOFTEST and fit.evidence < sharp.evidence + _DECISIVE:
+    looks_sharp = sharp.softness < SOFTEST and fit.evidence < sharp.evidence + _DECISIVE
+    # Long straight lines give a spectrum like a shake's. But undoing a false blur's phase scatters their edges.
+    if looks_sharp or np.sum(psf**2) > 1 / _LEAST_AREA or ghosts(picture, psf, np.abs)[0] > _MOST_GHOSTS:
         return none
-    return Blur.of(psf, picture, spectrum, replace(fit, error=fit.error + _UNSEEN_ERROR * np.sum(psf**2)), note)
+    return Blur.of(psf, picture, spectrum, fit, note)

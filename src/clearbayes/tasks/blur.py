@@ -1,7 +1,6 @@
 """The blur of each channel of an image, from what the user or the file says of it, and from the image itself."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import fields, replace
 from typing import Any
 
@@ -153,9 +152,7 @@ def _found(source: Source, channel: int) -> Blur:
             "a picture of a bead, gaussian:SIGMA or widefield:na=..."
         )
     if has_points(picture) and (psf := psf_if_points(_star_field(source, channel))) is not None:
-        with suppress(Contradiction):  # the spots are objects, with a size of their own
-            blur = _tested(source, channel, np.array(psf, ndmin=3))
-            return replace(blur, note="measured the PSF from stars or beads") if blur.psf.size > 1 else blur
+        return Blur(psf, note="measured the PSF from stars or beads")
     blur, is_volume = find_blur(picture), source.layout.size("Z") > 1
     return replace(blur, note=blur.note + ", but none between planes" * (is_volume and blur.psf.size > 1))
 
@@ -171,10 +168,11 @@ def blurs_of(
     if given is None:
         notes += [f"PSF from the file's optics: {type(each).__name__}, NA {each.na:g}" for each in entries if each]
     for channel in range(layout.channels):
+        psf, entry = psfs[channel % len(psfs)], entries[channel % len(psfs)]
+        trusted = exact or (isinstance(entry, str) and entry.lower() == "stars")  # those are the image's own points
         try:
-            psf = psfs[channel % len(psfs)]
             blurs.append(
-                _found(source, channel) if psf is None else Blur(psf) if exact else _tested(source, channel, psf)
+                _found(source, channel) if psf is None else Blur(psf) if trusted else _tested(source, channel, psf)
             )
         except Contradiction as cause:
             where = f"in channel {channel}, " * (layout.channels > 1)

@@ -86,7 +86,7 @@ def noise_of(law: NoiseLaw, sigma: float, contrast: float, ceiling: float = np.i
 
 def with_blur_error(noise: ColourNoise, known: Floats, blur: Blur, colours: int) -> ColourNoise:
     """The noise with the PSF's error added, and with any noise that the spectrum shows and the law lacks."""
-    plain = not (noise.law.has_outliers or noise.law.spectrum is not None)
+    plain = not (noise.law.has_outliers or noise.law.signal_dependent or noise.law.spectrum is not None)
     # The blur was judged on the mean of the colours, and each is solved as if its noise were independent.
     extra = colours * blur.error + plain * max(colours * blur.noise - _NOISE_TOLERANCE * noise.sigma**2, 0)
     if not (extra and known.size):

@@ -1,4 +1,6 @@
-"""Whether a PSF is the right way round. The power spectrum cannot tell: it is the same after half a turn."""
+"""Testing a PSF's phase, of which the power spectrum knows nothing: it is the same after half a turn."""
+
+from collections.abc import Callable
 
 import numpy as np
 from scipy import fft
@@ -27,22 +29,26 @@ def mismatch(first: Floats, second: Floats) -> float:
     return float(fft.irfft2((power_of(one) + power_of(other)) * scene, shape)[0, 0] - 18 * agreement.max())
 
 
-def _ghosts(picture: Picture, psf: Floats) -> float:
-    """By how many standard errors the gradients are less sparse under this PSF than under its half turn."""
+def ghosts(picture: Picture, psf: Floats, rival: Callable[[Floats], Floats]) -> tuple[float, float]:
+    """How much less sparse the gradients are under this PSF than under a rival; and that in standard errors.
+
+    `rival` gives its transfer function from the PSF's, with the same modulus, so only their phases are compared.
+    """
+    picture = picture.window(max(_SIDE, 6 * max(psf.shape)))
     reach = min(max(psf.shape) // 2, min(picture.grey.shape) // 4)
     grid = Alternation(picture, reach)
     transfer = transfer_of(psf.astype(np.float32), grid.shape)
     filtered = grid.observed / (power_of(transfer) + (0.003 + 0.15 * grid.noise**2) * grid.roughness + 1e-9)
     inner = tuple(slice(reach, side - reach) for side in picture.grey.shape)
-    given, turned = (
-        smooth(np.sum(gradients_of(fft.irfft2(way * filtered, grid.shape)) ** 2, axis=0))[inner]
-        for way in (transfer.conj(), transfer)
+    ours, theirs = (
+        smooth(np.sum(gradients_of(fft.irfft2(way.conj() * filtered, grid.shape)) ** 2, axis=0))[inner]
+        for way in (transfer, rival(transfer))
     )
-    floor = np.quantile((given + turned)[::3, ::3], 0.25) / 2 + 1e-12
-    costs = np.log((given + floor) / (turned + floor))
+    floor = np.quantile((ours + theirs)[::3, ::3], 0.25) / 2 + 1e-3 * ours.mean() + 1e-12
+    costs = np.log((ours + floor) / (theirs + floor))
     while costs.size > 100:
         costs = halve(costs)
-    return float(costs.mean() / (costs.std() + 1e-6) * costs.size**0.5)
+    return float(costs.mean()), float(costs.mean() / (costs.std() + 1e-6) * costs.size**0.5)
 
 
 def is_turned(picture: Picture, psf: Floats) -> bool:
@@ -50,8 +56,8 @@ def is_turned(picture: Picture, psf: Floats) -> bool:
     turned = psf[::-1, ::-1]
     if (asymmetry := mismatch(psf, turned)) <= _LEAST_ASYMMETRY * mismatch(psf, np.ones((1, 1))) + 1e-6:
         return False
-    window = picture.window(max(_SIDE, 6 * max(psf.shape)))
-    if abs(ghosts := _ghosts(window, psf)) > _CERTAIN or ghosts < -_CERTAIN / 2:
-        return ghosts > 0
-    found = estimate_psf(window)
-    return mismatch(found, psf) - mismatch(found, turned) > (1 - _NEARER - ghosts / 10) * asymmetry
+    _, score = ghosts(picture, psf, np.conj)
+    if not -_CERTAIN / 2 < score < _CERTAIN:
+        return score > 0
+    found = estimate_psf(picture.window(max(_SIDE, 6 * max(psf.shape))))
+    return mismatch(found, psf) - mismatch(found, turned) > (1 - _NEARER - score / 10) * asymmetry
