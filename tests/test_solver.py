@@ -225,4 +225,4 @@ def test_restore_tests_its_residual_under_any_prior(clean, prior):
 
 def test_a_switch_of_algorithm_is_noted(rng):
     sky = rng.normal(ndimage.gaussian_filter(100 + stars(64, [(30, 33)], 1.5, 2e5), 1.5), 1)
-    assert "point sources" in cb.deconvolve(sky, PSF, 1).notes[0]
+    assert "point sources" in str(cb.deconvolve(sky, PSF, 1).notes)

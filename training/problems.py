@@ -4,6 +4,7 @@ import numpy as np
 import scenes
 import simulation
 import tune_presets
+import volume_scenes
 from scipy import ndimage, signal
 
 import clearbayes as cb
@@ -54,16 +55,16 @@ def projections(picture, rng):
     return lambda: abs(cb.restore(observed, model).image), scene
 
 
-def point_sources(picture, rng):
-    """Scored on an arcsinh scale, so that rings on the background count beside the errors at the peaks."""
-    sky, psf = 100 + 40 * scenes.spots(rng, 112), named_psf(f"gaussian:{rng.uniform(1, 2)}")
-    law, rim = cb.noise.PoissonGaussian(rng.choice([0.05, 0.5]), 2), len(psf) // 2
-    observed, level = law.sample(signal.convolve(sky, psf, "valid"), rng=rng), np.median(sky)
-
-    def stretched(image):
-        return 25 * np.arcsinh((np.asarray(image) - level) / 100)
-
-    return lambda: stretched(cb.deconvolve(observed, psf, law)), stretched(sky[rim:-rim, rim:-rim])
+def light(picture, rng):
+    """A volume, or one plane of it, with its peak scaled to 255."""
+    optics, spacing = volume_scenes.MICROSCOPES[rng.choice(list(volume_scenes.MICROSCOPES))]
+    shape, scene = (20, 56, 56), volume_scenes.SCENES[rng.choice(list(volume_scenes.SCENES))]
+    psf = optics.kernel(spacing, shape) if rng.random() < 0.7 else named_psf(f"gaussian:{rng.uniform(0.8, 2.5)}")[None]
+    truth, counts = volume_scenes.observed(scene, psf, shape, 10 ** rng.uniform(1.2, 3.5), rng, cut=rng.random() < 0.5)
+    if len(psf) == 1:
+        truth, counts = (part[truth.sum(axis=(1, 2)).argmax()] for part in (truth, counts))
+    scale, law = 255 / truth.max(), cb.noise.Poisson()
+    return lambda: scale * cb.deconvolve(counts, psf.squeeze(), law, exact_psf=True).image, scale * truth
 
 
 def inpainting(picture, rng, prior=None):

@@ -18,7 +18,7 @@ from tune_presets import correlated, source, volume, white
 
 from clearbayes.core.threads import using_workers
 from clearbayes.estimators import image_prior, under_law
-from clearbayes.estimators.inverse import data_terms, schedules
+from clearbayes.estimators.inverse import data_terms, light, roughness, schedules
 from clearbayes.estimators.nonlocal_bayes import presets
 from clearbayes.estimators.risk import psnr
 
@@ -26,7 +26,7 @@ LEAST_GAIN = 0.05
 TARGETS = {  # the problems, and the module of each constant
     "deblurring": (problems.deblurring, {"DEBLURRING": schedules, "DAMPING": data_terms}),
     "projections": (problems.projections, {"PROJECTIONS": schedules}),
-    "point-sources": (problems.point_sources, {"POINT_SOURCES": schedules}),
+    "light": (problems.light, {"SMOOTHNESS": roughness, "ASCENT": light}),
     "inpainting": (problems.inpainting, {"INPAINTING": schedules}),
     "filling": (problems.filling, {"FILLING": schedules}),
     "enlarging": (problems.enlarging, {"ENLARGING": schedules}),

@@ -17,6 +17,7 @@ from clearbayes.core.source import Source, as_image
 from clearbayes.core.survey import survey_of
 from clearbayes.core.types import Floats
 from clearbayes.estimators.inverse.channel import colour_noise
+from clearbayes.estimators.inverse.mosaic import Sites
 from clearbayes.estimators.tiled import channel_laws, split_map
 from clearbayes.noise import Gaussian, NoiseLaw
 from clearbayes.observation.psf import checked_psf, measure_psf, named_psf, psf_if_points
@@ -43,7 +44,11 @@ def _star_field(source: Source, channel: int) -> Floats:
     layout = source.layout
     unit = next(unit for unit in layout.units() if layout.channel_of(unit) == channel)
     values, valid = source.read(layout.within(unit, tuple(centred(side, _STAR_SIDE) for side in layout.extent)))
-    grey = np.where(valid, values, np.nan).mean(axis=0)
+    grey = np.where(valid, values, np.nan)
+    if layout.mosaic != (1, 1):  # the photosites side by side, each colour on the same sky and with the same contrast
+        grey -= np.nanmedian(grey, axis=(1, 2, 3), keepdims=True)
+        grey = Sites(layout.mosaic, "W" * len(grey)).spread(grey / np.nanstd(grey, axis=(1, 2, 3), keepdims=True))
+    grey = grey.mean(axis=0)
     return grey if "Z" in layout.axes and len(grey) > 1 else grey[0]
 
 
@@ -131,7 +136,9 @@ def _stated(source: Source, channel: int, entry: Any, spacing: Sequence[float] |
 
 
 def _tested(source: Source, channel: int, psf: Floats) -> Blur:
-    return tested(picture_of(source, channel, volume=len(psf) > 1), psf) if psf.size > 1 else Blur(psf)
+    if psf.size == 1 or source.layout.mosaic != (1, 1):  # a mosaic's aliasing would pass for detail
+        return Blur(psf)
+    return tested(picture_of(source, channel, volume=len(psf) > 1), psf)
 
 
 def objection_to(source: Source, psf: Floats) -> str | None:
@@ -154,6 +161,9 @@ def _found(source: Source, channel: int) -> Blur:
     if has_points(picture) and (psf := psf_if_points(_star_field(source, channel))) is not None:
         return Blur(psf, note="measured the PSF from stars or beads")
     blur, is_volume = find_blur(picture), source.layout.size("Z") > 1
+    if source.layout.mosaic != (1, 1) and blur.psf.size > 1:  # it was found on the grid of one site
+        finer = cleaning.resampled(np.array(blur.psf, ndmin=3)[0], [1 / period for period in source.layout.mosaic])
+        blur = replace(blur, psf=checked_psf(finer))
     return replace(blur, note=blur.note + ", but none between planes" * (is_volume and blur.psf.size > 1))
 
 

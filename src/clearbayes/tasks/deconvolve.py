@@ -14,7 +14,7 @@ from clearbayes.observation.model import ObservationModel
 from clearbayes.operators.fourier import ValidConvolution
 from clearbayes.tasks.blur import blurs_of, refuse_understated, stacked
 from clearbayes.tasks.estimate import Estimate, recorded
-from clearbayes.tasks.inverse import estimate_of, refuse_mosaic, settings_for
+from clearbayes.tasks.inverse import estimate_of, settings_for
 
 _METHODS: dict[str, Callable[[Source], dict[str, Any]]] = {
     "auto": lambda source: {},
@@ -42,7 +42,7 @@ def deconvolve(
 ) -> Estimate:
     """Estimate x from ``y = psf * x + noise``, where what lies around the frame is unknown.
 
-    Saturated pixels count only as lower bounds. Bright sources on a dark background stay above it.
+    Saturated pixels count only as lower bounds. Light in volumes, fluorescence and star fields stays positive.
 
     Parameters
     ----------
@@ -75,7 +75,6 @@ def deconvolve(
         raise InputError(f"method={method!r} has a prior of its own; pass either that or prior=.")
 
     def run(source: Source) -> Estimate:
-        refuse_mosaic(source, "deconvolved")
         settings = settings_for(source, prior, preset, uncertainty, workers)
         blurs, notes = blurs_of(source, psf, spacing, exact=exact_psf)
         psfs = stacked(blurs)

@@ -1,120 +1,132 @@
-"""Deblurring bright point sources on a dark background, such as stars or beads.
+"""Deblurring stars, beads or puncta apart from what lies behind them.
 
-A quadratic data term causes ringing around a source that stands thousands of sigmas high, and a denoiser takes
-the rings for signal. Here the light above the background stays positive, and each data step keeps its flux.
+No PSF is exact enough for a source that stands thousands of sigmas high, and a solver makes up for the difference
+with a dark moat. So the sources are fitted alone, and what lies behind them is deblurred from the data around them.
 """
 
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
 
 import numpy as np
 
-from clearbayes.core.filters import regional_mean, smooth
+from clearbayes.core.filters import double, extend, fill_missing, halve, regional_mean, smooth
 from clearbayes.core.survey import Survey
-from clearbayes.core.thinning import thinned
 from clearbayes.core.types import Floats
-from clearbayes.estimators.inverse import schedules
-from clearbayes.estimators.inverse.channel import Channel
-from clearbayes.estimators.inverse.data_terms import NoisyData
-from clearbayes.estimators.inverse.problem import Observed, Problem, inside_of
-from clearbayes.estimators.solving import Solution
+from clearbayes.estimators.inverse.emission import Emission
+from clearbayes.estimators.inverse.light import Measured, fit_within
+from clearbayes.estimators.inverse.peaks import Peaks
+from clearbayes.estimators.inverse.problem import Observed, Problem
+from clearbayes.estimators.inverse.saturation import saturated_in, with_stars_completed
+from clearbayes.estimators.solving import Solution, conjugate_gradients
 
-_STEPS = 12
-_ASYMMETRY = 25  # the height above the median, over the depth below it
-_BRIGHT = 400, 60  # that height in sigmas, for wide and for compact sources; fainter ones do better without this
-_MODEL_ERROR_HEIGHT = 30.0  # sigmas at which a source's error, from its photons or its PSF, equals the background's
-_WINDOW = 41
+_WING_ERROR = 0.5  # the relative error in the wings of a PSF that is a few per cent too wide
+_SUBTRACTED = 0.68  # of the wings, before the light behind them is deblurred
+_STIFFNESS = 8.0  # the plate smooths over about five pixels, so that it does not continue the noise
+_STEPS = 24
+Part = tuple[int, slice]
+
+
+def thin_plate(values: Floats, weights: Floats) -> Floats:
+    """A smooth surface that continues the slope and curvature around the places where `weights` are near 0."""
+    sums, weights = halve(values * weights), halve(weights)
+    means = sums / np.maximum(weights, 1e-12)
+    start = fill_missing(means, weights > weights.max() / 2)
+
+    def bending(surface: Floats) -> Floats:
+        bends = surface - smooth(surface)
+        return _STIFFNESS * (bends - smooth(bends))
+
+    target = weights * (means - start) - bending(start)
+    step = conjugate_gradients(lambda surface: weights * surface + bending(surface), target, tolerance=1e-4, most=100)
+    return double(start + step.image, values.shape)
 
 
 @dataclass(frozen=True, eq=False)
-class _AboveBackground:
-    """The data term for the light above `background`. `sigmas` are each colour's noise on that background."""
-
-    data: NoisyData
-    background: Floats
-    sigmas: list[float]
-
-    @classmethod
-    def of(cls, data: NoisyData, reach: tuple[int, ...]) -> "_AboveBackground":
-        """The background is a smooth lower envelope, over windows wider than a PSF of the shape `reach`."""
-        from scipy.ndimage import minimum_filter
-
-        window = 1, 2 * reach[0] - 1, *(max(2 * side + 1, _WINDOW) for side in reach[1:])
-        background = regional_mean(minimum_filter(smooth(smooth(data.observed)), window), 3)
-        sigmas = [
-            float(np.mean(noise.deviation(colour))) for noise, colour in zip(data.noises, background, strict=True)
-        ]
-        for colour, sigma, noise in zip(background, sigmas, data.noises, strict=True):
-            np.maximum(colour - 2 * sigma, noise.law.least_clean, out=colour)
-        return cls(data, background, sigmas)
-
-    def _variance(self, colour: int, light: Floats) -> Floats:
-        light = np.maximum(light, 0)
-        level = light + float(self.background[colour].mean())
-        return self.data.noises[colour].deviation(level) ** 2 + self.sigmas[colour] / _MODEL_ERROR_HEIGHT * light
-
-    def scale(self, x: Floats) -> Floats:
-        ratios = [
-            self._variance(at, smooth(smooth(x[at]))) / noise.sigma**2 for at, noise in enumerate(self.data.noises)
-        ]
-        return np.sqrt(np.mean(ratios, axis=0)).astype(x.dtype)
-
-    def misfit(self, x: Floats) -> float:
-        blurred = np.array([self.data.model.noiseless(colour) for colour in x])
-        return self.data.misfit_of(blurred + self.background)
-
-    def step(self, x: Floats, precision: Floats | float, guess: Floats) -> Floats:
-        """Accelerated Richardson-Lucy steps, each held near x."""
-        return np.array([self._step(index, colour, precision) for index, colour in enumerate(x)])
-
-    def _step(self, colour: int, start: Floats, precision: Floats | float) -> Floats:
-        data, unit = self.data, self.sigmas[colour]
-        operator: Any = data.model.operator
-        seen = np.maximum(data.observed[colour] - self.background[colour], 0) / unit
-        weights, saturated = np.minimum(data.counts[colour], 1), data.observed[colour] >= data.noises[colour].ceiling
-        covered, start = operator.adjoint(np.ones_like(seen)), start / unit
-        x = before = np.maximum(start, 0.05)
-        for step in range(_STEPS):
-            ahead, before = x * np.clip(x / before, 0.5, 2) ** (step / (step + 3)), x
-            gaps = seen / np.maximum(operator(ahead), 1e-3) - 1
-            ratios = 1 + weights * np.where(saturated, np.maximum(gaps, 0), gaps)
-            counted = ahead * np.maximum(operator.adjoint(ratios), 0)
-            ridge = precision * self._variance(colour, ahead * unit) / np.maximum(ahead, 0.05)
-            # The positive root of ridge * x**2 + slope * x = counted, in the form that keeps its digits.
-            slope = covered - ridge * start
-            reach = np.sqrt(slope**2 + 4 * ridge * counted) + abs(slope)
-            root = np.where(slope > 0, 2 * counted / (reach + 1e-20), reach / (2 * ridge))
-            x = np.maximum(root, 0.01).astype(seen.dtype)
-        return x * unit
-
-
 class PointSources(Problem):
-    """Deblurs only the light above a smooth background."""
+    """`sharpening` shows where the sources are, and `diffuse` deblurs the rest. The PSF is of one plane."""
 
-    note = "found point sources on a dark background, and kept the result above it"
+    sharpening: Emission
+    diffuse: Problem
 
-    @staticmethod
-    def suits(channel: Channel, survey: Survey) -> bool:
-        """Whether the image reaches far above its usual level and hardly below it, and not because of outliers."""
-        known, keeps_flux = survey.valid.all(axis=0), np.isclose(channel.gain, 1)
-        if not (known.any() and keeps_flux and channel.priors.final.halo) or channel.has_outliers:
-            return False
-        grey = np.where(known, survey.values, 0).mean(axis=0)
-        low, usual, high = np.quantile(thinned(grey[known], 50_000), [0.01, 0.5, 0.99])
-        height = smooth(np.where(known, grey, usual)).max() - usual
-        is_compact = high - usual < 0.2 * height
-        return bool(height > max(_ASYMMETRY * (usual - low), _BRIGHT[int(is_compact)] * channel.sigma))
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Those of its parts."""
+        return (*self.diffuse.notes, "fitted any bright point sources apart from what lies behind them")
+
+    @property
+    def reach(self) -> tuple[int, int] | None:
+        """That of the diffuse light's prior."""
+        return self.diffuse.reach
 
     def stopband_misfit(self, survey: Survey) -> float:
         """A few bright points have no power-law spectrum to test against."""
         return 0.0
 
+    def _behind(self, observed: Observed, part: Part, points: Floats) -> tuple[Floats, Floats]:
+        """The data without the blurred `points`, and the share of its weight that each value keeps."""
+        values, emission = observed.values[part], self.sharpening
+        light = np.maximum(emission.blur(values.shape)(points), 0) * emission.unit(part[0])
+        rest = values - _SUBTRACTED * light  # a faint halo does less harm than a moat
+        trust = 1 / (1 + (_WING_ERROR * light / emission.deviation(part[0], regional_mean(values - light, 2))) ** 2)
+        around = thin_plate(rest, trust * (observed.weights[part] > 0))
+        return around + trust * (rest - around), trust
+
+    def _fitted(self, observed: Observed, part: Part, behind: Floats, points: Floats) -> Floats:
+        """The points, in units of the noise, over the blurred light `behind` them."""
+        values, emission, unit = observed.values[part], self.sharpening, self.sharpening.unit(part[0])
+        variances = (emission.deviation(part[0], behind) / unit) ** 2
+
+        def precisions(light: Floats) -> Floats:
+            """Only a variance that grows as the light does keeps the flux under a PSF of the wrong width."""
+            return np.asarray(observed.weights[part] / (variances + np.sqrt(variances) * light), np.float32)
+
+        saturated = saturated_in(values, self.channel.noises[part[0]].ceiling)
+        data = Measured(np.asarray((values - behind) / unit, np.float32), precisions, saturated)
+        return fit_within(emission.blur(values.shape), data, points, _STEPS)
+
+    def _points(self, observed: Observed, part: Part, sharp: Floats) -> tuple[Floats, Peaks]:
+        """The light of one plane's point sources, in units of the noise, and their peaks."""
+        emission, seen = self.sharpening, observed.values[part][0]
+        blur = emission.blur((1, *seen.shape))
+        peaks = Peaks.of(sharp, seen, partial(emission.deviation, part[0]), self.stencil.psf)
+        points = np.zeros(blur.in_shape, np.float32)
+        for _ in range(2):
+            points[blur.inside] = peaks.light() / emission.unit(part[0])
+            if not peaks.places.any():
+                break
+            points = self._fitted(observed, part, self._behind(observed, part, points)[0], points)
+            peaks, before = peaks.without_knots(points[blur.inside][0]), peaks
+            if np.array_equal(peaks.places, before.places):
+                break
+        return points, peaks
+
+    def _completed(self, observed: Observed) -> Observed:
+        """The tile with the cores of its saturated stars."""
+        values = observed.values.copy()
+        for colour, plane in np.ndindex(values.shape[:2]):
+            seen, weights = values[colour, plane], observed.weights[colour, plane]
+            if (saturated := saturated_in(seen, self.channel.noises[colour].ceiling)) is not None:
+                deviations = np.where(weights > 0, self.sharpening.deviation(colour, seen), np.inf)
+                seen[...] = with_stars_completed(seen, deviations, saturated, self.stencil.psf[0])
+        return replace(observed, values=values)
+
     def solve(self, observed: Observed) -> Solution:
         """The estimate of one tile."""
-        operator, margins = self.geometry(observed.values)
-        data = _AboveBackground.of(
-            self.channel.data(operator, observed.values, observed.weights), self.stencil.psf.shape
-        )
-        start = (observed.values if observed.start is None else observed.start) - data.background
-        found = self.channel.iterate(data, np.pad(start, margins, "edge"), schedules.POINT_SOURCES)
-        return replace(found, image=found.image[inside_of(start.shape, margins)] + data.background)
+        emission, observed = self.sharpening, self._completed(self.inliers(observed))
+        sharpened, blur = emission.solve(observed), emission.blur((1, *observed.values.shape[2:]))
+        rest, weights, sources = observed.values.copy(), observed.weights.copy(), []
+        for part in emission.parts_of(observed):
+            points, peaks = self._points(observed, part, sharpened.image[part][0])
+            if peaks.places.any():
+                rest[part], trust = self._behind(observed, part, points)
+                weights[part] *= trust
+                sources.append((part, points, peaks))
+        if not sources and self.diffuse is emission:
+            return sharpened
+        found = self.diffuse.solve(replace(observed, values=rest, weights=weights, start=None))
+        image = found.image.copy()
+        for part, points, peaks in sources:
+            behind = blur(extend(image[part], blur.in_shape))
+            light = self._fitted(observed, part, behind, points)[blur.inside][0]
+            image[part] += peaks.drawn(light) * emission.unit(part[0])
+        return replace(found, image=image)

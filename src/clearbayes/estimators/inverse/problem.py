@@ -8,12 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clearbayes.core.filters import fill_missing
+from clearbayes.core.layout import centred
+from clearbayes.core.source import Source
 from clearbayes.core.survey import Survey
 from clearbayes.core.tiling import Tile
 from clearbayes.core.types import Floats
 from clearbayes.estimators.error_maps import resolution_of, simulated_error, unresolved_detail
 from clearbayes.estimators.inverse import schedules
 from clearbayes.estimators.inverse.channel import Channel, judged
+from clearbayes.estimators.inverse.mosaic import Sites
 from clearbayes.estimators.inverse.rounds import RoundPriors
 from clearbayes.estimators.inverse.splitting import Denoise
 from clearbayes.estimators.law_plan import per_colour
@@ -67,6 +70,16 @@ class Problem:
     def note(self) -> str:
         """What the user is told, if the data and not the model chose this way of solving."""
         return ""
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """All that the user is told."""
+        return (self.note,) if self.note else ()
+
+    @property
+    def reach(self) -> tuple[int, int] | None:
+        """The prior's halo, in (planes, pixels); None if it needs the whole image."""
+        return self.channel.priors.final.halo
 
     @property
     def halo(self) -> tuple[int, int]:
@@ -175,3 +188,12 @@ class Problem:
 def inside_of(shape: Any, margins: Any) -> tuple[slice, ...]:
     """Where an image of this shape lies once it is padded by `margins`."""
     return tuple(slice(before, before + side) for side, (before, _) in zip(shape, margins, strict=True))
+
+
+def middle_of(source: Source, channel: int, sides: Shape) -> tuple[Floats, NDArray[np.bool_]]:
+    """At most so many (planes, rows, columns) from the middle of a channel, with gaps filled in; and where none are."""
+    layout = source.layout
+    unit = next(unit for unit in layout.units() if layout.channel_of(unit) == channel)
+    values, valid = source.read(layout.within(unit, tuple(map(centred, layout.extent, sides, (1, *layout.mosaic)))))
+    sites = Sites.of(source)
+    return (sites.filled(values, valid), sites.spread(valid)) if sites else (fill_missing(values, valid), valid)

@@ -6,12 +6,10 @@ from itertools import islice
 
 import numpy as np
 
-from clearbayes.core.filters import fill_missing
-from clearbayes.core.layout import centred
 from clearbayes.core.source import Source
 from clearbayes.core.survey import Survey
 from clearbayes.core.types import Floats
-from clearbayes.estimators.inverse.problem import Observed, Problem, inside_of
+from clearbayes.estimators.inverse.problem import Observed, Problem, inside_of, middle_of
 from clearbayes.estimators.solving import Solution
 from clearbayes.operators.base import Operator
 
@@ -63,11 +61,9 @@ class RichardsonLucy(Problem):
     @classmethod
     def fit(cls, source: Source, problem: Problem, survey: Survey) -> Problem:
         """In place of the general `problem`. The count is chosen once, on the middle of the survey's channel."""
-        layout, noises = source.layout, problem.channel.noises
-        unit = next(unit for unit in layout.units() if layout.channel_of(unit) == survey.channel)
+        noises = problem.channel.noises
         sides = _WINDOW if len(problem.stencil.psf) > 1 else (1, 2 * _WINDOW[1], 2 * _WINDOW[2])
-        values, valid = source.read(layout.within(unit, tuple(map(centred, layout.extent, sides))))
-        values = fill_missing(values, valid)
+        values, valid = middle_of(source, survey.channel, sides)
         lows = [
             float(np.min(colour, where=known, initial=0))
             for colour, known in zip(survey.values, survey.valid, strict=True)

@@ -57,7 +57,6 @@ PROJECTIONS = Schedule(
     excess=0.45, falloff=8.0
 )  # fmt: skip
 """For models that are no convolution, such as tomography's, MRI's and non-linear ones."""
-POINT_SOURCES = Schedule(8, first=0.0, least=0.0, momentum=0.0, last=3.49, prior_weight=0.0755, final_weight=5.96)
 INPAINTING = Schedule(30, first=0.2, least=0.06, momentum=0.8)
 ENLARGING = Schedule(20, first=0.9, least=0.1, momentum=0.88)
 FRAMES = Schedule(12, first=0.3, least=0.04, momentum=0.5, last=0.9, prior_weight=0.27, final_weight=12.0)

@@ -1,5 +1,6 @@
 """The one solver: from an observation and its model to the estimate, tile by tile."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -16,9 +17,10 @@ from clearbayes.core.survey import Survey
 from clearbayes.core.tiling import Tile, plan_tiles
 from clearbayes.core.types import Floats
 from clearbayes.estimators.inverse.channel import LARGEST_MISFIT, Channel, Settings, verdict_notes
+from clearbayes.estimators.inverse.deblurring import deblurring
 from clearbayes.estimators.inverse.enlarging import Enlarging, share_of_noise
 from clearbayes.estimators.inverse.inpainting import Inpainting
-from clearbayes.estimators.inverse.point_sources import PointSources
+from clearbayes.estimators.inverse.mosaic import Sites
 from clearbayes.estimators.inverse.problem import Observed, Problem
 from clearbayes.estimators.methods import METHODS
 from clearbayes.estimators.solving import Solution
@@ -58,7 +60,7 @@ def stencil_on_planes(model: ObservationModel, layout: Layout) -> Stencil | None
     return Stencil(psf.reshape(shape), tuple(factors), stencil.periodic)
 
 
-def _best_problem(general: Problem, survey: Survey, *, law: NoiseLaw, estimated: bool) -> Problem:
+def _best_problem(general: Problem, survey: Survey, *, source: Source, law: NoiseLaw, estimated: bool) -> Problem:
     """The way of solving that suits the operator, the prior and the scene."""
     channel, stencil, settings = general.channel, general.stencil, general.channel.settings
     proximal, zoomed = channel.priors.final.proximal, max(stencil.factors) > 1
@@ -67,8 +69,7 @@ def _best_problem(general: Problem, survey: Survey, *, law: NoiseLaw, estimated:
         return LawDenoiser.fit(law, survey, general.extent, settings.prior or METHODS["auto"], settings.effort)
 
     if stencil.blurs:
-        suits = not (proximal or zoomed) and PointSources.suits(channel, survey)
-        return PointSources(*general.parts) if suits else general
+        return general if proximal or zoomed else deblurring(general, survey, source, law, estimated=estimated)
     if zoomed:
         removed = share_of_noise(channel) if estimated else 1.0
         return general if settings.prior else Enlarging(*general.parts, denoiser(), removed)
@@ -80,17 +81,25 @@ def _best_problem(general: Problem, survey: Survey, *, law: NoiseLaw, estimated:
 
 @dataclass(frozen=True, eq=False)
 class _TileSolver:
-    """One channel's plan. It keeps the verdict on each tile in `solved`."""
+    """One channel's plan. It keeps the verdict on each tile in `solved`. A blurred mosaic has `sites`."""
 
     problem: Problem
     layout: Layout
     stopband_misfit: float
+    sites: Sites | None
     solved: list[Solution] = field(default_factory=list)
 
     def __call__(self, values: Floats, valid: NDArray[np.bool_], sigmas: Floats | None, tile: Tile) -> list[Floats]:
+        if (sites := self.sites) is None:
+            return self._solved(values, valid, sigmas, tile)
+        sigmas = None if sigmas is None else sites.filled(sigmas)
+        return list(map(sites.sampled, self._solved(sites.spread(values), sites.spread(valid), sigmas, tile)))
+
+    def _solved(self, values: Floats, valid: NDArray[np.bool_], sigmas: Floats | None, tile: Tile) -> list[Floats]:
         settings, start = self.problem.channel.settings, None
         if settings.start is not None:
             start = self.layout.arrange(settings.start[tile.result_box]).astype(values.dtype)
+            start = self.sites.filled(start) if self.sites else start
         weights = (valid if sigmas is None else valid / np.maximum(sigmas, 1e-2) ** 2).astype(values.dtype)
         found, std = self.problem.restore(Observed(fill_missing(values, valid), weights, sigmas, start, tile))
         self.solved.append(replace(found, image=np.empty(0)))
@@ -127,6 +136,7 @@ def solve(
     zoom, extent = stencil.factors[-1], tuple(np.multiply(layout.extent, stencil.factors).tolist())
     # A blur makes the scene itself look like correlated noise.
     plain = not (stencil.blurs or zoom > 1 or settings.fill)
+    sites = Sites.of(source) if stencil.blurs else None
 
     def fit(survey: Survey, known: NoiseLaw | None) -> tuple[NoiseLaw, _TileSolver]:
         if not survey.valid.any() and survey.share == 1:
@@ -135,22 +145,25 @@ def solve(
             )
         local = stencil if psfs is None else replace(stencil, psf=psfs[survey.channel % len(psfs)])
         law = known or (find_law(survey, local.psf) if find_law else estimate_law(survey, may_correlate=plain))
-        general = Problem(Channel.fit(survey, law, extent, settings, float(local.psf.sum())), local, layout.extent)
-        choose = specialise or partial(_best_problem, law=law, estimated=known is None)
+        survey, seen = (sites.survey(survey), sites.law(law)) if sites else (survey, law)
+        general = Problem(Channel.fit(survey, seen, extent, settings, float(local.psf.sum())), local, layout.extent)
+        choose = specialise or partial(_best_problem, source=source, law=seen, estimated=known is None)
         problem = choose(general, survey)
-        return law, _TileSolver(problem, layout, problem.stopband_misfit(survey))
+        return law, _TileSolver(problem, layout, 0.0 if sites else problem.stopband_misfit(survey), sites)
 
     law, plans, sigmas, notes = fit_channels(source, model.noise, fit, settings.workers)
-    problem, reach = plans[0].problem, plans[0].problem.channel.priors.final.halo
+    problem, reach = plans[0].problem, plans[0].problem.reach
     halo = reach and (problem.halo[0] + reach[0], problem.halo[1] + -(-reach[1] // zoom))
-    tiles = plan_tiles(layout, halo, problem.alignment, shrink=zoom**2)
+    if sites and halo:  # tiles are planned in sites, and solved in pixels
+        halo = halo[0], -(-halo[1] // min(sites.period))
+    tiles = plan_tiles(layout, halo, problem.alignment, shrink=math.prod(sites.period) if sites else zoom**2)
     image, std, _ = apply_plans(
         source, plans, tiles, sigmas, settings.workers, with_std=settings.uncertainty, zoom=zoom
     )
     solved = [solution for plan in plans for solution in plan.solved]
     misfit = max([*(plan.stopband_misfit for plan in plans), *(solution.misfit or 0.0 for solution in solved)])
     converged: Any = misfit <= LARGEST_MISFIT and (all(solution.converged for solution in solved) if solved else None)
-    notes += [*sorted({plan.problem.note for plan in plans} - {""}), *verdict_notes(converged, misfit)]
+    notes += [*dict.fromkeys(note for plan in plans for note in plan.problem.notes), *verdict_notes(converged, misfit)]
     iterations = max((solution.iterations for solution in solved), default=0)
     solution = Solution(image, converged, iterations, misfit if solved else None)
     return Restoration(solution, std, law, tuple(notes))

@@ -1,0 +1,82 @@
+"""Finding the point sources of a sharpened plane."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from clearbayes.core.filters import regional_mean, smooth
+from clearbayes.core.types import Floats
+
+_CORE = 0.34  # of the root of the PSF's equivalent area; 1.2 sigmas of a Gaussian
+_BRIGHT = 12.0  # a height over the noise and detail nearby; the moats of fainter sources are lost in those
+_RIM = 0.01  # of a source's height: the ring that sharpening leaves around it is lower
+_COMPACT = 0.75  # the share of its height that a point loses just outside the core
+_GATHERED = 0.85  # the share of a star's light that a fit puts next to its peak
+_BLINDING, _TOWERING = (
+    150.0,
+    3.0,
+)  # heights over that detail, or over the diffuse light, at which any source digs a moat
+
+
+def _disc(radius: float) -> NDArray[np.bool_]:
+    line = np.arange(-int(radius), int(radius) + 1)
+    return np.hypot(line[:, None], line) <= radius
+
+
+def _window(reach: float) -> int:
+    return 2 * int(reach) + 1
+
+
+@dataclass(frozen=True, eq=False)
+class Peaks:
+    """The `places` of a plane's sources, whose light lies within `radius`, and the plane's `heights` over its ground.
+
+    Where the plane is `towering`, a peak is kept even if it is wider than a star.
+    """
+
+    places: NDArray[np.bool_]
+    towering: NDArray[np.bool_]
+    heights: Floats
+    radius: float
+
+    @classmethod
+    def of(cls, sharp: Floats, seen: Floats, deviation: Callable[[Floats], Floats], psf: Floats) -> "Peaks":
+        """The bright and compact peaks of the plane that was `seen`, and has this `deviation` at clean values."""
+        radius, seen = max(1.5, 0.5 + _CORE * float(np.sum(psf**2)) ** -0.5), smooth(seen)
+        under = ndimage.grey_opening(seen, _window(3 * radius + 1))  # the sharpened plane has moats there
+        ground = np.maximum(ndimage.grey_opening(sharp, _window(radius + 2)), under)
+        heights, noise = np.maximum(sharp - ground, 0), deviation(under)
+        clutter = np.exp(regional_mean(np.log(heights + noise), 2))
+        least = _BRIGHT * clutter + _RIM * ndimage.maximum_filter(heights, _window(5 * radius))
+        rows, columns = np.nonzero((sharp == ndimage.maximum_filter(sharp, 3)) & (heights > least))
+        turns = np.exp(2j * np.pi * np.arange(16) / 16)[:, None] * (radius + 1)
+        ring = ndimage.map_coordinates(heights, [rows + turns.imag, columns + turns.real], order=1, mode="constant")
+        places = np.zeros(sharp.shape, bool)
+        # A neighbour lifts the ring on one side, and a filament on two that are opposite.
+        places[rows, columns] = np.minimum(ring[:8], ring[8:]).max(axis=0) < (1 - _COMPACT) * heights[rows, columns]
+        towering = heights > np.minimum(_BLINDING * clutter, _TOWERING * (ground - np.quantile(ground, 0.05)))
+        return cls(places, towering, heights + 0.1 * noise, radius)
+
+    def _around(self, places: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        return np.asarray(ndimage.binary_dilation(places, _disc(self.radius)))
+
+    def _stars(self, fitted: Floats) -> NDArray[np.bool_]:
+        """A fit with no prior gathers a star's light at its peak, and pushes a knot's to the rim."""
+        core, whole = (ndimage.convolve(fitted, _disc(reach)) for reach in (max(self.radius / 2, 1.5), self.radius + 1))
+        return np.asarray(self.places & (core > _GATHERED * whole))
+
+    def light(self) -> Floats:
+        """A first estimate of the sources. It is above 0 wherever they may have light, and 0 elsewhere."""
+        return self._around(self.places) * self.heights
+
+    def without_knots(self, fitted: Floats) -> "Peaks":
+        """Leave the faint sources that are wider than a star to the diffuse light."""
+        return replace(self, places=self._stars(fitted) | (self.places & self.towering))
+
+    def drawn(self, fitted: Floats) -> Floats:
+        """The fitted light, with the sources that are no single stars smoothed: the fit breaks them into dots."""
+        stars = fitted * self._around(self._stars(fitted))
+        return stars + smooth(fitted - stars)
