@@ -135,3 +135,10 @@ def test_a_function_in_a_file_is_the_prior(capsys, command):
     assert main([*words, "mine.py:other"]) == 2 and "defines no other" in capsys.readouterr().err
     assert main([*words, "mine.py:flat"]) == 0
     assert "flat was called" in capsys.readouterr().out
+
+
+def test_denoising_one_picture_does_not_import_the_prior_for_series():
+    code = "import sys, clearbayes as cb; cb.denoise([[1.0] * 16] * 16, 1); print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert "clearbayes.tasks.denoise" in loaded
+    assert not {"clearbayes.estimators.series.prior", "scipy.fft", "urllib.request"} & set(loaded)

@@ -1,11 +1,11 @@
 """GDAL's two ways to describe bands in XML: a TIFF tag, and an ``.aux.xml`` file."""
 
+import html
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
-from xml.sax.saxutils import escape, unescape
 
 import numpy as np
 
@@ -69,7 +69,7 @@ def described_by_tag(known: Description, xml: str, count: int) -> Description:
     bands: dict[int, dict[str, str]] = {}
     for item in ElementTree.fromstring(xml).iterfind("Item[@role][@sample]"):
         # GDAL escapes a text once more than XML needs.
-        text = unescape(item.text or "", {"&quot;": '"'})
+        text = html.unescape(item.text or "")
         bands.setdefault(int(item.attrib["sample"]), {})[item.attrib["role"].lower()] = text
     return _described(known, bands, count)
 
@@ -82,7 +82,7 @@ def tag_for(known: Description, xml: str | None, count: int) -> bytes | None:
     root[:] = [item for item in root if item.get("role", "").lower() not in _ELEMENTS]
     _prune(root)
     for band, role, text in _roles(known, count):
-        SubElement(root, "Item", name=role.upper(), sample=str(band), role=role).text = escape(text)
+        SubElement(root, "Item", name=role.upper(), sample=str(band), role=role).text = html.escape(text, quote=False)
     return _text(root) if len(root) else None
 
 

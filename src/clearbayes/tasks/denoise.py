@@ -7,14 +7,15 @@ from typing import Any
 from clearbayes.core.errors import InputError, choose
 from clearbayes.core.source import Source
 from clearbayes.core.survey import Survey
+from clearbayes.core.tiling import plan_tiles
 from clearbayes.estimators.any_prior import method_builder, prior_builder
 from clearbayes.estimators.emission.refitting import Refitted
 from clearbayes.estimators.grain import Grainy, checked_amount
 from clearbayes.estimators.methods import PRESETS, Setting
 from clearbayes.estimators.prior import Prior
-from clearbayes.estimators.series.planning import fit_views, plan_series_tiles
+from clearbayes.estimators.series.grouping import may_hold_views
 from clearbayes.estimators.tiled import apply_plans, fit_channels
-from clearbayes.estimators.under_law import LawDenoiser
+from clearbayes.estimators.under_law import ALIGNMENT, LawDenoiser
 from clearbayes.noise import NoiseLaw
 from clearbayes.noise.gaussian import as_law
 from clearbayes.noise_estimation.fit_law import estimate_law
@@ -136,10 +137,15 @@ def denoise(
         fitted = LawDenoiser.fit(law, survey, layout.extent, build, level)
         return law, replace(fitted, hot_pixels=hot_pixels, uncertainty=uncertainty, strict=given is not None)
 
-    if prior is None and method in ("auto", "nlbayes"):
+    if prior is None and method in ("auto", "nlbayes") and may_hold_views(layout):
+        # Imported here, so that a single picture need not wait for SciPy's FFT.
+        from clearbayes.estimators.series.planning import fit_views, plan_series_tiles
+
         source, law, plans, sigmas, notes = fit_views(source, given, fit, build, level, workers)
+        tiles = plan_series_tiles(source.layout, plans)
     else:
         law, plans, sigmas, notes = fit_channels(source, given, fit, workers)
+        tiles = plan_tiles(layout, plans[0].prior.halo, ALIGNMENT)
     if count := sum(fitted.plan.lone_count for fitted in plans):
         notes.append(f"{'replaced' if hot_pixels else 'kept'} {count} lone bright pixel{'s' * (count > 1)}")
     if hot := sum(fitted.plan.hot_count for fitted in plans):
@@ -149,7 +155,7 @@ def denoise(
     if any(isinstance(fitted.prior, Refitted) and fitted.plan.emission == 1 for fitted in plans):
         notes.append("used the prior for stars or fluorescence")
     again = partial(denoise, noise=noise, prior=prior, method=method, preset=preset, amount=amount, workers=workers)
-    tiles, weighed = plan_series_tiles(source.layout, plans), max(fitted.weighed for fitted in plans)
+    weighed = max(fitted.weighed for fitted in plans)
     plans = [replace(fitted, weighed=weighed) for fitted in plans]
     clips = hot_pixels or law.has_outliers
     applied = plans if amount == 1 else [Grainy(plan, amount, source.layout, uncertainty, clips) for plan in plans]

@@ -22,6 +22,11 @@ def regrouped(source: Source, **roles: str) -> Source:
     return replace(source, layout=replace(source.layout, **roles))  # type: ignore[arg-type]
 
 
+def may_hold_views(layout: Layout) -> bool:
+    """Whether the image has several planes, or enough channels to be a spectral cube."""
+    return layout.extent[0] > 1 or layout.size("C") >= MANY_BANDS
+
+
 def can_join(layout: Layout) -> bool:
     """Whether the colours' place is free for another axis."""
     return layout.joined == "S" and "S" not in layout.axes and layout.mosaic == (1, 1)
