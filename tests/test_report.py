@@ -106,6 +106,12 @@ def test_tiny_noiseless_and_empty_results_still_get_a_page(clean):
         assert "No noise was assumed, or there are too few pixels" in html.unescape(estimate._repr_html_())
 
 
+def test_the_top_of_the_page_says_that_a_file_holds_more_images(noisy):
+    image = cb.Image(noisy, companions=(cb.Image(noisy),))
+    page = html.unescape(render(cb.denoise(image, 12, preset="fast")))
+    assert page.index("only the first of the file's 2 images") < page.index('id="pictures"')
+
+
 def test_a_large_page_stays_small(rng):
     noise = rng.integers(256, size=(1500, 1700, 3), dtype="u1")
     noise[96:144, 1536:1584], noise[1392:1440, 288:336] = 255, 0

@@ -72,6 +72,43 @@ def test_a_flat_of_another_filter_is_refused():
         cb.stack(lights, flat=saved("flat.fits", np.ones(SHAPE), FILTER="B"))
 
 
+def test_filters_are_mixed_only_on_request(rng, capsys):
+    for at, (name, level) in enumerate([("R", 100), ("Ha", 30), ("R", 100), ("HA", 30)]):
+        saved(f"lights/{at}.fits", rng.normal(level + 10, 1, SHAPE), FILTER=name)
+        saved(f"darks/{at}.fits", rng.normal(10, 1, SHAPE), FILTER=name)  # whichever was in the wheel
+    assert run("stack lights") == run("stack lights --method mean") == run("stack lights --filter V") == 2
+    assert capsys.readouterr().err.count("different filters, such as R and Ha") == 2
+    for name, level, count in ("R", 100, 2), ("Ha", 30, 2), ("all", 65, 4):
+        assert run(f"stack lights --dark darks --method mean --filter {name}") == 0
+        image, header = fits.getdata(f"lights_{name}_stacked.fits", header=True)
+        assert (image.mean(), header["NCOMBINE"]) == (pytest.approx(level, abs=0.1), count)
+
+
+def test_flats_of_two_filters_make_no_master():
+    flats = [saved(f"{name}.fits", np.ones(SHAPE), FILTER=name) for name in "RB"]
+    with pytest.raises(cb.InputError, match="different filters"):
+        cb.stack(np.ones((2, *SHAPE)), flat=flats)
+
+
+@pytest.mark.parametrize("command", ["stack", "align"])
+def test_further_images_of_a_file_are_mentioned_and_can_be_chosen(rng, capsys, command):
+    for at in range(2):
+        saved(f"{at}.fits", rng.normal(100, 1, SHAPE), fits.ImageHDU(rng.normal(500, 1, SHAPE).astype("f4")))
+    assert run(f"{command} 0.fits 1.fits -o first.fits") == 0
+    assert "only the first of the file's 2 images" in capsys.readouterr().out
+    assert run(f"{command} 0.fits 1.fits --scene 1 -o second.fits") == 0
+    assert "only the first" not in capsys.readouterr().out
+    assert [round(fits.getdata(f"{name}.fits").mean()) for name in ("first", "second")] == [100, 500]
+    assert run(f"{command} 0.fits 1.fits --scene 2 -o third.fits") == 2
+
+
+def test_the_errors_of_a_cube_are_its_noise(rng):
+    sigma = np.array([1.0, 3, 9])[:, None, None, None].repeat(2, 1).reshape(6, 1, 1) * np.ones((32, 32))
+    found = cb.denoise(saved("a.fits", rng.normal(50, sigma), fits.ImageHDU(sigma, name="ERR")), preset="fast")
+    np.testing.assert_allclose(found.noise.sigma, sigma)
+    assert "took the noise from ERR" in found.notes
+
+
 @pytest.mark.parametrize(("name", "power"), [("ERR", 1), ("VARIANCE", 2), ("WHT", -2)])
 def test_flags_and_errors_are_used_by_the_stack_and_not_carried(rng, name, power):
     sigmas = [np.where((np.arange(64) < 32) == left, 2.0, 10.0) * np.ones(SHAPE) for left in (True, False)]

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+import clearbayes as cb
 from clearbayes.cli.paths import expand
 from clearbayes.core.errors import InputError
 from clearbayes.files.formats import PICTURE_FORMATS, by_name, stem_of, suffix_of
@@ -56,6 +57,15 @@ def level_in(places: Sequence[Path] | None) -> float | None:
         with suppress(ValueError):
             return float(str(places[0]))
     return None
+
+
+def taken_through(paths: Sequence[Path], name: str) -> list[Path]:
+    """The frames whose header names this filter, in any letter case."""
+    filters = {path: str(cb.read(path, in_memory=0).metadata.get("filter", "")) for path in paths}
+    if not (chosen := [path for path in paths if filters[path].casefold() == name.casefold()]):
+        stated = ", ".join(sorted(set(filters.values()) - {""})) or "none"
+        raise InputError(f"no frame was taken through the filter {name}; their FILTER cards name {stated}.")
+    return chosen
 
 
 def frames_among(inputs: Sequence[Path], tag: str, helpers: Sequence[Path]) -> tuple[list[Path], dict[Path, str]]:

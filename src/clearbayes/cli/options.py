@@ -1,6 +1,6 @@
 """Options that the commands share, and what they turn into."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -29,17 +29,29 @@ class Reading:
         One letter per axis, such as ZYX. S is a photograph's colours, C channels or bands, N separate images.
     mask
         An image that is non-zero, or painted on a clear layer, where pixels are missing.
+    scene
+        Use only this image of a file that holds several scenes, positions or FITS extensions. The first is 0.
     workers
         Threads. By default, one per core.
     """
 
     axes: str | None = None
     mask: Path | None = None
+    scene: int | None = None
     workers: int | None = None
 
-    def read(self, path: Path, *, for_page: bool = False) -> "Image":
-        """Read an image that is to be restored. A page looks at all of the result, so then more is held in memory."""
+    def read(self, path: Path, *, for_page: bool = False, calibration: bool = False) -> "Image":
+        """Read an image that is to be restored. A page looks at all of the result, so then more is held in memory.
+
+        A `calibration` file with only one image serves every scene.
+        """
         image = cb.read(path) if for_page else cb.read(path, in_memory=_IN_MEMORY)
+        if self.scene is not None and (image.companions or not calibration):
+            scenes = replace(image, companions=()), *image.companions
+            if not 0 <= self.scene < len(scenes):
+                raise InputError(f"--scene is {self.scene}, but {path} holds only the images 0 to {len(scenes) - 1}.")
+            spanned = {"files": image.metadata.get("files", ())}  # none of which may be overwritten
+            image = replace(scenes[self.scene], metadata=spanned | dict(scenes[self.scene].metadata))
         if image.data.dtype == bool:
             raise InputError(f"{path} is a 1-bit image, which has no grey levels to restore.")
         return image

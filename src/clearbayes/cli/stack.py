@@ -1,8 +1,10 @@
 """``clearbayes stack``."""
 
+import re
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -11,7 +13,7 @@ from cyclopts import Parameter
 
 import clearbayes as cb
 from clearbayes.cli.console import progress_bar, say
-from clearbayes.cli.frames import calibration_files, frames_among, level_in
+from clearbayes.cli.frames import calibration_files, frames_among, level_in, taken_through
 from clearbayes.cli.options import Flag, Inputs, KnownNoise, Preset, Reading
 from clearbayes.cli.output import Output, prepare
 from clearbayes.cli.paths import refuse_inputs, stack_target
@@ -25,15 +27,15 @@ Masters = Annotated[list[Path] | None, Parameter(negative=())]
 class _Files(Sequence[Any]):
     """Frames that are read when they are asked for, so that memory and open files do not grow with their number."""
 
-    def __init__(self, paths: Sequence[Path], reading: Reading) -> None:
-        self._paths, self._reading = paths, reading
+    def __init__(self, paths: Sequence[Path], read: Callable[[Path], Any], **metadata: Any) -> None:
+        self._paths, self._read, self._metadata = paths, read, metadata
 
     def __len__(self) -> int:
         return len(self._paths)
 
     def __getitem__(self, index: Any) -> Any:
-        image = self._reading.read(path := self._paths[index])
-        return replace(image, metadata={**image.metadata, "file": path.name})
+        image = self._read(path := self._paths[index])
+        return replace(image, metadata={**image.metadata, "file": path.name, **self._metadata})
 
 
 def stack(
@@ -44,6 +46,7 @@ def stack(
     known: KnownNoise = KnownNoise(),
     method: Literal["auto", "mean", "median", "mode", "trimmed", "moments", "mle"] = "auto",
     align: bool = True,
+    filter: str | None = None,
     bias: Masters = None,
     dark: Masters = None,
     flat: Masters = None,
@@ -68,6 +71,9 @@ def stack(
         auto matches exposures, weighs frames and rejects outliers; the others are the plain estimators.
     align
         Register the frames onto the first.
+    filter
+        Stack only the frames whose FITS header names this FILTER. Frames of different filters are refused,
+        unless you pass "all".
     bias
         A bias frame, a folder of them, or a level. Repeat the option for several files.
     dark
@@ -96,17 +102,23 @@ def stack(
     named = {"bias": bias if level is None else None, "dark": dark, "flat": flat}
     masters = {kind: calibration_files(places, kind, _TAG) for kind, places in named.items() if places}
     helpers = [path for path in (*chain(*masters.values()), reading.mask, known.noise) if path]
-    paths, others = frames_among(inputs, _TAG, helpers)
-    target = stack_target(inputs[0], paths[0], output.output, _TAG, output.suffix)
+    lights, others = frames_among(inputs, _TAG, helpers)
+    paths = lights if filter is None or filter == "all" else taken_through(lights, filter)
+    tag = _TAG if filter is None else f"_{re.sub('[^0-9A-Za-z+-]+', '-', filter)}{_TAG}"
+    target = stack_target(inputs[0], paths[0], output.output, tag, output.suffix)
     # An earlier stack in the frames' folder may be replaced; a dark there may not.
     calibrations = [path for path, kind in others.items() if kind.endswith("frame")]
-    refuse_inputs(output.touched(target), [*paths, *calibrations, *helpers])
+    refuse_inputs(output.touched(target), [*lights, *calibrations, *helpers])
     if output.is_done(target):
         say(f"{target} exists; skipped")
         return
     prepare(target, output)
-    frames = reading.read(paths[0]) if len(paths) == 1 else _Files(paths, reading)
-    calibration: dict[str, Any] = {"bias": level} | {kind: _Files(files, reading) for kind, files in masters.items()}
+    overridden = {"filter": ""} if filter == "all" else {}
+    frames = reading.read(paths[0]) if len(paths) == 1 else _Files(paths, reading.read, **overridden)
+    read_master = partial(reading.read, calibration=True)
+    calibration: dict[str, Any] = {"bias": level} | {
+        kind: _Files(files, read_master) for kind, files in masters.items()
+    }
     with progress_bar(target.name):
         estimate = cb.stack(
             frames,

@@ -102,9 +102,8 @@ def render(
     examined = {
         channel: _examined(pair, channel, max(_EXAMINED // count, 1)) for channel in spread(count, MOST_CHANNELS)
     }
-    channels = _channels(
-        pair, {channel: noise for channel, (noise, _) in examined.items()}, _box(region, layout.extent[1:])
-    )
+    box = _box(region, layout.extent[1:])
+    channels = _channels(pair, {channel: noise for channel, (noise, _) in examined.items()}, box)
     residuals = [residual for _, residual in examined.values()]
     axes = [
         {"name": _AXIS_NAMES.get(letter, "Image"), "length": length}
@@ -118,16 +117,19 @@ def render(
     }
     frames, others = getattr(estimate.details, "frames", ()), len(pair.before.image.companions)
     remarks = [note for note in estimate.notes if note != f"found {estimate.noise}"] + list(notes)
-    remarks += [f"this page shows {len(channels)} of the {count} channels"] * (count > len(channels))
-    remarks += [f"this page shows the first of the file's {others + 1} images"] * bool(others)
-    remarks += ["the region lies outside the image"] * (region is not None and _box(region, layout.extent[1:]) is None)
-    remarks += ["each cell of the mosaic is shown as one pixel"] * (layout.mosaic != (1, 1))
+    omissions = {
+        f"This page shows only the first of the file's {others + 1} images; --scene chooses another.": others > 0,
+        f"This page shows {len(channels)} of the {count} channels.": count > len(channels),
+        "The region that you named lies outside the image.": region is not None and box is None,
+    }
+    remarks += ["each cell of the colour mosaic is shown as one pixel"] * (layout.mosaic != (1, 1))
     return _TEMPLATES.get_template("page.html").render(
         title=title,
         command=command or estimate.origin.call,
         estimate=estimate,
         layout=layout,
         notes=remarks,
+        omissions=[sentence for sentence, applies in omissions.items() if applies],
         data=data,
         verdicts=list(zip((entry["name"] for entry in channels), residuals, strict=True)),
         psf=_psf_picture(estimate.origin.psf),

@@ -1,6 +1,7 @@
 """The user's frames as calibrated planes, read one at a time."""
 
 import math
+import shlex
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -42,11 +43,17 @@ class _Pages(Sequence[Any]):
         metadata = dict(image.metadata)
         if "errors" in metadata:
             metadata["errors"] = metadata["errors"][(slice(None),) * self._axis + (index,)]
-        return Image(page if page.ndim else page[None], axes and axes[: self._axis] + axes[self._axis + 1 :], metadata)
+        axes = axes and axes[: self._axis] + axes[self._axis + 1 :]
+        return replace(image, data=page if page.ndim else page[None], axes=axes, metadata=metadata)
 
 
 def _scaling(image: Image) -> set[tuple[float, float]]:
     return {(line.scale, line.offset) for line in image.metadata.get("calibration", ())} - {(1, 0)}
+
+
+def filter_of(image: Image) -> str:
+    """The name of the filter that an image was exposed through, in one letter case; empty if none is known."""
+    return "" if image.description.role in ("dark", "bias") else str(image.metadata.get("filter", "")).casefold()
 
 
 def split_frames(frames: Any, axes: str | None) -> tuple[Sequence[Any], str | None]:
@@ -83,7 +90,8 @@ class Facts:
 class Frames:
     """Frames of one layout, each as planes (all colours, channels and slices) of rows and columns.
 
-    `levelled` divides each by its median, as flats need. `facts` gains an entry for each frame that was read.
+    `is_master` marks calibration frames, and `levelled` divides each by its median, as flats need.
+    `facts` gains an entry for each frame that was read.
     """
 
     items: Sequence[Any]
@@ -92,8 +100,9 @@ class Frames:
     law: NoiseLaw | None = None
     calibration: Calibration = field(default_factory=Calibration)
     levelled: bool = False
-    use_errors: bool = True
+    is_master: bool = False
     facts: dict[int, Facts] = field(default_factory=dict, init=False)
+    _filters: dict[str, str] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
         return len(self.items)
@@ -179,6 +188,17 @@ class Frames:
             return None
         return (data.transpose(2, 0, 1) if layout.axes[-1] != "X" else data).reshape(self.shape)
 
+    def _check_filter(self, image: Image) -> None:
+        """Frames of different filters show different scenes, however well they align."""
+        if name := filter_of(image):
+            self._filters.setdefault(name, image.metadata["filter"])
+        if len(self._filters) > 1:
+            first, second, *_ = self._filters.values()
+            raise InputError(
+                f"the frames were taken through different filters, such as {first} and {second}; stack each filter "
+                f"by itself (--filter {shlex.quote(first)}), or mix them on purpose as plain arrays (--filter all)."
+            )
+
     def read(self, index: int, *, placed: bool = False) -> tuple[NDArray[Any], Floats | None, bool]:
         """A frame's calibrated planes, with NaN where they are missing, and the errors that its file states.
 
@@ -187,6 +207,8 @@ class Frames:
         image, name = self.image(index), f"frame {index}"
         if _scaling(image) != _scaling(self.first.image):
             raise InputError(f"{name} has another scale or offset than the first; save all frames in the same units.")
+        if self.levelled or not self.is_master:  # no light reaches a dark, so its filter does not matter
+            self._check_filter(image)
         planes = view = self._in_place(image)
         if planes is not None and planes.dtype.kind == "f" and not all_usable(planes):
             planes = view = None
@@ -200,7 +222,7 @@ class Frames:
             highest, ceiling = saturation(planes)
             ceiling = min(ceiling, image.metadata.get("saturation", math.inf))
             self.facts[index] = Facts(image.metadata.get("file", ""), image.description.exposure, highest, ceiling)
-        errors = image.metadata.get("errors") if self.use_errors and self.law is None else None
+        errors = image.metadata.get("errors") if self.law is None and not self.is_master else None
         if errors is not None:
             errors = self.planes(
                 Image(errors, None, {"orientation": image.description.orientation}), name, placed=placed

@@ -14,7 +14,7 @@ from clearbayes.core.types import Floats
 from clearbayes.stacking.aligning import register
 from clearbayes.stacking.calibration import Calibration, same_exposure, typical
 from clearbayes.stacking.combining import stack_frames
-from clearbayes.stacking.frames import Frames, split_frames
+from clearbayes.stacking.frames import Frames, filter_of, split_frames
 from clearbayes.stacking.holding import temporary_store
 from clearbayes.stacking.planning import Recipe
 
@@ -71,7 +71,7 @@ def _master(
         model = replace(model, data=np.flip(as_array(model.data)[...], lights.first.layout.roles[2])).described(
             orientation=known.orientation
         )
-    frames = Frames(_WithFirst(model, items), None, calibration=calibration, levelled=levelled, use_errors=False)
+    frames = Frames(_WithFirst(model, items), None, calibration=calibration, levelled=levelled, is_master=True)
     if len(items) == 1:
         return frames[0], 0.0
     with temporary_store() as store:
@@ -177,13 +177,13 @@ def _flat_offset(lights: Frames, known: Calibration, items: Sequence[Any]) -> tu
 
 def _with_flat(lights: Frames, known: Calibration, flat: Any) -> Calibration:
     items = _items(lights, flat, "the flat")
-    filters = [image.metadata.get("filter") for image in (lights.first.image, *map(as_image, items))]
-    if filters[0] and not (chosen := [at for at, name in enumerate(filters[1:]) if name in (None, filters[0])]):
-        raise InputError(
-            f"the flat was taken through the filter {filters[1]} and the first frame through {filters[0]}; "
-            "pass flats of that filter."
-        )
-    items = _Chosen(items, chosen) if filters[0] else items
+    if wanted := filter_of(lights.first.image):
+        if not (chosen := [at for at, item in enumerate(items) if filter_of(as_image(item)) in ("", wanted)]):
+            raise InputError(
+                f"the flat was taken through the filter {as_image(items[0]).metadata['filter']} and the first frame "
+                f"through {lights.first.image.metadata['filter']}; pass flats of that filter."
+            )
+        items = _Chosen(items, chosen)
     offsets, words = _flat_offset(lights, known, items)
     planes, error = _master(lights, items, "the flat", offsets, levelled=True)
     planes /= typical(planes)

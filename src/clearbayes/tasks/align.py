@@ -21,7 +21,7 @@ from clearbayes.estimators.tiled import apply_plans
 from clearbayes.registration.motion import Motion
 from clearbayes.tasks.estimate import Estimate
 from clearbayes.tasks.estimate_noise import estimate_noise
-from clearbayes.tasks.path import carried_metadata
+from clearbayes.tasks.metadata import carried_metadata, notes_on_scenes
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +67,7 @@ def _joined(frames: Sequence[Any], axes: str | None) -> tuple[Image, str | None]
     named = (axes or images[0].axes or guess_axes(arrays[0].shape)).upper()
     joined = np.ma.stack(arrays) if any(map(np.ma.isMaskedArray, arrays)) else np.stack(arrays)
     whole = named if len(named) == joined.ndim else "T" + named
-    return Image(joined, whole, images[0].metadata), whole
+    return Image(joined, whole, images[0].metadata, images[0].companions), whole
 
 
 def _series(frames: Any, axes: str | None, mask: Any) -> Source:
@@ -137,7 +137,12 @@ def align(
     return Estimate(
         image,
         estimate_noise(source.image, mask=source.mask, workers=workers),
-        notes=(*source.notes, f"aligned {count} frames along {layout.axes[axis]}", note),
+        notes=(
+            *source.notes,
+            f"aligned {count} frames along {layout.axes[axis]}",
+            note,
+            *notes_on_scenes(source.image, "aligned"),
+        ),
         details=details,
         axes=layout.axes,
         metadata=carried_metadata(source, f"aligned ({kind})"),

@@ -21,7 +21,7 @@ from clearbayes.noise.gaussian import as_law
 from clearbayes.noise_estimation.fit_law import estimate_law
 from clearbayes.tasks.estimate import Estimate, Origin, recorded
 from clearbayes.tasks.estimate_noise import as_intensity
-from clearbayes.tasks.path import carried_metadata
+from clearbayes.tasks.metadata import carried_metadata
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from clearbayes.estimators.inverse.solver import Restoration
 from clearbayes.estimators.methods import PRESETS
 from clearbayes.noise import Gaussian
 from clearbayes.tasks.estimate import Estimate, Origin
-from clearbayes.tasks.path import carried_metadata
+from clearbayes.tasks.metadata import carried_metadata
 
 
 @dataclass(frozen=True)

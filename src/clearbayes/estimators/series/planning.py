@@ -97,16 +97,16 @@ def fit_views(
 
     with using_workers(workers, math.prod(source.layout.shape)):
         source, known = grouping.with_time_as_planes(source), given
-        bands = grouping.has_bands(source)
-        if given is None:
+        bands, blind = grouping.has_bands(source), given is None and "errors" not in source.image.metadata
+        if blind:
             known = band_law(grouping.regrouped(source, joined="C")) if bands else plane_law(source)
-        if bands and known is not None:
+        if bands and (known is not None or not blind):
             source = grouping.regrouped(source, joined="C")
-        law, found, sigmas, _ = fit_channels(source, known, fit_channel, None)
+        law, found, sigmas, notes = fit_channels(source, known, fit_channel, None)
         layout = source.layout
         speckles = [law for fitted, _ in found for law in fitted.plan.laws if isinstance(law, Gamma)]
         radar, again = layout.extent[0] > 1 and len(speckles) == layout.channels * layout.colours, False
-        dates = radar and given is None and all(paired for _, paired in found)
+        dates = radar and blind and all(paired for _, paired in found)
         if dates and (measured := _speckle_of_dates(source, speckles)) is not None:
             law, again = measured, True
         together = bands or (radar and layout.channels > 1)
@@ -117,13 +117,8 @@ def fit_views(
         plans = thread_map(
             lambda at: _across_views(source, at, found[at][0], sigmas, build, effort, found[at][1]), range(len(found))
         )
-    return (
-        source,
-        law,
-        plans,
-        sigmas,
-        [*source.notes, *([] if given else [f"found {law}"]), *_notes(source.layout, plans)],
-    )
+    notes = [*source.notes, f"found {law}"] if blind else notes
+    return source, law, plans, sigmas, [*notes, *_notes(source.layout, plans)]
 
 
 def _notes(layout: Layout, plans: Sequence[LawDenoiser]) -> list[str]:

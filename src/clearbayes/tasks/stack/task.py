@@ -26,7 +26,7 @@ from clearbayes.stacking.planning import Recipe, law_of_all
 from clearbayes.stacking.reporting import StackDetails, details_of, notes_on
 from clearbayes.tasks.estimate import Estimate, Origin, recorded
 from clearbayes.tasks.inverse import refuse_mosaic, settings_for
-from clearbayes.tasks.path import carried_metadata
+from clearbayes.tasks.metadata import carried_metadata, notes_on_scenes
 from clearbayes.tasks.stack.residual import denoise_stack
 from clearbayes.tasks.super_resolve import checked_factor
 
@@ -85,7 +85,13 @@ def _estimate(frames: Frames, alignment: Alignment, stacked: Stacked, method: st
         frames.assemble(stacked.image, with_alpha=True),
         law,
         frames.assemble(stacked.std),
-        (*first.notes, *details.calibration, *found, *notes_on(details.frames, alignment, stacked)),
+        (
+            *first.notes,
+            *details.calibration,
+            *found,
+            *notes_on(details.frames, alignment, stacked),
+            *notes_on_scenes(first.image, "stacked"),
+        ),
         details,
         first.layout.axes,
         _metadata(frames, details, stacked, f"stack of {len(plan.frames)} frames ({method})"),

@@ -1,7 +1,8 @@
-"""What a result keeps of its input's description."""
+"""What a result keeps of its input's file, and a note on what it leaves out."""
 
 from typing import Any
 
+from clearbayes.core.image import Image
 from clearbayes.core.source import Source
 
 
@@ -12,3 +13,9 @@ def carried_metadata(source: Source, history: str, zoom: int = 1) -> dict[str, A
     return {
         key: value for key, value in metadata.items() if key not in ("std", "notes", "errors", "errors_name", "stack")
     } | {"history": history}
+
+
+def notes_on_scenes(image: Image, done: str) -> list[str]:
+    """For tasks that take only the first image of a file: a note if the file holds more."""
+    count = len(image.companions) + 1
+    return [f"{done} only the first of the file's {count} images (--scene chooses another)"] * (count > 1)
