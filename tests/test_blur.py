@@ -1,6 +1,7 @@
 """The PSF as an unknown: finding it, and testing a given one against the image."""
 
 import io
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -70,13 +71,33 @@ def test_the_blur_is_found(scene, kind):
         seen = np.minimum(through(psf, scene + stars(200, [(30, 40), (150, 60), (90, 170)], 3, 1e5)), 255)
     if kind == "holes":
         seen[40:70, 100:160] = np.nan
-    assert left_of(blur_of(1e-9 * seen + 1e-5 if kind == "other units" else seen).psf, psf) < 0.1
+    assert left_of(blur_of(1e-9 * seen + 1e-5 if kind == "other units" else seen).psf, psf) < 0.03
 
 
 @pytest.mark.parametrize("psf", [None, "gaussian:2"])
 def test_a_sharp_picture_comes_back_almost_unchanged(scene, psf):
     found = cb.deconvolve(scene, psf, preset="fast")
     assert psnr(found, scene) > 42 and "no blur" in found.notes[-1] and found.details.psf.size == 1
+
+
+@pytest.mark.parametrize("name", ["brick", "checkerboard"])
+def test_straight_lines_are_no_shake(name):
+    assert blur_of(getattr(data, name)()[:256, :256]).psf.size == 1
+
+
+def test_a_psf_of_nearly_the_right_shape_is_refined_in_place(scene):
+    given = np.pad(ndimage.rotate(HOOK, 14, order=1), ((0, 6), (4, 0)))
+    blur = blur_of(through(HOOK, scene), given)
+    assert "refined" in blur.note and left_of(blur.psf, HOOK) < left_of(given / given.sum(), HOOK) / 3
+    offsets = (np.subtract(ndimage.center_of_mass(psf), np.array(psf.shape) // 2) for psf in (blur.psf, given))
+    np.testing.assert_allclose(*offsets, atol=0.51)
+
+
+@pytest.mark.parametrize(("given", "is_refused"), [("gaussian:1.5,1,1", False), ("gaussian:3,2,2", True)])
+def test_a_volume_s_psf_is_tested(rng, given, is_refused):
+    beads = rng.poisson(ndimage.gaussian_filter((rng.random((32, 48, 48)) > 0.997) * 5000.0, (1.5, 1, 1)) + 5)
+    with pytest.raises(cb.InputError, match="too wide") if is_refused else nullcontext():
+        assert not blur_of(beads, given, axes="ZYX").note
 
 
 def test_stars_give_the_psf_unasked(rng):

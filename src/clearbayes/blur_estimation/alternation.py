@@ -36,9 +36,10 @@ class Stage:
         The power of the local contrast by which the threshold follows it.
     ridge, noise_ridge : float
         The prior's weight at the first split is ``ridge + noise_ridge * noise**2``.
-    edge_variance, edge_roughness : float
-        The posterior variance of the edges over their power: its white part, and that which grows with frequency.
-        Without it the mode would favour no blur (Levin, Weiss, Durand and Freeman, 2011).
+    edge_variance, edge_roughness, noise_roughness : float
+        The posterior variance of the edges over their power: its white part, and that which grows with frequency,
+        also in proportion to the noise's power over the signal's. Without it the mode would favour no blur
+        (Levin, Weiss, Durand and Freeman, 2011).
     whitening, noise_whitening : float
         What is added to the PSF's power to whiten the residual, in the same form as the ridge.
     calmest : float
@@ -54,6 +55,7 @@ class Stage:
     noise_ridge: float
     edge_variance: float
     edge_roughness: float
+    noise_roughness: float
     whitening: float
     noise_whitening: float
     calmest: float
@@ -87,6 +89,7 @@ class Alternation:
         self.inside = np.s_[:rows, :columns]
         unit = float(np.sqrt(np.mean(_energy(gradients_of(picture.grey))[:-1, :-1]) / 2)) or 1.0
         self.grey, self.noise = (picture.grey - picture.grey.mean()) / unit, picture.noise / unit
+        self.noisiness = 2 * self.noise**2 / max(1 - 2 * self.noise**2, 0.03)
         self.trusted = np.zeros(self.shape, np.float32)
         self.trusted[self.inside] = picture.trusted
         self.observed = fft.rfft2(extend(self.grey, self.shape))
@@ -106,7 +109,7 @@ class Alternation:
                 expected[self.inside] = self.grey
                 self.observed = fft.rfft2(expected)
                 scales = (regional_mean(energy, 2) + 0.1 * energy.mean() + _TINY) ** -stage.locality
-                sample = (energy * scales)[self.inside][::3, ::3].ravel()
+                sample = (energy * scales)[::3, ::3][self.trusted[::3, ::3] > 0]
                 rank = int(sample.size * (1 - stage.edge_share))
                 scales /= np.partition(sample, rank)[rank] + 1e-3 * sample.mean() + _TINY
             odds = (energy * scales * stage.loosening**split) ** 2
@@ -119,7 +122,7 @@ class Alternation:
     def step(self, psf: Floats, stage: Stage) -> Floats:
         """The next PSF."""
         transfer = transfer_on(psf, self.shape)
-        power, edges = power_of(transfer), self.edges(transfer, stage)
+        power, edges = power_of(transfer), self.edges(transfer, stage) * self.trusted
         regressors = fft.rfft2(edges)
         residual = np.array([difference * self.observed for difference in self.differences]) - transfer * regressors
         floor = stage.whitening + stage.noise_whitening * self.noise**2
@@ -131,5 +134,7 @@ class Alternation:
         precision *= np.vdot(regional_mean(weights, 2), strength) / (strength.sum() + _TINY)
         pull = (fft.rfft2(texture * weights) * regressors.conj()).sum(axis=0) * whiten.conj()
         curvature = power_of(regressors).sum(axis=0) * precision
-        unsure = curvature.mean() * (stage.edge_variance + stage.edge_roughness * self.roughness)
+        unsure = curvature.mean() * (
+            stage.edge_variance + (stage.edge_roughness + stage.noise_roughness * self.noisiness) * self.roughness
+        )
         return stage.prior.updated(psf, unsure * transfer - pull, curvature + unsure, self.shape)

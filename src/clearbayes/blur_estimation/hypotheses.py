@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from clearbayes.blur_estimation.blind import estimate_psf
-from clearbayes.blur_estimation.phase import ghosts
+from clearbayes.blur_estimation.phase import scattering
 from clearbayes.blur_estimation.pyramid import Picture
 from clearbayes.blur_estimation.spectrum import SpectralFit, Spectrum
 from clearbayes.core.filters import smooth
@@ -19,7 +19,7 @@ SOFTEST = 0.6
 _SIDE = 800  # wider than the estimate's window, so that the error takes in how the blur varies
 _USUAL_SOFTNESS = 0.5
 _LEAST_AREA = 3.0  # pixels; a blur this small is within a sharp photograph's softness
-_MOST_GHOSTS = 0.03
+_MOST_SCATTERING = 1.03  # true blurs gave up to 1.00, and false ones from 1.04
 _THINNING_STEPS = 4
 _DECISIVE = 40.0  # in the log of the evidence; a free shape gains up to this on a sharp photograph
 
@@ -79,16 +79,19 @@ def find_blur(picture: Picture) -> Blur:
     """The hypothesis with the most evidence. Without a blur, the PSF is one pixel."""
     point = np.ones((1, 1))
     none = Blur(point, note="found no blur, so only noise was removed")
-    if not np.ptp(picture.grey):
+    psf = checked_psf(estimate_psf(picture))
+    picture = picture.window(_SIDE).without_lights(max(psf.shape) // 2)
+    if not (spectrum := Spectrum(picture)).power.any():
         return none
-    spectrum = Spectrum(picture.window(_SIDE))
-    sharp, (psf, fit) = spectrum.fit(point), _without_softness(spectrum, checked_psf(estimate_psf(picture)))
+    sharp, (psf, fit) = spectrum.fit(point), _without_softness(spectrum, psf)
     note = "estimated a blur of {}x{} pixels from the image".format(*psf.shape)
     disc = named_psf(f"disk:{(radius := spectrum.defocus(sharp))}")
-    if (defocused := spectrum.fit(disc, fit)).evidence > max(fit.evidence, sharp.evidence + _DECISIVE / 2):
+    if (defocused := spectrum.fit(disc, fit)).evidence > max(
+        fit.evidence - _DECISIVE / 2, sharp.evidence + _DECISIVE / 2
+    ):
         psf, fit, note = disc, defocused, f"estimated a defocus of radius {radius:.1f} pixels from the image"
     looks_sharp = sharp.softness < SOFTEST and fit.evidence < sharp.evidence + _DECISIVE
-    # Long straight lines give a spectrum like a shake's. But undoing a false blur's phase scatters their edges.
-    if looks_sharp or np.sum(psf**2) > 1 / _LEAST_AREA or ghosts(picture, psf, np.abs)[0] > _MOST_GHOSTS:
+    # Long straight lines give a spectrum like a shake's. Only the edges can tell them apart.
+    if looks_sharp or np.sum(psf**2) > 1 / _LEAST_AREA or scattering(picture, psf) > _MOST_SCATTERING:
         return none
     return Blur.of(psf, picture, spectrum, fit, note)

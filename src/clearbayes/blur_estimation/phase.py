@@ -1,7 +1,5 @@
 """Testing a PSF's phase, of which the power spectrum knows nothing: it is the same after half a turn."""
 
-from collections.abc import Callable
-
 import numpy as np
 from scipy import fft
 
@@ -14,9 +12,9 @@ from clearbayes.core.types import Floats
 from clearbayes.operators.fourier import radial_frequency, transfer_of
 
 _SIDE = 384
-_LEAST_ASYMMETRY = 0.05  # of the harm that the blur does; a smaller mistake still leaves an improvement
-_CERTAIN = 3.0  # standard errors
-_NEARER = 0.6
+_LEAST_ASYMMETRY = 0.02  # of the harm that the blur does; a smaller mistake still leaves an improvement
+_CLEAR = 1.5  # standard errors
+_LEANINGS = 0.45, 0.2  # that decide, without and with clear ghosts
 
 
 def mismatch(first: Floats, second: Floats) -> float:
@@ -29,35 +27,49 @@ def mismatch(first: Floats, second: Floats) -> float:
     return float(fft.irfft2((power_of(one) + power_of(other)) * scene, shape)[0, 0] - 18 * agreement.max())
 
 
-def ghosts(picture: Picture, psf: Floats, rival: Callable[[Floats], Floats]) -> tuple[float, float]:
-    """How much less sparse the gradients are under this PSF than under a rival; and that in standard errors.
+def _restored_gradients(picture: Picture, *psfs: Floats) -> list[Floats]:
+    """The squared gradients that a Wiener filter gives under each PSF, away from the first one's reach of the rim."""
+    side = max(psfs[0].shape)
+    picture = picture.window(max(_SIDE, 6 * side)).without_lights(side // 4)
+    grid = Alternation(picture, reach := min(side // 2, min(picture.grey.shape) // 4))
+    inner, found = tuple(slice(reach, length - reach) for length in picture.grey.shape), []
+    for psf in psfs:
+        transfer = transfer_of(psf.astype(np.float32), grid.shape)
+        gain = transfer.conj() / (power_of(transfer) + (0.01 + 0.3 * grid.noise**2) * grid.roughness + 1e-9)
+        found.append(np.sum(gradients_of(fft.irfft2(gain * grid.observed, grid.shape)) ** 2, axis=0)[inner] + 1e-12)
+    return found
 
-    `rival` gives its transfer function from the PSF's, with the same modulus, so only their phases are compared.
+
+def scattering(picture: Picture, psf: Floats) -> float:
+    """The ratio of the gradients' L1 and L2 norms once the PSF is undone, over that before.
+
+    Undoing a true blur gathers each edge, which lowers the ratio. Undoing a false one scatters it into ghosts.
     """
-    picture = picture.window(max(_SIDE, 6 * max(psf.shape)))
-    reach = min(max(psf.shape) // 2, min(picture.grey.shape) // 4)
-    grid = Alternation(picture, reach)
-    transfer = transfer_of(psf.astype(np.float32), grid.shape)
-    filtered = grid.observed / (power_of(transfer) + (0.003 + 0.15 * grid.noise**2) * grid.roughness + 1e-9)
-    inner = tuple(slice(reach, side - reach) for side in picture.grey.shape)
-    ours, theirs = (
-        smooth(np.sum(gradients_of(fft.irfft2(way.conj() * filtered, grid.shape)) ** 2, axis=0))[inner]
-        for way in (transfer, rival(transfer))
+    after, before = (
+        np.mean(np.sqrt(squares)) / np.sqrt(np.mean(squares))
+        for squares in _restored_gradients(picture, psf, np.ones((1, 1)))
     )
-    floor = np.quantile((ours + theirs)[::3, ::3], 0.25) / 2 + 1e-3 * ours.mean() + 1e-12
+    return float(after / before)
+
+
+def _ghosts(picture: Picture, psf: Floats, rival: Floats) -> float:
+    """By how many standard errors the gradients are less sparse under the PSF than under its rival."""
+    ours, theirs = map(smooth, _restored_gradients(picture, psf, rival))
+    floor = np.quantile((ours + theirs)[::3, ::3], 0.25) / 2 + 1e-3 * ours.mean()
     costs = np.log((ours + floor) / (theirs + floor))
     while costs.size > 100:
         costs = halve(costs)
-    return float(costs.mean()), float(costs.mean() / (costs.std() + 1e-6) * costs.size**0.5)
+    return float(costs.mean() / (costs.std() + 1e-6) * costs.size**0.5)
 
 
 def is_turned(picture: Picture, psf: Floats) -> bool:
-    """Whether the picture was blurred by the PSF's half turn. If its ghosts leave doubt, a blind estimate decides."""
+    """Whether the picture was blurred by the PSF's half turn. Unless ghosts rule that out, a blind estimate decides."""
     turned = psf[::-1, ::-1]
     if (asymmetry := mismatch(psf, turned)) <= _LEAST_ASYMMETRY * mismatch(psf, np.ones((1, 1))) + 1e-6:
         return False
-    _, score = ghosts(picture, psf, np.conj)
-    if not -_CERTAIN / 2 < score < _CERTAIN:
-        return score > 0
+    if (score := _ghosts(picture, psf, turned)) < -_CLEAR:
+        return False
     found = estimate_psf(picture.window(max(_SIDE, 6 * max(psf.shape))))
-    return mismatch(found, psf) - mismatch(found, turned) > (1 - _NEARER - score / 10) * asymmetry
+    # From -1 to 1 as the estimate moves from the PSF to its half turn. A symmetric blur gives 0.
+    leaning = (mismatch(found, psf) - mismatch(found, turned)) / asymmetry
+    return leaning > _LEANINGS[score > _CLEAR]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from clearbayes.core.filters import halve
+from clearbayes.core.filters import fill_missing, halve
 from clearbayes.core.thinning import thinned
 from clearbayes.core.types import Floats
 
@@ -13,6 +13,7 @@ RATIO = 2**0.5
 """From one scale to the next."""
 _COARSEST = 40  # pixels along the shorter side
 _MOST_SCALES = 11
+_TRUSTED, _LEAST_CLEAR = 0.99, 0.55
 _OCTAVES = 4  # windows are placed on a lattice of 16 pixels
 
 
@@ -52,6 +53,20 @@ class Picture:
             for plane in (self.grey, self.trusted)
         )
         return Picture(grey, trusted.clip(0, 1), self.noise * scale, self.unit)
+
+    def without_lights(self, reach: int) -> "Picture":
+        """With all within this reach of an untrusted pixel filled in smoothly; the reach shrinks if little is left.
+
+        The rim of a burnt-out light is as sharp as any edge, whatever the blur, and far stronger.
+        """
+        from scipy import ndimage
+
+        while reach and self.trusted.min() < _TRUSTED:
+            clear = ndimage.minimum_filter(self.trusted, 2 * reach + 1) > _TRUSTED
+            if clear.mean() > _LEAST_CLEAR and np.ptp(self.grey[clear]):
+                return replace(self, grey=fill_missing(self.grey, clear), trusted=clear.astype(np.float32))
+            reach //= 2
+        return replace(self, trusted=np.ones_like(self.trusted))
 
     def window(self, side: int) -> "Picture":
         """The part of at most this side with the most edges in the direction that has the fewest."""

@@ -110,7 +110,7 @@ class Spectrum:
         self._count = 0.6 if ndim > 1 else 0.8  # the taper ties neighbours together
         laplacian = np.sum(4 * np.sin(np.pi * self.frequencies) ** 2, axis=0)
         power = abs(fft.rfftn(detail * weights).ravel()[self._chosen] / laplacian) ** 2 / np.sum(weights**2)
-        self.unit = float(np.exp(np.mean(np.log(power + 1e-300))))
+        self.unit = float(np.exp(np.mean(np.log(power + 1e-12 * power.mean() + 1e-30))))
         self.power = power / self.unit
         self._basis, self._spreads = self._wandering()
 
@@ -154,7 +154,7 @@ class Spectrum:
             floor,
             min(np.log(self.calm / self.unit + 1e-9) - 2, floor),
         ]
-        widths = [10, 1 if points else 0.45, 1.3, 5, 4, 6, 1.5]
+        widths = [10, 1 if points else 0.45, 1.3, 5, 4, 6, 1.0]
         means, spreads = np.concatenate([centres, 0 * self._spreads]), np.concatenate([widths, self._spreads])
         slopes = np.empty((len(means), len(blur)))
 
