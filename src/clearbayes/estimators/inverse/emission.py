@@ -17,7 +17,7 @@ from clearbayes.estimators.inverse.saturation import saturated_in
 from clearbayes.estimators.inverse.stopband_noise import Excess
 from clearbayes.estimators.solving import Solution
 
-_TOLERANCES = 0.025, 0.01, 0.004  # by preset; see `find_light`
+_TOLERANCES = 0.012, 0.0035, 0.001  # by preset; see `find_light`
 _MOST_STEPS = 300
 _EXPLAINED = 1.05  # of the noise's variance, a solution under the right PSF leaves less than this
 _HIDDEN = 3.0  # a solution bends to hide most of the PSF's error

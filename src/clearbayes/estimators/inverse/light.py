@@ -19,6 +19,7 @@ from clearbayes.operators.fourier import multiply_spectrum
 
 _STEP = 1.2  # with full momentum, steps over 4/3 of the bound's diverge
 _CYCLE = 4  # steps between updates of the prior, and between tests for the end
+_SHIFTING = 8.0  # noise goes on shifting about this many times faster than the result gains in sharpness
 _FITTED = 16  # steps after which what is left in the residual is the model's fault
 _SMOOTHED_NOISE = 0.375**2  # the variance that `smooth` leaves of white noise
 _FARTHEST = 10.0  # sigmas; one defect must not soften a whole region
@@ -103,10 +104,10 @@ def _inflation(scores: Floats, shape: tuple[int, ...]) -> Floats:
 
 
 def find_light(blur: PaddedBlur, data: Measured, tolerance: float, most: int, start: Floats | None = None) -> Light:
-    """Stop once a step changes the light by under `tolerance` of what sharpening has changed, or after `most` steps."""
+    """Stop once a step adds under `tolerance` to the size of ``x - H x``, or after `most` steps."""
     prior, inside, background, settled = Roughness.under(blur.psf), blur.inside, 0.0, False
     light = _start(blur, data) if start is None else np.maximum(extend(start, blur.in_shape), _DIMMEST)
-    ahead, before = light.copy(), light[inside].copy()
+    ahead, before, spread = light.copy(), light[inside].copy(), 0.0
     for step in range(most):
         predicted = blur(ahead)
         if step & (step - 1) == 0 or step % 32 == 0:  # the prediction settles long before the light does
@@ -131,8 +132,9 @@ def find_light(blur: PaddedBlur, data: Measured, tolerance: float, most: int, st
         scaled_step(light, ahead, slope, expected, stiffness, np.array([_STEP, step / (step + 2)], np.float32))
         if step % _CYCLE == _CYCLE - 1:
             change, before = before - light[inside], light[inside].copy()
-            spread = max(float(np.std(before - predicted)), 0.1)
-            if settled := step > ASCENT.ramp and float(change.std()) < tolerance * _CYCLE * spread:
+            spread, earlier = max(float(np.std(before - predicted)), 0.1), spread
+            moved = max(abs(spread - earlier), float(change.std()) / _SHIFTING)
+            if settled := step > ASCENT.ramp and moved < tolerance * _CYCLE * spread:
                 break
     return Light(light[inside] + np.float32(background), blur(light) + np.float32(background), step + 1, settled)
 
