@@ -182,7 +182,7 @@ def test_a_closed_pipe_does_not_stop_a_batch():
 
 
 @pytest.mark.parametrize(
-    ("mark", "dtype"), [(-3.4e38, "f4"), (1e20, "f4"), (-(2.0**31), "f4"), (-3.4e38, "f8"), (-1.7e308, "f8")]
+    ("mark", "dtype"), [(-3.4e38, "f4"), (1e20, "f4"), (-(2.0**31), "f4"), (-99999, "f4"), (-3.4e38, "f8"), (-1.7e308, "f8")]
 )
 @pytest.mark.parametrize(
     "task",
@@ -203,6 +203,13 @@ def test_fill_values_are_told_from_huge_units(noisy):
     np.testing.assert_allclose(cb.denoise(1e37 * noisy, 5e35).image / 1e37, cb.denoise(noisy, 0.05).image, atol=1e-3)
     mostly_filled = np.where(np.arange(64) < 10, noisy, -3.4e38)
     np.testing.assert_array_equal(np.isnan(cb.denoise(mostly_filled, 0.05).image), mostly_filled < -1)
+
+
+def test_a_customary_fill_value_among_its_like_is_data(noisy):
+    depths = np.round(-9999 + 20 * (noisy - 0.5))
+    assert (depths == -9999).any() and np.isfinite(cb.denoise(depths, 1, preset="fast").image).all()
+    coast = np.where(np.arange(64) < 10, 1000 * noisy - 600, -9999)
+    np.testing.assert_array_equal(np.isnan(cb.denoise(coast, 50, preset="fast").image), coast == -9999)
 
 
 @pytest.mark.parametrize("style", ["black on clear", "white on clear", "erased", "white on black"])

@@ -12,14 +12,25 @@ from clearbayes.core.types import Floats
 _HUGE = float(np.sqrt(np.finfo(np.float32).max)) / 2  # past this, a squared difference overflows
 _APART = 2.0**40  # more than the dynamic range of any instrument
 _DEEP, _BELOW = 2.0**30, 2.0**20  # the same for negative values, which no bright source gives
+_CUSTOMARY = np.array([-9999, -32767, -32768, -99999, -999999, -9999999], np.float32)
 _MARKS = 2  # one of each sign
 
 
 def usable(values: Floats) -> NDArray[np.bool_]:
-    """False for NaN, infinities and undeclared fill values such as -3.4e38 and -2147483648.
+    """False for NaN, infinities and undeclared fill values such as -3.4e38, -2147483648 and -9999.
 
-    A fill value is huge, and far above the other values. Data in huge units are not.
+    A fill value is huge, and far above the other values. Data in huge units are not. A customary one counts
+    if no other value is even half as low.
     """
+    if (valid := (values > _CUSTOMARY[0]) & (values < _HUGE)).all():
+        return valid
+    valid = _not_huge(values)
+    if (marks := np.isin(values, _CUSTOMARY)).any():
+        valid &= ~marks | (values / 2 > np.min(values, where=valid & ~marks, initial=0))
+    return valid
+
+
+def _not_huge(values: Floats) -> NDArray[np.bool_]:
     valid = (values > -_DEEP) & (values < _HUGE)
     if valid.all() or np.count_nonzero(finite := np.isfinite(values)) == np.count_nonzero(valid):
         return valid
