@@ -69,12 +69,21 @@ def volumes(options):
 
 
 def optics(options):
-    """The real objective has 3% less aperture than stated, and looks 2 micrometres into a sample of index 1.38."""
-    for (name, (stated, spacing)), scene in product(MICROSCOPES.items(), SCENES):
-        psf = replace(stated, na=0.97 * stated.na, sample=1.38, depth=2.0).kernel(spacing, options.shape)
-        truth, counts = observed(SCENES[scene], psf, options.shape, PHOTONS[1], np.random.default_rng(0))
+    """The true PSF is that of psfmodels, or that of 3% less aperture, 2 micrometres into a sample of index 1.38."""
+    import psfmodels
+
+    shape, (widefield, steps) = options.shape, MICROSCOPES["widefield"]
+    indices = dict.fromkeys(("ni", "ni0", "ns", "ng", "ng0"), widefield.immersion)
+    sides, lens = (shape[0] - 1, shape[1] - 1), {"NA": widefield.na, "wvl": widefield.wavelength}
+    theirs = psfmodels.make_psf(*sides, dz=steps[0], dxy=steps[1], model="vectorial", **lens, **indices)
+    truths = {"psfmodels": (widefield, steps, theirs / theirs.sum())}
+    for name, (stated, spacing) in MICROSCOPES.items():
+        aberrated = replace(stated, na=0.97 * stated.na, sample=1.38, depth=2.0)
+        truths[f"aberrated {name}"] = stated, spacing, aberrated.kernel(spacing, shape)
+    for (name, (stated, spacing, psf)), scene in product(truths.items(), SCENES):
+        truth, counts = observed(SCENES[scene], psf, shape, PHOTONS[1], np.random.default_rng(0))
         errors = [error(cb.deconvolve(counts, given, spacing=spacing, axes="ZYX"), truth) for given in (stated, psf)]
-        print(f"{name} {scene}: {errors[0] / errors[1]:.2f} of the true PSF's error")
+        print(f"{name}, {scene}: {errors[0] / errors[1]:.2f} of the true PSF's error")
 
 
 def stars(_options):
@@ -95,7 +104,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("task", choices=tasks)
     parser.add_argument("--shape", type=int, nargs=3, default=(32, 96, 96))
-    parser.add_argument("--most", type=int, default=200, help="the most iterations that the peer gets")
+    parser.add_argument("--most", type=int, default=150, help="the most iterations that the peer gets")
     options = parser.parse_args()
     options.shape = tuple(options.shape)
     tasks[options.task](options)

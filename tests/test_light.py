@@ -37,7 +37,7 @@ def test_a_volume_beats_richardson_lucy_at_its_best(rng, psf, photons):
     assert rms(found, truth) < min(rms(peer, truth) for peer in peers)
     assert found.image.min() >= 0 and found.details.converged
     assert found.image.sum() == pytest.approx(truth.sum(), rel=0.05)
-    assert np.mean(abs(found.image - truth) < 1.645 * found.std) > 0.8
+    assert np.mean(abs(found.image - truth) < 1.645 * found.std) > 0.8 and rms(found.std) < 3 * rms(found, truth)
 
 
 def test_a_psf_that_is_too_wide_invents_no_second_membrane(rng):

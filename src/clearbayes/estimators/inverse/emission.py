@@ -4,11 +4,13 @@ from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
+from numpy.typing import NDArray
 
 from clearbayes.core.filters import halve, smooth
 from clearbayes.core.survey import Survey
 from clearbayes.core.thinning import thinned
 from clearbayes.core.types import Floats
+from clearbayes.estimators.error_maps import unresolved_detail
 from clearbayes.estimators.inverse.channel import LARGEST_MISFIT
 from clearbayes.estimators.inverse.light import Light, Measured, find_light, unexplained
 from clearbayes.estimators.inverse.padded_blur import PaddedBlur, core_share, margins_of
@@ -22,6 +24,7 @@ _MOST_STEPS = 300
 _EXPLAINED = 1.05  # of the noise's variance, a solution under the right PSF leaves less than this
 _HIDDEN = 3.0  # a solution bends to hide most of the PSF's error
 _LEAST_ERROR, _NOTABLE_ERROR, _MOST_ERROR = 1e-3, 0.01, 0.2
+_RESOLUTION = 1.35  # pixels
 _JUDGED = 60_000  # values; more would not change the verdict
 
 
@@ -77,6 +80,21 @@ class Emission(Problem):
     def unit(self, colour: int) -> float:
         """Its typical level."""
         return float(self.channel.noises[colour].sigma * self.excesses[colour].typical ** 0.5)
+
+    @property
+    def noise_share(self) -> float:
+        """The data may show noise where the law has none."""
+        return float(any(excess.levels for excess in self.excesses) or not self.channel.noiseless)
+
+    def sample(self, colour: int, mean: Floats, rng: np.random.Generator) -> Floats:
+        """With the noise that the data show."""
+        if self.excesses[colour].levels:
+            return rng.normal(mean, self.deviation(colour, mean))
+        return super().sample(colour, mean, rng)
+
+    def unobserved(self, estimate: Floats, valid: NDArray[np.bool_]) -> Floats:
+        """Positivity recovers most of what the PSF removes, so little is left beyond what a simulation shows."""
+        return unresolved_detail(estimate, _RESOLUTION)
 
     def _solve_part(self, observed: Observed, part: tuple[int, slice]) -> Light:
         colour, settings = part[0], self.channel.settings

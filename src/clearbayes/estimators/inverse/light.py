@@ -17,7 +17,7 @@ from clearbayes.estimators.inverse.roughness import Roughness
 from clearbayes.kernels.light import scaled_step
 from clearbayes.operators.fourier import multiply_spectrum
 
-_STEP = 1.2  # with full momentum, steps over 4/3 of the bound's diverge
+_STEP = 1.25  # with full momentum, steps over 4/3 of the bound's diverge
 _CYCLE = 4  # steps between updates of the prior, and between tests for the end
 _SHIFTING = 8.0  # noise goes on shifting about this many times faster than the result gains in sharpness
 _FITTED = 16  # steps after which what is left in the residual is the model's fault
@@ -129,7 +129,7 @@ def find_light(blur: PaddedBlur, data: Measured, tolerance: float, most: int, st
         if data.psf_error:
             slope[inside] += data.psf_error * weights * (data.values - background - ahead[inside])
         background = max(background + ASCENT.sinking * float(residual.sum()) / total, data.darkest)
-        scaled_step(light, ahead, slope, expected, stiffness, np.array([_STEP, step / (step + 2)], np.float32))
+        scaled_step(light, ahead, slope, expected, stiffness, np.array([_STEP, step / (step + 1)], np.float32))
         if step % _CYCLE == _CYCLE - 1:
             change, before = before - light[inside], light[inside].copy()
             spread, earlier = max(float(np.std(before - predicted)), 0.1), spread

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from clearbayes.core.filters import double, extend, fill_missing, halve, regional_mean, smooth
 from clearbayes.core.survey import Survey
@@ -61,6 +62,19 @@ class PointSources(Problem):
     def stopband_misfit(self, survey: Survey) -> float:
         """A few bright points have no power-law spectrum to test against."""
         return 0.0
+
+    @property
+    def noise_share(self) -> float:
+        """As for the diffuse light."""
+        return self.diffuse.noise_share
+
+    def sample(self, colour: int, mean: Floats, rng: np.random.Generator) -> Floats:
+        """As for the diffuse light."""
+        return self.diffuse.sample(colour, mean, rng)
+
+    def unobserved(self, estimate: Floats, valid: NDArray[np.bool_]) -> Floats:
+        """As for any light: a star is no sign of hidden detail around it."""
+        return self.sharpening.unobserved(estimate, valid)
 
     def _behind(self, observed: Observed, part: Part, points: Floats) -> tuple[Floats, Floats]:
         """The data without the blurred `points`, and the share of its weight that each value keeps."""

@@ -167,6 +167,11 @@ class Problem:
         blurred = resolution_of(abs(transfer_of(psf, shape)) ** 2, shape, self.channel.contrast / self.channel.sigma)
         return unresolved_detail(estimate, max(blurred, 1.05 * self.stencil.factors[-1]))
 
+    def sample(self, colour: int, mean: Floats, rng: np.random.Generator) -> Floats:
+        """A noisy observation of one colour."""
+        law = self.channel.noises[colour].law
+        return law.sample(np.maximum(mean, law.least_clean), rng=rng)
+
     def restore(self, observed: Observed) -> tuple[Solution, Floats | None]:
         """One tile's solution and, if it is asked for, the standard deviation of its error."""
         found, valid = self.solve(observed), observed.weights > 0
@@ -176,8 +181,7 @@ class Problem:
         def again(clean: Floats, rng: np.random.Generator) -> Floats:
             operator, margins = self.geometry(observed.values)
             expected = np.array([operator(colour) for colour in np.pad(clean, margins, "symmetric")])
-            pairs = zip((noise.law for noise in self.channel.noises), expected, strict=True)
-            noise = np.array([law.sample(np.maximum(mean, law.least_clean), rng=rng) for law, mean in pairs]) - expected
+            noise = np.array([self.sample(colour, mean, rng) for colour, mean in enumerate(expected)]) - expected
             values = (expected + noise * (1 if observed.sigmas is None else observed.sigmas)).astype(clean.dtype)
             return self.solve(replace(observed, values=fill_missing(values, valid))).image
 
