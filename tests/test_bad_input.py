@@ -182,7 +182,8 @@ def test_a_closed_pipe_does_not_stop_a_batch():
 
 
 @pytest.mark.parametrize(
-    ("mark", "dtype"), [(-3.4e38, "f4"), (1e20, "f4"), (-(2.0**31), "f4"), (-99999, "f4"), (-3.4e38, "f8"), (-1.7e308, "f8")]
+    ("mark", "dtype"),
+    [(-3.4e38, "f4"), (1e20, "f4"), (-(2.0**31), "f4"), (-99999, "f4"), (-3.4e38, "f8"), (-1.7e308, "f8")],
 )
 @pytest.mark.parametrize(
     "task",

@@ -212,8 +212,8 @@ def test_resuming_adds_what_is_missing(capsys, suffix):
 
 def test_resuming_sees_that_a_fits_file_lacks_its_error_map():
     assert denoise("a.tif -o out.fits") == 0
-    assert denoise("a.tif -o out.fits --skip-existing --uncertainty") == 2
-    assert denoise("a.tif -o out.fits --skip-existing --uncertainty --overwrite") == 0
+    assert main(["denoise", "a.tif", "-o", "out.fits", "--skip-existing", "--uncertainty", "--sigma", "3"]) == 2
+    assert denoise("a.tif -o out.fits --skip-existing --uncertainty") == 0
     assert fits.getdata("out.fits", "STD").shape == (64, 64)
 
 

@@ -5,7 +5,7 @@ import os
 import shutil
 import stat
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -15,16 +15,20 @@ from typing import Literal
 from clearbayes.core.errors import InputError, cause_of
 
 Existing = Literal["replace", "refuse", "keep"]
-"""What happens to a file that is in the way. ``keep`` accepts it only if it equals the new one."""
+"""What happens to a file that is in the way. ``keep`` accepts it only if it equals the new one, or is a part of it."""
 
 
 @dataclass
 class _Change:
-    """`target` gets the content that is staged in `folder`, or is removed if there is none."""
+    """`target` gets the content that is staged in `folder`, or is removed if there is none.
+
+    ``extends(new, target)`` tells whether the new content only adds to the old.
+    """
 
     target: Path
     folder: Path
     new: Path | None
+    extends: Callable[[Path, Path], bool] | None = None
 
     @property
     def old(self) -> Path:
@@ -72,6 +76,8 @@ class _Transaction:
             return True
         if change.new is None or (self.existing == "keep" and _is_same(change.new, change.target)):
             return False
+        if self.existing == "keep" and change.extends and change.extends(change.new, change.target):
+            return True
         differs = " and differs from this run's" * (self.existing == "keep")
         raise InputError(f"{change.target} exists{differs}; pass --overwrite to replace it.")
 
@@ -133,14 +139,18 @@ def check_replaceable(path: Path, *, folder: bool = False) -> None:
 
 
 @contextmanager
-def replacing(path: Path, *, folder: bool = False) -> Iterator[Path]:
+def replacing(
+    path: Path, *, folder: bool = False, extends: Callable[[Path, Path], bool] | None = None
+) -> Iterator[Path]:
     """Yield a temporary path of the same name to write a file, or a `folder`, to. It becomes `path` only on success.
 
     Scratch files may go into the temporary path's grandparent, which is removed afterwards. A link is written through.
+    A file that is to be kept is still replaced if ``extends(new, old)``.
     """
     check_replaceable(path, folder=folder)
     with together() as transaction, _unwritable(path):
         change = transaction.stage(Path(os.path.realpath(path)), path.name)
+        change.extends = extends
         yield change.folder / "new" / path.name
 
 

@@ -134,7 +134,8 @@ def write(path: str | PathLike[str], image: Any, *, dtype: DTypeLike | None = No
         raise InputError(
             f"cannot write {path}: it holds one image, not {len(checked.companions) + 1}; write FITS or TIFF."
         )
-    with together(), replacing(path, folder=kind is ZARR) as temporary:
+    extends = kind.module.adds_error_map if kind.name == "fits" else None
+    with together(), replacing(path, folder=kind is ZARR, extends=extends) as temporary:
         checked, converter = in_one_pass(checked, temporary.parents[1] / "std"), Converter(dtype)
         if "raw" in checked.metadata and kind.name in _RASTERS:
             is_deep = kind.name in ("tiff", "png") if dtype is None else dtype not in ("uint8", np.uint8)

@@ -196,3 +196,12 @@ def has_error_map(path: Path) -> bool:
     """Whether a result holds its error map."""
     with unreadable(path), warnings.catch_warnings(action="ignore"), fits.open(path) as units:
         return "STD" in units
+
+
+def adds_error_map(new: Path, old: Path) -> bool:
+    """Whether the `new` file is the `old` one with error maps."""
+    with unreadable(old), warnings.catch_warnings(action="ignore"), fits.open(new) as after, fits.open(old) as before:
+        rest = fits.HDUList([unit for unit in after if unit.name != "STD"])
+        return bool(
+            fits.FITSDiff(rest, before, ignore_keywords=["EXTEND", "CHECKSUM"], ignore_comments=["*"]).identical
+        )
