@@ -58,6 +58,18 @@ def test_a_volume_keeps_its_units_and_gaps_in_any_tiling(monkeypatch, rng):
     assert 0 < rms(tiled[~gaps], whole[~gaps]) < 1
 
 
+def test_a_volume_with_no_background_keeps_its_dark_detail(rng):
+    truth = -500 + 2000 * ndimage.gaussian_filter(rng.normal(size=(16, 40, 40)), 1.2)
+    seen = rng.normal(ndimage.gaussian_filter(truth, 1), 3)
+    assert rms(cb.deconvolve(seen, "gaussian:1,1,1", 3), truth) < 0.5 * rms(seen, truth)
+
+
+def test_stars_in_colours_with_shared_noise_have_no_moat(rng):
+    grey = rng.normal(100 + stars(64, [(30.3, 33.5)], 3.53, 1e6), 3)
+    found = cb.deconvolve(rng.normal(np.dstack([grey] * 3), 1), "gaussian:1.5")
+    assert found.image.min() > 94
+
+
 @pytest.mark.parametrize("kind", ["exact", "saturated", "too wide", "a prior"])
 def test_a_star_on_a_galaxy_has_no_moat(rng, kind):
     rows, columns = np.ogrid[:96, :96]

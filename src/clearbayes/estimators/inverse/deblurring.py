@@ -48,12 +48,9 @@ def _sums_light(general: Problem, survey: Survey, *, estimated: bool) -> bool:
         return False
     level = np.array([float(survey.values[survey.valid].mean())])
     laws = [noise.law for noise in channel.noises]
-    unbiased = estimated or all(law.inliers.expectation(level) == level for law in laws)
-    return (
-        unbiased
-        and min(general.extent[1:]) > 1
-        and not any(law.heavy_tailed or law.spectrum is not None for law in laws)
-    )
+    # A stated bias or spectrum is for the general problem; an estimated one may only be the scene's.
+    plain = estimated or all(law.inliers.expectation(level) == level and law.spectrum is None for law in laws)
+    return plain and min(general.extent[1:]) > 1 and not any(law.heavy_tailed for law in laws)
 
 
 def _liveliest(values: Floats, sides: Shape) -> tuple[slice, ...]:

@@ -25,7 +25,15 @@ _EXPLAINED = 1.05  # of the noise's variance, a solution under the right PSF lea
 _HIDDEN = 3.0  # a solution bends to hide most of the PSF's error
 _LEAST_ERROR, _NOTABLE_ERROR, _MOST_ERROR = 1e-3, 0.01, 0.2
 _RESOLUTION = 1.35  # pixels
+_BY_NOISE = 0.2  # sigmas between those quantiles of a flat background
+_GAPS = 5.0  # how much deeper such gaps may be than they look
 _JUDGED = 60_000  # values; more would not change the verdict
+
+
+def background_of(values: Floats, sigma: float, psf: Floats) -> float:
+    """The level of the darkest regions if they are flat. If not, they are haze, or the blur has filled darker gaps."""
+    darkest, dark = np.quantile(thinned(smooth(halve(halve(values))), 20_000), [0.001, 0.1])
+    return float(darkest - _GAPS * core_share(psf) * max(dark - darkest - _BY_NOISE * sigma, 0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +112,7 @@ class Emission(Problem):
             self.unit(colour),
             self.darks[colour],
         )
-        background = max(float(np.quantile(thinned(smooth(halve(halve(values))), 20_000), 0.001)), dark)
+        background = max(background_of(values, unit, self.stencil.psf), dark)
 
         def precisions(predicted: Floats) -> Floats:
             clean = predicted.astype(values.dtype, copy=False) * unit + background
