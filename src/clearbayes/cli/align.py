@@ -32,14 +32,15 @@ def align(
     motion: Literal["shift", "rigid", "flexible"] = "rigid",
     reading: Reading = Reading(),
 ) -> None:
-    """Correct the motion of a series. Each frame's shift is written beside it, as NAME_shifts.csv.
+    """Move every frame of a series onto the first. The shifts are written to NAME_shifts.csv.
 
     Parameters
     ----------
     inputs
-        One file with all frames, or a file for each, or a folder of them. The first frame sets the grid.
+        One file with all frames, or a file for each, or a folder of them. The first frame is the reference.
     motion
-        What is corrected: shifts; also rotation, if there is any; or also scale and local motion.
+        shift corrects shifts only. rigid also corrects rotation. flexible also corrects scale and local motion, and so
+        undoes a specimen's own movement too.
     """
     if output.needs_std:
         raise InputError("align restores nothing, so it has no error map or report; leave those options out.")

@@ -21,7 +21,7 @@ class Cluster:
     Parameters
     ----------
     scheduler
-        The address of a Dask scheduler whose cluster does the work.
+        Run on a Dask cluster: the address of its scheduler.
     """
 
     scheduler: str | None = None

@@ -19,7 +19,7 @@ def demo(
     output: Annotated[Path, Parameter(name=("--output", "-o"))] = Path("clearbayes-demo.png"),
     overwrite: Flag = False,
 ) -> None:
-    """Add noise to a photograph, remove it blind, and write a picture of before and after.
+    """Add noise to a photograph, remove it without knowing its level, and write a picture of before and after.
 
     Parameters
     ----------

@@ -31,15 +31,16 @@ def denoise(
     inputs
         Image files, or folders of them.
     preset
-        Time against quality.
+        Trades speed for quality.
     method
-        Ours are auto, nlbayes, nlmeans, wiener, wavelet, gsm, curvelet and combined. For a method as its authors
-        state it, put "published-" before nlbayes, nlmeans, block-nlmeans, bessel-k, bessel-k-map, alpha-stable,
+        The default, auto, suits most images. Our other methods are nlbayes, nlmeans, wiener, wavelet, gsm, curvelet
+        and combined. To run a method exactly as it was published,
+        put "published-" before nlbayes, nlmeans, block-nlmeans, bessel-k, bessel-k-map, alpha-stable,
         multivariate, multivariate-curvelet, combined or markov-tree.
     amount
-        The share of the noise to remove, from 0 to 1. Less leaves some grain; colour noise still goes.
+        The share of the noise to remove, from 0 to 1. Under 1, grey grain stays, but colour noise is removed.
     hot_pixels
-        Replace lone bright pixels. By default they are kept, since they may be stars.
+        Replace single bright pixels by their surroundings. By default they are kept, since they may be stars.
     """
     task = partial(
         cb.denoise, method=method, preset=preset, prior=chosen.loaded(), amount=amount, hot_pixels=hot_pixels

@@ -25,7 +25,7 @@ def experiment(
     Parameters
     ----------
     name
-        An experiment, or all. list shows them.
+        An experiment's name, "all" to run every one, or "list" to show their names.
     output
         The folder to write to.
     data

@@ -46,16 +46,16 @@ def deconvolve(
     reading: Reading = Reading(),
     cluster: Cluster = Cluster(),
 ) -> int:
-    """Undo a blur, known or not.
+    """Remove blur. If its point spread function (PSF) is not given, it is found.
 
     Parameters
     ----------
     inputs
         Image files, or folders of them.
     psf
-        An image file; gaussian:SIGMA, disk:RADIUS or motion:LENGTH,DEGREES in pixels; stars, to measure it; or optics,
-        as in confocal:na=1.4,wavelength=0.52,immersion=1.518. By default, from the optics that the file states, or
-        else from stars or beads, or else from the picture's edges.
+        An image file of the PSF; a shape in pixels, as gaussian:SIGMA, disk:RADIUS or motion:LENGTH,DEGREES; "stars",
+        to measure it on stars or beads; or optics, as in confocal:na=1.4,wavelength=0.52,immersion=1.518. By default
+        it comes from the optics that the file states, or else from stars or beads, or else from edges in the picture.
     spacing
         The voxel size in micrometres, as Z Y X or Y X. By default, the file's.
     exact_psf
@@ -65,7 +65,7 @@ def deconvolve(
     method
         auto uses the denoiser as its prior; wiener is one fast linear filter; richardson-lucy stops by itself.
     preset
-        Time against quality.
+        Trades speed for quality.
     """
     files = [Path(psf)] if psf and (os.path.exists(psf) or (":" not in psf and psf.lower() != "stars")) else []
     task = partial(
@@ -103,14 +103,14 @@ def inpaint(
     reading: Reading = Reading(),
     cluster: Cluster = Cluster(),
 ) -> int:
-    """Fill the pixels under --mask, and those that are NaN or no-data. Others change only if noise is given.
+    """Fill the pixels under --mask, and those that are NaN or no-data. Other pixels change only if you state the noise.
 
     Parameters
     ----------
     inputs
         Image files, or folders of them.
     preset
-        Time against quality.
+        Trades speed for quality.
     """
     prior = chosen.loaded()
 
@@ -144,9 +144,9 @@ def super_resolve(
     inputs
         Image files, or folders of them.
     factor
-        How many times, from 1 to 8.
+        How many times more pixels along each side, from 1 to 8.
     preset
-        Time against quality.
+        Trades speed for quality.
     """
     return run_task(
         partial(cb.super_resolve, factor=factor, preset=preset, prior=chosen.loaded()),

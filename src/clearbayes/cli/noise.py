@@ -21,14 +21,14 @@ def noise(
     sensor: KnownSensor = KnownSensor(),
     reading: Reading = Reading(),
 ) -> None:
-    """Say what noise an image has.
+    """Measure an image's noise, and print its kind and strength.
 
     Parameters
     ----------
     image
         An image file.
     output
-        Save the law as JSON, to treat a series alike with --noise.
+        Save the result as JSON. Pass that file as --noise to treat other images from the same camera alike.
     overwrite
         Replace that file if it exists.
     """

@@ -26,13 +26,14 @@ class Reading:
     Parameters
     ----------
     axes
-        One letter per axis, such as ZYX. S is a photograph's colours, C channels or bands, N separate images.
+        One letter per axis, such as TZYX: T time, Z depth, Y rows, X columns, C channels or bands, S a photograph's
+        colours, N unrelated images. By default the file's, or a guess from the shape.
     mask
-        An image that is non-zero, or painted on a clear layer, where pixels are missing.
+        An image that marks the missing pixels: by non-zero values, or by paint on a transparent layer.
     scene
         Use only this image of a file that holds several scenes, positions or FITS extensions. The first is 0.
     workers
-        Threads. By default, one per core.
+        The number of threads. By default, one per core.
     """
 
     axes: str | None = None
@@ -72,13 +73,13 @@ class KnownSensor:
     gain
         The camera's counts per photon.
     offset
-        Its value in the dark.
+        The value that the camera gives without light.
     read_noise
-        Its read noise, in counts.
+        The camera's read noise, in counts.
     looks
         A radar image's equivalent number of looks.
     radar
-        What a radar image's values are.
+        The scale that a radar image's values are in.
     """
 
     gain: float | None = None
@@ -102,7 +103,7 @@ class KnownNoise:
     sigma
         The standard deviation of white Gaussian noise, in the image's units. By default the noise is estimated.
     noise
-        A noise law saved by 'clearbayes noise -o FILE.json'.
+        A description of the noise, as saved by 'clearbayes noise IMAGE -o FILE.json'.
     """
 
     sigma: float | None = None

@@ -37,21 +37,21 @@ class Output:
     Parameters
     ----------
     output
-        A file, or a folder for several inputs. By default, beside each input under a longer name.
+        The output file, or a folder for several inputs. By default beside each input, as NAME_denoised or the like.
     format
-        The ending of the outputs that -o does not name, such as dng, png or ome.zarr.
+        The format to write, as a file ending such as dng, png or ome.zarr. A file name given with -o overrides it.
     dtype
-        The sample type to write, such as uint16 or float32. Values are not stretched to its range.
+        The sample type to write, such as uint16 or float32. Values are rounded and clipped to it, not rescaled.
     overwrite
         Replace outputs that exist. Inputs are never replaced.
     uncertainty
-        Also write the standard deviation of each pixel's error: beside the result, or in it for FITS.
+        Also write an error map, the standard deviation of each pixel's error: as NAME_std, or in FITS as an extension.
     report
-        Also write a page, FILE.html, that shows before and after. For a batch, FILE lists a page for each input.
+        Also write this HTML file, which shows before and after. With several inputs, it is an index of their reports.
     region
-        TOP,LEFT,HEIGHT,WIDTH of a part that the page shows in full detail.
+        A part of the image that the report must show in full detail, as TOP,LEFT,HEIGHT,WIDTH in pixels.
     skip_existing
-        Leave out inputs whose outputs all exist, to resume a batch. A missing error map or page is added.
+        Resume a batch: skip inputs whose outputs all exist. A missing error map or report is added.
     """
 
     output: Annotated[str | None, Parameter(name=("--output", "-o"))] = None
@@ -73,7 +73,7 @@ class Output:
         if self.report and self.report.suffix.lower() not in (".html", ".htm"):
             raise InputError(f"--report is {self.report}; give it a name that ends in .html.")
         if self.region and not self.report:
-            raise InputError("--region is a part of the page; pass --report FILE.html too.")
+            raise InputError("--region only affects the report; pass --report FILE.html too.")
         beside = self.uncertainty and by_name(target).name != "fits"
         return [target, *([error_map_path(target)] if beside else []), *([self.report] if self.report else [])]
 

@@ -18,7 +18,8 @@ class ChosenPrior:
     Parameters
     ----------
     prior
-        A denoising method's name, a saved FILE.npz, or FILE.py:NAME for your own function(image, sigma).
+        Restore with another denoiser: a method's name such as wavelet, a prior saved as FILE.npz, or FILE.py:NAME for
+        a Python function NAME(image, sigma) of your own.
     """
 
     prior: str | None = None

@@ -66,36 +66,37 @@ def stack(
     Parameters
     ----------
     inputs
-        Image files, a folder of them, or one multi-page file. The first frame sets the grid.
+        Image files, a folder of them, or one multi-page file. The others are matched to the first frame.
     method
-        auto matches exposures, weighs frames and rejects outliers; the others are the plain estimators.
+        auto matches exposures, weights the frames and rejects outliers. The other methods do none of that.
     align
-        Register the frames onto the first.
+        Align the frames to the first.
     filter
         Stack only the frames whose FITS header names this FILTER. Frames of different filters are refused,
         unless you pass "all".
     bias
-        A bias frame, a folder of them, or a level. Repeat the option for several files.
+        A bias frame, a folder of them, or a number. Repeat the option for several files.
     dark
-        A dark frame or a folder of them, subtracted from each frame. With --bias, any exposure will do.
+        A dark frame or a folder of them, subtracted from each frame. With --bias, it is scaled to the exposure time.
     flat
         A flat field or a folder of them, by which each frame is divided.
     grid
-        union extends the first frame's grid to all frames, which makes a mosaic.
+        first keeps the first frame's field of view. union covers all frames, which makes a mosaic.
     reject
-        Leave out values further than so many sigmas from the others; 0 keeps all.
+        Reject values that differ from the other frames by more than this many sigmas; 0 keeps all.
     normalise
-        What is matched to the first frame: full is exposure and background.
+        What is matched to the first frame: exposure and background (full), only the background, or nothing.
     moving
-        Show what moved as in the first frame, or remove it. auto removes it from star fields only.
+        first shows moving things where they are in the first frame, and remove takes them out. auto removes them
+        from star fields only.
     denoise
-        Then remove the noise that is left.
+        Denoise the stack afterwards.
     factor
-        From 2 to 4: restore a grid that many times finer.
+        From 2 to 4: give the result that many times more pixels along each side, using the shifts between frames.
     blur
-        With --factor, the sigma of the lens's blur, in pixels of the frames.
+        With --factor, also undo a Gaussian lens blur of this sigma, in pixels of the frames.
     preset
-        Time against quality, for --denoise and --factor.
+        Trades speed for quality in --denoise and --factor.
     """
     start = time.perf_counter()
     level = level_in(bias)

@@ -143,7 +143,7 @@ class Description:
     masked : bool
         The file marks missing pixels by a mask, and so the data that were read are a masked array.
     alpha : int
-        Trailing ``S`` samples that tasks pass through.
+        The number of alpha samples at the end of the ``S`` axis. Tasks copy them unchanged.
     premultiplied : bool
         The colours have been multiplied by alpha.
     mosaic : (int, int)

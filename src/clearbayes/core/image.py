@@ -11,7 +11,7 @@ from clearbayes.core.description import Description, description_in, with_descri
 
 @dataclass(frozen=True, eq=False)
 class Image:
-    """Pixels, their axes, and what must survive a trip from file to file.
+    """Pixels with their axes and metadata. `read` returns one, and every task and `write` take one.
 
     Parameters
     ----------
@@ -19,12 +19,12 @@ class Image:
         The pixels, in the file's own units.
     axes : str, optional
         One letter per axis, such as ``"YX"``, ``"YXS"`` or ``"TZCYX"``. ``S`` is a photograph's
-        colours and ``C`` is independent channels. None leaves them to be guessed from the shape.
+        colours and ``C`` is independent channels. With None, they are guessed from the shape.
     metadata : mapping
         The fields of `Description` by name, such as ``"nodata"``, ``"alpha"``, ``"mosaic"`` and
         ``"spacing"``. Other entries belong to the file formats.
     companions : tuple of Image
-        Further images of the same file, such as FITS extensions. Each is restored by itself.
+        Further images of the same file, such as other scenes or FITS extensions. Each is restored by itself.
     """
 
     data: Any

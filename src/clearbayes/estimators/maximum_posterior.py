@@ -76,13 +76,13 @@ def maximum_a_posteriori(
     observed : array_like
         One view, or m on a first axis.
     model : ObservationModel
-        Any.
+        Linear or not, with any noise law.
     prior : GaussianPrior or Penalty
         Smooth ones are climbed by L-BFGS, and l1 and total variation by FISTA.
     start : array_like, optional
         By default a rough least-squares fit.
     most : int
-        Iterations.
+        The largest number of iterations.
     """
     views = model.views(observed).astype(np.float64)
     start = starting_point(views, model) if start is None else np.asarray(start, np.float64)

@@ -50,7 +50,7 @@ _RASTERS = TIFF.name, *PICTURE_FORMATS  # those that GIS programs open
 
 
 def read(path: str | PathLike[str], *, in_memory: int = 100_000_000) -> Image:
-    """Read an image with its axes and description. Values are neither scaled nor turned.
+    """Read an image with its axes and description. The pixels are neither rescaled nor rotated.
 
     Parameters
     ----------
@@ -110,18 +110,18 @@ def earlier_error_map(path: Path) -> Path | None:
 
 
 def write(path: str | PathLike[str], image: Any, *, dtype: DTypeLike | None = None) -> tuple[str, ...]:
-    """Write an image in the format that its name asks for. It appears whole, with its side files, or not at all.
+    """Write an image in the format that its name asks for. If that fails, no partial file is left.
 
     Parameters
     ----------
     path : path
-        An image that exists there is replaced, and its error map goes with it.
+        An image that exists there is replaced, and its old error map is removed.
     image : Estimate, Image or array
         Axes, description and headers are kept as far as the format can hold them. An estimate's
         error map becomes a ``STD`` extension in FITS, and otherwise a file beside this one, ``NAME_std``.
     dtype : dtype, optional
         By default PNG, JPEG and RGB TIFF keep the depth that was read, and other formats hold the
-        values as they are. A given type is not stretched to: values are rounded, and clipped to it.
+        values as they are. Values are rounded and clipped to a given type, not rescaled.
 
     Returns
     -------

@@ -40,4 +40,4 @@ def leniently(image: Image, what: str, describe: Callable[[Image], Image]) -> Im
     try:
         return describe(image)
     except (ValueError, TypeError, LookupError, ArithmeticError, SyntaxError, AttributeError):
-        return image.noting(f"{what} could not be understood, and was left aside")
+        return image.noting(f"{what} could not be understood, and was ignored")

@@ -100,7 +100,7 @@ def picture_of(
     if known.premultiplied and known.alpha:
         image = _straight(image, white)
     if known.inverted:
-        converter.remark(f"white was 0, so values were written as {white:g} less the value")
+        converter.remark(f"the input showed 0 as white, so each value was written as {white:g} minus itself")
         image = rescaled(image, -1, white)
     if known.white and not netpbm:
         image = converter.stretched(image, dtype, white)

@@ -43,12 +43,12 @@ class NonLinear:
 
 @dataclass(frozen=True, eq=False)
 class ObservationModel:
-    """``Y = M[response(B X) (.) noise]``.
+    """How a clean image x becomes an observation: an operator B, a response, noise, and then missing values.
 
     Parameters
     ----------
     operator : Operator or NonLinear
-        B.
+        B, such as a blur or a projection.
     noise : NoiseLaw or float, optional
         A law, or a Gaussian sigma in the observation's units; for complex values, that of each of their two
         parts. With None, `restore` estimates it from the observation.

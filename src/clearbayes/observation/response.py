@@ -17,7 +17,7 @@ class Response(Protocol):
         """What the sensor reports."""
 
     def slope(self, light: Floats) -> Floats:
-        """The derivative of that."""
+        """The derivative of the response at these values."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class GammaCurve:
         return light * np.maximum(light / self.white, _TOE) ** (1 / self.gamma - 1)
 
     def slope(self, light: Floats) -> Floats:
-        """The derivative of that."""
+        """The derivative of the response at these values."""
         return np.maximum(light / self.white, _TOE) ** (1 / self.gamma - 1) / np.where(
             light > _TOE * self.white, self.gamma, 1
         )
@@ -49,5 +49,5 @@ class Saturation:
         return np.minimum(light, self.level)
 
     def slope(self, light: Floats) -> Floats:
-        """The derivative of that."""
+        """The derivative of the response at these values."""
         return (light < self.level).astype(light.dtype)

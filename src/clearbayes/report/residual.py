@@ -65,9 +65,9 @@ def _in_words(strength: float, bound: float, tilt: float, patchy: float) -> tupl
     else:
         findings[0] += " A little under 100% is right, since some noise cannot be told from detail."
     findings.append(
-        "It has more in broad patterns than the noise has, as with lost texture, lost shading or a wrong blur."
+        "It has more large-scale structure than the noise has, as with lost texture, lost shading or a wrong blur."
         if shaped
-        else "It has no more in broad patterns than the noise has."
+        else "It has no more large-scale structure than the noise has."
     )
     findings.append(
         f"It is clearly stronger than the noise in {patchy:.0%} of the area; look there for lost detail."

@@ -21,7 +21,7 @@ class FrameReport:
     Parameters
     ----------
     used : bool
-        False if it did not fit the first frame.
+        False if it could not be aligned to the first frame.
     shift : tuple of float
         How far the scene's centre lies from its place in the first frame, in (rows, columns).
     rotation, scale : float
@@ -29,7 +29,7 @@ class FrameReport:
     local_motion : bool
         Whether parts of it were moved further.
     gain, offset : float
-        It holds ``gain * first + offset``.
+        Its brightness against the first frame's: ``frame = gain * first + offset``.
     weight, rejected : float
         Its share of the total weight, and the share of its values that were outliers.
     name : str
@@ -37,7 +37,7 @@ class FrameReport:
     fwhm : float, optional
         The width of its stars, in pixels.
     trails : int
-        How many were found in it and left out.
+        The number of satellite or aircraft trails that were removed from it.
     """
 
     used: bool
@@ -69,7 +69,7 @@ class StackDetails:
     exposure : float, optional
         The seconds of all frames that were used, if each states its own.
     calibration : tuple of str
-        What was done to each frame.
+        The calibration steps, in words.
     """
 
     frames: tuple[FrameReport, ...]
@@ -138,7 +138,7 @@ def notes_on(reports: Sequence[FrameReport], alignment: Alignment, stacked: Stac
     yield f"combined {len(used)} of {len(reports)} frames" if len(reports) > 1 else "one frame, so nothing to combine"
     if left := [report.name or str(index) for index, report in enumerate(reports) if not report.used]:
         counted = "" if reports[0].name else " (counted from 0)"
-        yield f"left out frame{'s' * (len(left) > 1)} {', '.join(left)}{counted}, which did not fit the first"
+        yield f"left out frame{'s' * (len(left) > 1)} {', '.join(left)}{counted}, which could not be aligned"
     if alignment.by_sky:
         yield "placed frames by their celestial coordinates"
     if farthest := max(np.hypot(*report.shift) for report in used):
@@ -149,7 +149,7 @@ def notes_on(reports: Sequence[FrameReport], alignment: Alignment, stacked: Stac
     if any(frame.errors for frame in plan.frames):
         yield "weighted by the errors that the files state"
     if plan.merits.min() < 0.9 * plan.merits.max():
-        yield "sharper frames count for more"
+        yield "gave sharper frames more weight"
     if any(rule.noise.views.shallow.any() for rule in plan.rules):
         yield "took highlights from the shorter exposures"
     if alignment.spots is not None:
@@ -157,6 +157,6 @@ def notes_on(reports: Sequence[FrameReport], alignment: Alignment, stacked: Stac
     if trails := sum(report.trails for report in used):
         yield f"left out {trails} trail{'s' * (trails > 1)}"
     if stacked.moved > 1e-3:
-        yield f"kept the first frame's view of what moved, over {100 * stacked.moved:.2g}% of the picture"
+        yield f"showed moving things as in the first frame, in {100 * stacked.moved:.2g}% of the picture"
     if rejected := np.mean([report.rejected for report in used]):
         yield f"rejected {100 * rejected:.2g}% of the values"

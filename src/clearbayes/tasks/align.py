@@ -26,7 +26,7 @@ from clearbayes.tasks.metadata import carried_metadata, notes_on_scenes
 
 @dataclass(frozen=True, eq=False)
 class AlignDetails:
-    """How each frame lay against the first, before it was moved back.
+    """The motion that was found in each frame, relative to the first.
 
     Parameters
     ----------
@@ -100,7 +100,7 @@ def align(
 ) -> Estimate:
     """Move every frame of a series onto the first one's grid.
 
-    Shifts are measured against the mean of many frames, so each frame may be far too noisy to show the scene.
+    Shifts are measured against the mean of many frames, which works even if one frame is too noisy to show the scene.
     All channels and slices of a time point move together, within their planes.
 
     Parameters
@@ -108,8 +108,8 @@ def align(
     frames : array_like, Image, or sequence of them
         The frames lie along ``T``, or else along ``Z`` or another axis; those of a bare array along its first.
     motion : {"shift", "rigid", "flexible"}
-        What is corrected: shifts; also rotation, if there is any; or also scale and local motion. The last
-        would undo a specimen's own movement too.
+        ``shift`` corrects shifts only, and ``rigid`` also rotation. ``flexible`` also corrects scale and local motion,
+        and so undoes a specimen's own movement too.
     axes, mask, workers
         As in `denoise`.
 

@@ -31,9 +31,9 @@ class DenoiseDetails:
     Parameters
     ----------
     lone_pixels : int
-        Single bright pixels; on a large image, counted from a sample.
+        The number of single bright pixels. On a large image it is estimated from a sample.
     weights : tuple of array
-        If transforms were combined, each one's share in every pixel. For ``combined`` they are
+        If transforms were combined, a map of each one's weight. For ``combined`` they are
         Haar wavelets, the oriented pyramid (smooth wavelets for a signal) and local cosines.
     amount : float
         The share of the noise that was removed.
@@ -85,11 +85,12 @@ def denoise(
         Any real type and units. NaN, infinities and masked values are missing. Of a complex image, such as a
         radar's single-look product, the intensity ``abs(z)**2`` is restored.
     noise : NoiseLaw, float or array_like, optional
-        A law, or a Gaussian sigma in the image's units. By default it is estimated.
+        A noise law, or the standard deviation of Gaussian noise in the image's units.
+        By default it is estimated.
     prior : optional
-        In place of the default: ``prior(image, sigma)``, any function that removes white Gaussian noise in the
-        image's units, such as a trained network. Or a method's name, a shrinkage rule, a `Shrinkage`, or a prior
-        from `clearbayes.priors`. A Gaussian prior or a penalty gives the posterior's mode.
+        Replaces the default denoiser. Pass any function ``prior(image, sigma)`` that removes white Gaussian noise in
+        the image's units, such as a trained network; or a method's name, a shrinkage rule, a `Shrinkage`, or a prior
+        from `clearbayes.priors`. A Gaussian prior or a penalty gives the most probable image (MAP).
     method : str or object
         ``auto``, ``nlbayes``, ``nlmeans``, ``wiener``, ``wavelet``, ``gsm``, ``curvelet`` and ``combined`` are
         our own variants. For a method as its authors state it, put ``published-`` before ``nlbayes``, ``nlmeans``,
@@ -97,7 +98,7 @@ def denoise(
         ``multivariate-curvelet``, ``combined`` or ``markov-tree``. Or pass a `Shrinkage`, a `Combination`,
         `TextbookBayes` or `TextbookMeans`, from `clearbayes.estimators`.
     preset : {"fast", "balanced", "best"}
-        Time against quality, for ``auto`` and ``nlbayes``.
+        Trades speed for quality in ``auto`` and ``nlbayes``.
     axes : str, optional
         One letter per axis, such as ``"TZCYX"``. ``S`` is a photograph's colours, filtered
         together; ``C`` is channels or bands; ``T`` and ``Z`` are views of one scene, which help each other;
@@ -105,13 +106,13 @@ def denoise(
     mask : array_like of bool, optional
         True where pixels are missing.
     amount : float
-        From 0 to 1: the share of the noise that is removed. What stays is grey grain, since colour noise still goes.
+        From 0 to 1: the share of the noise that is removed. Under 1, grey grain stays, but colour noise is removed.
     uncertainty : bool
         Also give ``.std``, the standard deviation of each pixel's error, in the image's units.
     hot_pixels : bool
         Replace lone bright pixels. By default they are kept, since they may be stars.
     workers : int, optional
-        Threads; by default one per core. The result does not depend on it.
+        The number of threads; by default one per core. The result does not depend on it.
 
     Returns
     -------
@@ -151,7 +152,7 @@ def denoise(
     if hot := sum(fitted.plan.hot_count for fitted in plans):
         notes.append(f"replaced {hot} hot photosite{'s' * (hot > 1)}")
     if plans[0].plan.bayer and all(plans[0].plan.noisy):
-        notes.append("levelled the two greens")
+        notes.append("matched the levels of the sensor's two green channels")
     if any(isinstance(fitted.prior, Refitted) and fitted.plan.emission == 1 for fitted in plans):
         notes.append("used the prior for stars or fluorescence")
     again = partial(denoise, noise=noise, prior=prior, method=method, preset=preset, amount=amount, workers=workers)

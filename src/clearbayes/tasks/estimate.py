@@ -50,19 +50,19 @@ class Estimate:
     image : array
         In the input's units and layout; lazy if the input was, and a DataArray if it was one.
     noise : NoiseLaw
-        The law that was used.
+        The noise law that was given or found.
     std : array, optional
         The standard deviation of each pixel's error, where the task gives one.
     notes : tuple of str
-        What was guessed or found.
+        What was guessed, found or decided for you, in words.
     details : object
-        The task's own record.
+        What else the task found, such as a stack's shifts or a deconvolution's PSF.
     axes, metadata
         As in `Image`, so that `write` can keep them.
     companions : tuple of Estimate
-        The results for the input's companions.
+        The results for the further images of the input's file, such as other scenes or FITS extensions.
     origin : Origin
-        For `write_report`, and for the view in a notebook.
+        A reference to the input, for `write_report` and for the view in a notebook.
     """
 
     image: Any = field(repr=False)

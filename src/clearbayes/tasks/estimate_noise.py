@@ -48,11 +48,11 @@ def estimate_noise(
     image, axes, mask, workers
         As in `denoise`.
     gain, offset, read_noise : float, optional
-        A camera's units of the image per photon, its value in the dark, and its read noise in the image's units.
+        A camera's counts per photon, the value that it gives without light, and its read noise in counts.
     looks : float, optional
         A radar image's equivalent number of looks.
     radar : {"intensity", "amplitude", "decibels"}, optional
-        What a radar image's values are.
+        The scale that a radar image's values are in.
 
     Returns
     -------

@@ -18,16 +18,17 @@ from clearbayes.tasks.metadata import carried_metadata
 
 @dataclass(frozen=True)
 class SolverDetails:
-    """The solver's verdict.
+    """Whether the result explains the data, and the PSF that was used.
 
     Parameters
     ----------
     converged : bool, optional
-        Whether every tile settled, with a residual that the noise explains. None if the result is not yet computed.
+        Whether the solver converged in every tile, and left a residual that the noise can explain.
+        None if the result is not yet computed.
     psf : ndarray, optional
         The blur that was undone; with an axis of channels first, if each has its own. It can be passed in again.
     misfit : float, optional
-        The size of the residual over that of the noise, in the worst tile.
+        The size of the residual divided by that of the noise, in the worst tile. About 1 or less is right.
     """
 
     converged: bool | None

@@ -143,18 +143,18 @@ def restore(
         As in `denoise`. A Gaussian prior, a penalty or `Examples` applies to x as a whole, over all of its axes.
     loss : {"squared", "absolute", "zero-one", "pixel-errors"}
         These give the posterior mean, the median, the mode (MAP) and each pixel's own mode. With no
-        closed form, all but the mode come from a Langevin chain. A denoiser serves only ``squared``; under a
+        closed form, all but the mode come from a Langevin chain. A denoiser can only give ``squared``; under a
         scale mixture, the loss is that of each wavelet coefficient.
     start : array_like, optional
         The first estimate of x. By default it comes from the data.
     iterations : int, optional
-        The rounds of a denoiser, or the most steps towards a mode. By default the preset's.
+        With a denoiser, the number of rounds; for a mode, the most steps. By default the preset decides.
     chain_length : int
-        The moves of a Langevin chain, after half as many of burn-in.
+        The number of steps of a Langevin chain. Half as many again are run first, as burn-in.
     rng : numpy.random.Generator or int, optional
         The chain's source of randomness, or its seed.
     axes : str, optional
-        Of x.
+        The axes of x, as in `denoise`.
     preset, uncertainty, workers
         As in `denoise`.
 

@@ -32,7 +32,7 @@ def check_counts(transform: Any, **limits: tuple[int, int]) -> None:
 
 @dataclass(frozen=True)
 class Band:
-    """Coefficients whose atoms are alike but for their place.
+    """The coefficients of one scale and orientation: their atoms (basis functions) differ only in position.
 
     Parameters
     ----------

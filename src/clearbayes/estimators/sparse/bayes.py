@@ -80,7 +80,7 @@ class Bayes(Rule):
     method : str
         Of the fit; see `ScaleMixture.fit`.
     caution : float
-        The inflation of the noise: coefficients are shrunk as if its sigma were this many times larger.
+        Coefficients are shrunk as if the noise's sigma were this many times larger.
         Redundant frames average many estimates, which removes variance, and do best with more than 1.
     exact : bool
         Fit to every coefficient, and use the prior as it is. By default the fit takes a sample, and rare, very

@@ -37,7 +37,7 @@ def basis_pursuit(
     threshold : float, optional
         t, in sigmas. By default 2 for l1 and 3.5 for l0.
     most : int
-        Iterations.
+        The largest number of iterations.
     """
     usual = choose(_USUAL_THRESHOLDS, penalty, "penalty")
     if not 0 <= (threshold := usual if threshold is None else threshold) < np.inf:

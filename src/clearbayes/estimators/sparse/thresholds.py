@@ -128,7 +128,7 @@ class Thresholding(Rule):
     Parameters
     ----------
     shape : {"soft", "hard", "firm", "scad"}
-        The function.
+        The thresholding function.
     threshold : float or {"sure", "universal", "minimax", "discovery", "cross-validation"}
         In sigmas of each band's noise, or the way to choose it. ``sure`` is SureShrink, and
         ``discovery`` keeps the false discovery rate at 5%.

@@ -189,7 +189,11 @@ def read(path: Path, in_memory: int) -> Image:
             )
     left = dict.fromkeys(candidates[at].name or f"number {at}" for at in roles if layout[at])
     first = replace(first, metadata={**first.metadata, "fits_layout": layout}, companions=tuple(others))
-    return first.noting(f"extensions not taken for measurements: {', '.join(left)}") if left else first
+    return (
+        first.noting(f"extensions that hold no measured image, and were not restored: {', '.join(left)}")
+        if left
+        else first
+    )
 
 
 def has_error_map(path: Path) -> bool:

@@ -66,7 +66,7 @@ class AlphaStable(ContinuousMixture):
 
     @classmethod
     def from_moments(cls, mean: float, spread: float, dimension: int = 1) -> Self:
-        """There is no such member."""
+        """Always refused, since a stable law has no finite variance to match."""
         raise InputError("a stable law has no variance to match; fit it by 'characteristic' or 'likelihood'.")
 
     @classmethod

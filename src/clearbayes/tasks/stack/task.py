@@ -107,7 +107,7 @@ def _placed(frames: Frames, recipe: Recipe, align: bool, union: bool, advance: C
     alignment = register(frames, align=align, union=union, classify=recipe.compares, advance=advance)
     if len(alignment.placements) == 1 and len(frames) > 2:
         raise InputError(
-            "no frame fits the first one; put a good frame first, or pass align=False (--no-align). "
+            "no frame could be aligned to the first one; put a good frame first, or pass align=False (--no-align). "
             "For the tiles of a mosaic, pass grid='union' (--grid union)."
         )
     if area(alignment.box) > _MOST_GROWTH * sum(area(placed.box) for placed in alignment.placements.values()):
@@ -151,26 +151,28 @@ def stack(
     frames : array_like, Image or sequence
         Frames on the first axis, a multi-page image, or a sequence of arrays or images. A
         sequence is indexed a few frames at a time, so it may read them from files on demand.
+        Images whose FITS headers name different filters are refused.
     noise : NoiseLaw or float, optional
-        The noise of one frame before calibration. By default it is measured from their differences.
+        The noise of one frame before calibration. By default it is measured from the differences between frames.
     method : {"auto", "mean", "median", "mode", "trimmed", "moments", "mle"}
         All but ``auto`` are the plain estimators, with no scaling, weights or rejection.
         ``trimmed`` keeps the central half.
     align : bool
-        Register the frames onto the first one's grid, by their celestial coordinates if they have any.
+        Align the frames to the first one, by their celestial coordinates if they have any.
     bias, dark, flat : array_like, Image or sequence, optional
         A master, or frames from which one is made; `bias` may be a number. Frames become ``(frame - dark) / flat``,
         with the flat scaled to a median of 1. A dark of another exposure is scaled, which needs the bias.
     grid : {"first", "union"}
-        The first frame's, or its extension to all frames, which makes a mosaic.
+        Keep the first frame's field of view, or cover all frames, which makes a mosaic.
     reject : float
-        Values further than about so many sigmas from the others are left out; 0 keeps every value.
+        Values that differ from the other frames by more than about this many sigmas are rejected; 0 keeps all.
     normalise : {"full", "background", "none"}
         What is matched to the first frame: exposure and background, the background alone, or nothing.
     moving : {"auto", "first", "remove"}
-        What moved is shown as in the first frame, or removed. ``auto`` removes it from star fields only.
+        Show moving things where they are in the first frame, or remove them. ``auto`` removes them
+        from star fields only.
     denoise : bool
-        Then denoise the result, with `preset`, under the noise that is left.
+        Denoise the stack afterwards, with `preset`, using its error map.
     prior : optional
         As in `clearbayes.denoise`, for that denoising or for the finer grid. Giving one implies `denoise`.
     factor : int
@@ -181,11 +183,11 @@ def stack(
     uncertainty : bool
         With `factor`, ``.std`` costs two more solves and is given only on request.
     axes : str, optional
-        Of one frame, or of the whole array.
+        The axes of one frame, or of the whole array, as in `clearbayes.denoise`.
     mask : array_like of bool, optional
         True where pixels are missing, in all frames or in each.
     workers : int, optional
-        Threads; by default one per core.
+        The number of threads; by default one per core.
 
     Returns
     -------
