@@ -8,7 +8,7 @@ from clearbayes.core.filters import double, fill_missing, halve, median
 from clearbayes.kernels.resampling import PHASES, TAPS
 from clearbayes.registration.interpolation import Interpolator, grid, shifted
 from clearbayes.registration.motion import Motion
-from clearbayes.stacking.placement import Placement, looked_up
+from clearbayes.stacking.placement import Placement, sample_at
 from clearbayes.stacking.splines import SplineData
 from clearbayes.stacking.warping import warp
 
@@ -78,7 +78,7 @@ def test_look_ups_and_the_mesh_match_scipy(rng):
     plane, places = rng.normal(size=(9, 7)).astype("f4"), rng.uniform(-2, 11, (2, 5, 30)).astype("f4")
     for order in 0, 1:
         expected = ndimage.map_coordinates(plane, places, order=order, mode="nearest")
-        np.testing.assert_allclose(looked_up(plane, places, linear=bool(order)), expected, atol=1e-5)
+        np.testing.assert_allclose(sample_at(plane, places, linear=bool(order)), expected, atol=1e-5)
     placement, box = Placement(Motion(20 + 30j, 0.9 + 0.2j, 3 - 1j), (70, 50)), (range(-40, 120), range(-37, 99))
     rows, columns = placement.places(box)
     np.testing.assert_allclose(columns + 1j * rows, placement.motion(grid(*box)), atol=1e-3)

@@ -99,9 +99,9 @@ def test_a_cut_parts_two_shots(photo, rng):
 
 def test_dropped_and_missing_frames_are_left_out(photo, rng):
     noisy = rng.normal(photo[96:144, 136:184], 20, (8, 48, 48))
-    gaps = np.insert(noisy, [2, 5], [[[0]], [[np.nan]]], axis=0)
-    found = denoised(gaps, 20)
-    np.testing.assert_allclose(found[[2, 6]], gaps[[2, 6]], atol=1e-3)
+    differences = np.insert(noisy, [2, 5], [[[0]], [[np.nan]]], axis=0)
+    found = denoised(differences, 20)
+    np.testing.assert_allclose(found[[2, 6]], differences[[2, 6]], atol=1e-3)
     assert rms(np.delete(found, [2, 6], axis=0), denoised(noisy, 20)) < 0.2
 
 

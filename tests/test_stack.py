@@ -12,7 +12,7 @@ from skimage import data
 
 import clearbayes as cb
 from clearbayes.cli import main
-from clearbayes.stacking import holding
+from clearbayes.stacking import storage
 
 INNER = np.s_[16:-16, 16:-16]
 
@@ -184,7 +184,7 @@ def test_memory_is_flat_and_spilling_changes_nothing(monkeypatch):
             return np.random.default_rng(index).normal(size=(400, 400)).astype("f4")
 
     expected, peaks = cb.stack(Lazy(range(20)), align=False).image, []
-    monkeypatch.setattr(holding, "BUDGET", 0)
+    monkeypatch.setattr(storage, "BUDGET", 0)
     for count in (200, 20):
         tracemalloc.start()
         found = cb.stack(Lazy(range(count)), align=False, workers=1)

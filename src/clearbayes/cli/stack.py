@@ -19,23 +19,20 @@ from clearbayes.cli.output import Output, prepare
 from clearbayes.cli.paths import refuse_inputs, stack_target
 from clearbayes.cli.prior import ChosenPrior
 from clearbayes.cli.summary import summary_of
+from clearbayes.core.sequences import LazySequence
 
 _TAG = "_stacked"
 Masters = Annotated[list[Path] | None, Parameter(negative=())]
 
 
-class _Files(Sequence[Any]):
+def _on_demand(paths: Sequence[Path], read: Callable[[Path], Any], **metadata: Any) -> Sequence[Any]:
     """Frames that are read when they are asked for, so that memory and open files do not grow with their number."""
 
-    def __init__(self, paths: Sequence[Path], read: Callable[[Path], Any], **metadata: Any) -> None:
-        self._paths, self._read, self._metadata = paths, read, metadata
+    def named(path: Path) -> Any:
+        image = read(path)
+        return replace(image, metadata={**image.metadata, "file": path.name, **metadata})
 
-    def __len__(self) -> int:
-        return len(self._paths)
-
-    def __getitem__(self, index: Any) -> Any:
-        image = self._read(path := self._paths[index])
-        return replace(image, metadata={**image.metadata, "file": path.name, **self._metadata})
+    return LazySequence(named, paths)
 
 
 def stack(
@@ -115,10 +112,10 @@ def stack(
         return
     prepare(target, output)
     overridden = {"filter": ""} if filter == "all" else {}
-    frames = reading.read(paths[0]) if len(paths) == 1 else _Files(paths, reading.read, **overridden)
+    frames = reading.read(paths[0]) if len(paths) == 1 else _on_demand(paths, reading.read, **overridden)
     read_master = partial(reading.read, calibration=True)
     calibration: dict[str, Any] = {"bias": level} | {
-        kind: _Files(files, read_master) for kind, files in masters.items()
+        kind: _on_demand(files, read_master) for kind, files in masters.items()
     }
     with progress_bar(target.name):
         estimate = cb.stack(

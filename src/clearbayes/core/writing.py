@@ -44,7 +44,7 @@ def _is_same(first: Path, second: Path) -> bool:
     return names[0] == names[1] and all(filecmp.cmp(first / name, second / name, shallow=False) for name in names[0])
 
 
-def _settle(new: Path, like: Path) -> None:
+def _sync(new: Path, like: Path) -> None:
     """Bring the bytes to the disk, which is when some file systems report an error, and keep the access rights."""
     for file in _files_in(new):
         with file.open("r+b") as opened:
@@ -87,7 +87,7 @@ class _Transaction:
         for change in changes:
             if change.new:
                 with _unwritable(change.target):
-                    _settle(change.new, change.target if change.target.exists() else changes[0].target)
+                    _sync(change.new, change.target if change.target.exists() else changes[0].target)
         # One file takes the place of another in a single step.
         in_one_step = len(changes) == 1 and changes[0].new is not None and not changes[0].target.is_dir()
         moves = [(change.target, change.old) for change in changes[::-1] if os.path.lexists(change.target)]

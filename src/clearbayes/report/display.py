@@ -52,7 +52,7 @@ def _in_colours(values: Floats, known: Description) -> Floats:
 
 
 @dataclass(frozen=True)
-class _Look:
+class _Contrast:
     """The values that are black and white, and the curve between them."""
 
     low: float
@@ -60,7 +60,7 @@ class _Look:
     curve: str
 
     @classmethod
-    def of(cls, after: Floats, noise: float) -> "_Look":
+    def of(cls, after: Floats, noise: float) -> "_Contrast":
         low, dim, usual, bright, high, top = np.quantile(_known(after), [0.001, 0.1, 0.5, 0.99, 0.999, 0.9999]).tolist()
         if top - usual > 12 * (knee := max(2 * (usual - dim), 3 * noise)) > 0:  # a few bright sources on a dark ground
             return cls(usual - knee, min(top, max(usual + 100 * knee, bright)), "asinh")
@@ -85,15 +85,15 @@ def _background(plane: Floats) -> tuple[Floats, Floats]:
     return wider, plane - ndimage.map_coordinates(wider, places, order=1)
 
 
-def _looks(pair: Pair, view: View, after: Floats, noise: float, line: Calibration) -> dict[str, Any]:
+def _contrasts(pair: Pair, view: View, after: Floats, noise: float, line: Calibration) -> dict[str, Any]:
     """How the channel is shown, with and without its background. Bright 8-bit pictures are shown as stored."""
-    look, known = _Look.of(after, noise), _known(after)
+    look, known = _Contrast.of(after, noise), _known(after)
     if pair.before.layout.dtype == np.uint8 and np.quantile(known, 0.999) > 100 and np.median(known) > 25:
-        look = _Look(0, 255, "linear")
+        look = _Contrast(0, 255, "linear")
     if black := pair.before.image.description.black:  # a raw file's values are linear in the light
-        look = _Look(min(black), max(float(np.quantile(known, 0.999)), min(black) + 1), "sqrt")
+        look = _Contrast(min(black), max(float(np.quantile(known, 0.999)), min(black) + 1), "sqrt")
     if pair.before.image.description.inverted:
-        look = _Look(look.high, look.low, "linear")
+        look = _Contrast(look.high, look.low, "linear")
     entries = {"look": look.entry(line, line.offset), "background": None}
     if view.label.startswith("Whole") and min(after.shape[1:]) > _BACKGROUND_CELLS:
         grid, rest = _background(block_means(after.mean(axis=0), max(max(after.shape) // 512, 1)))
@@ -102,7 +102,7 @@ def _looks(pair: Pair, view: View, after: Floats, noise: float, line: Calibratio
             np.ptp(grid[1:-1, 1:-1]) > 30 * max(float(np.quantile(abs(_known(rest)), 0.9)), noise / 3)
             and look.high != 255
         )
-        flat = _Look.of(rest, noise).entry(line, 0)
+        flat = _Contrast.of(rest, noise).entry(line, 0)
         entries["background"] = {
             "grid": (grid * line.scale + line.offset).tolist(),
             "look": flat,
@@ -154,7 +154,7 @@ def channel_entry(pair: Pair, channel: int, views: list[View], places: list[Plac
         if len(known.channels) == pair.before.layout.size("C")
         else f"Channel {channel + 1}",
         "unit": line.unit,
-        **_looks(pair, views[0], after, noise, line),
+        **_contrasts(pair, views[0], after, noise, line),
         "gains": (balance.mean() / balance).tolist() if is_raw else [1, 1, 1],
         "removedReach": 3 * noise * abs(line.scale),
         "stdReach": max((float(np.quantile(_known(std), 0.995)) for std in stds), default=0) * errors.scale,

@@ -18,9 +18,9 @@ from clearbayes.core.errors import InputError
 from clearbayes.core.writing import replacing
 from clearbayes.report.display import channel_entry
 from clearbayes.report.reading import Box, Pair
-from clearbayes.report.residual import Residual, examine, spread_of
+from clearbayes.report.residual import Residual, examine, robust_sigma
 from clearbayes.report.result import Result
-from clearbayes.report.views import MOST_CHANNELS, samples_of, spread, views_of
+from clearbayes.report.views import MOST_CHANNELS, evenly_spaced, samples_of, views_of
 
 _MOST_FRAMES = 1000
 _BYTES = 9_500_000  # of the pixels as text, which leaves the page under 10 MB
@@ -50,7 +50,7 @@ def _examined(pair: Pair, channel: int, count: int) -> tuple[float, Residual | N
     for place, box in samples_of(pair, count):
         window = pair.window(channel, {letter: [at] for letter, at in place.items()}, box)
         before, removed = window.before[0], window.removed[0]
-        noises.append(spread_of(removed))
+        noises.append(robust_sigma(removed))
         if getattr(pair.result.details, "amount", 1) == 1:  # grain that was left on purpose is no evidence
             residuals.append(examine(before, before - removed, *pair.noise(channel, place, box), max(pair.margins[1:])))
     worst = max(filter(None, residuals), key=lambda residual: residual.lost_detail, default=None)
@@ -100,7 +100,7 @@ def render(
     pair, known = Pair(estimate), description_in(estimate.metadata)
     layout, count = pair.before.layout, pair.before.layout.size("C")
     examined = {
-        channel: _examined(pair, channel, max(_EXAMINED // count, 1)) for channel in spread(count, MOST_CHANNELS)
+        channel: _examined(pair, channel, max(_EXAMINED // count, 1)) for channel in evenly_spaced(count, MOST_CHANNELS)
     }
     box = _box(region, layout.extent[1:])
     channels = _channels(pair, {channel: noise for channel, (noise, _) in examined.items()}, box)

@@ -34,7 +34,7 @@ class Residual:
         return {name: getattr(self, name).tolist() for name in ("levels", "sigmas", "frequencies", "powers")}
 
 
-def spread_of(removed: Floats) -> float:
+def robust_sigma(removed: Floats) -> float:
     """The standard deviation, without a few wild values."""
     known = (sample := thinned(removed, 200_000))[np.isfinite(sample)]
     return float(np.std(np.clip(known, *np.quantile(known, [0.01, 0.99])))) if known.size else 0.0

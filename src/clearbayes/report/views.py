@@ -41,7 +41,7 @@ class Place:
     view: int = 0
 
 
-def spread(length: int, count: int) -> list[int]:
+def evenly_spaced(length: int, count: int) -> list[int]:
     """At most `count` indices from all along an axis; the middle if it is one."""
     return (
         np.unique(np.linspace(0, length - 1, min(count, length)).round().astype(int)).tolist()
@@ -98,7 +98,7 @@ def _through(series: dict[str, int], count: float) -> dict[str, Sequence[int]]:
     """About `count` planes. Short axes are kept whole first."""
     indices = {}
     for at, letter in enumerate(sorted(series, key=series.__getitem__)):
-        indices[letter] = spread(series[letter], int(count ** (1 / (len(series) - at))))
+        indices[letter] = evenly_spaced(series[letter], int(count ** (1 / (len(series) - at))))
         count /= len(indices[letter])
     return {letter: indices[letter] for letter in series}
 

@@ -22,8 +22,8 @@ from clearbayes.stacking.placement import Placement
 from clearbayes.stacking.scene import Scene, grey, octaves_for, reduced, scene_of
 
 _APART = 2.5  # pixels: further than this, a star no longer covers its old peak
-_WITNESSES = 5
-_PINNED = 1.0  # pixels: a frame that moved less may have been aligned by its hot pixels
+_MOST_COMPARED = 5
+_UNMOVED = 1.0  # pixels: a frame that moved less may have been aligned by its hot pixels
 _FREE_STARS = 4  # more than asteroids could account for
 
 
@@ -115,15 +115,15 @@ def _by_data(
     return {} if is_blank and show_one_scene(*(aligner.small(grey(frames[at])) for at in indices[:2])) else fits
 
 
-def _unpinned(frames: Frames, first: Floats, fits: dict[int, Fit]) -> dict[int, Fit]:
+def _realigned_without_hot_pixels(frames: Frames, first: Floats, fits: dict[int, Fit]) -> dict[int, Fit]:
     """Align again without the spots that stay on the sensor, if enough other stars then agree on a motion."""
-    pinned = [at for at, fit in fits.items() if abs(fit.motion.shift) < _PINNED and abs(fit.motion.turn - 1) < 1e-3]
-    if not pinned:
+    unmoved = [at for at, fit in fits.items() if abs(fit.motion.shift) < _UNMOVED and abs(fit.motion.turn - 1) < 1e-3]
+    if not unmoved:
         return fits
     sigma = rough_sigma(first)
     clear = excess_at(first, pixels := bright_pixels(first, 3 * sigma))
     stay = np.ones(len(clear), bool)
-    for index in {pinned[len(pinned) // 2], pinned[-1]}:
+    for index in {unmoved[len(unmoved) // 2], unmoved[-1]}:
         stay &= excess_at(grey(frames[index]), pixels) > np.maximum(clear / 8, sigma)
     if np.count_nonzero(free := ~stay & (clear > 6 * sigma)) < 3 * _FREE_STARS:
         return fits
@@ -132,8 +132,8 @@ def _unpinned(frames: Frames, first: Floats, fits: dict[int, Fit]) -> dict[int, 
     if np.count_nonzero(np.bincount(ndimage.label(stars)[0][pixels])[1:] > 2) < _FREE_STARS:
         return fits
     hidden = ndimage.maximum_filter(hidden, 3)
-    trial = _by_data(frames, first, "stars", pinned[-1:], hidden, lambda: None).get(pinned[-1])
-    if trial is None or trial.correlation < 0.2 or abs(trial.motion.shift) < _PINNED:
+    trial = _by_data(frames, first, "stars", unmoved[-1:], hidden, lambda: None).get(unmoved[-1])
+    if trial is None or trial.correlation < 0.2 or abs(trial.motion.shift) < _UNMOVED:
         return fits
     return fits | _by_data(frames, first, "stars", list(fits), hidden, lambda: None)
 
@@ -143,7 +143,7 @@ def _hot_pixels(frames: Frames, first: Floats, placements: dict[int, Placement])
     for index, placement in placements.items():
         place = complex(placement(np.array([centre]))[0])
         is_alike = placement.shape == first.shape[1:] and abs(placement.pixel_area - 1) < 0.1
-        if is_alike and len(chosen) < _WITNESSES and all(abs(place - other) > _APART for _, other in chosen):
+        if is_alike and len(chosen) < _MOST_COMPARED and all(abs(place - other) > _APART for _, other in chosen):
             chosen.append((index, place))
     if len(chosen) < 2 or (len(chosen) == 2 and abs(chosen[1][1] - chosen[0][1]) < 3 * _APART):
         return None
@@ -195,7 +195,7 @@ def register(
         return Alignment(placements, box, scene)
     stated = by_coordinates(frames)
     fits = _by_data(frames, first, scene, [at for at in range(1, len(frames)) if at not in stated], None, advance)
-    fits = fits if scene == "picture" else _unpinned(frames, first, fits)
+    fits = fits if scene == "picture" else _realigned_without_hot_pixels(frames, first, fits)
     # Once the scene is known to move, even a shift within its error is a better guess than none.
     moving = any(fit.moved for fit in fits.values())
     placements = {0: still} | {at: replace(still, motion=fit.motion) if moving else still for at, fit in fits.items()}

@@ -12,7 +12,7 @@ from clearbayes.core.thinning import middle_value, scattered
 from clearbayes.core.types import Floats
 from clearbayes.registration.photometry import gain_of
 from clearbayes.stacking.boxes import Box, inside, sides
-from clearbayes.stacking.holding import Layer
+from clearbayes.stacking.storage import Layer
 
 _MOST_CELLS = 3000
 _EVIDENCE = 25.0  # the squared error, in variances, that a higher degree must explain: five standard errors
@@ -53,23 +53,23 @@ class Background:
 NO_BACKGROUND = Background(np.zeros((1, 1)), (range(1), range(1)))
 
 
-def _fit(gaps: Floats, rows: Floats, columns: Floats, box: Box, most_degree: int) -> Background:
+def _fit(differences: Floats, rows: Floats, columns: Floats, box: Box, most_degree: int) -> Background:
     """The robust polynomial of the lowest degree that these differences call for."""
     down, across = (polyvander(part, most_degree) for part in Background(np.zeros((1, 1)), box)._scaled(rows, columns))
-    best, best_residuals, residuals = NO_BACKGROUND, gaps, gaps - middle_value(gaps)
+    best, best_residuals, residuals = NO_BACKGROUND, differences, differences - middle_value(differences)
     for degree in range(most_degree + 1):
         powers = [(i, j) for i in range(degree + 1) for j in range(degree + 1 - i)]
-        if len(gaps) < 16 * len(powers):
+        if len(differences) < 16 * len(powers):
             break
         design = down[:, [i for i, _ in powers]] * across[:, [j for _, j in powers]]
         for _ in range(2):  # each degree starts from the residuals of the last
-            sigma = 1.48 * middle_value(abs(residuals)) + 1e-7 * abs(gaps).mean() + 1e-300
+            sigma = 1.48 * middle_value(abs(residuals)) + 1e-7 * abs(differences).mean() + 1e-300
             weighted = design.T * np.maximum(1 - np.minimum(abs(residuals) / (_CUT * sigma), 1) ** 2, 0) ** 2
-            solution = np.linalg.lstsq(weighted @ design, weighted @ gaps, rcond=1e-9)[0]
-            residuals = gaps - design @ solution
+            solution = np.linalg.lstsq(weighted @ design, weighted @ differences, rcond=1e-9)[0]
+            residuals = differences - design @ solution
         before, after = (np.sum(np.minimum(abs(part) / sigma, 3) ** 2) for part in (best_residuals, residuals))
         # Where the noise differs between cells, chance explains more than its median suggests.
-        if before - after > (_EVIDENCE + 3 * (len(powers) - 1)) * max(after / len(gaps), 1) ** 2:
+        if before - after > (_EVIDENCE + 3 * (len(powers) - 1)) * max(after / len(differences), 1) ** 2:
             coefficients = np.zeros((degree + 1, degree + 1))
             coefficients[*np.transpose(powers)] = solution
             best, best_residuals = Background(coefficients, box), residuals

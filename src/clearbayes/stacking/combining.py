@@ -1,4 +1,4 @@
-"""Combining the held frames tile by tile."""
+"""Combining the stored frames tile by tile."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,14 +16,14 @@ from clearbayes.stacking.calibration import Calibration
 from clearbayes.stacking.frames import Frames
 from clearbayes.stacking.gathering import Gatherer
 from clearbayes.stacking.ghosts import GhostFinder, is_spike, lone_outliers
-from clearbayes.stacking.holding import MARGIN, PANEL, Store
 from clearbayes.stacking.plain import reduce_views
-from clearbayes.stacking.planning import Plan, Recipe, make_plan
+from clearbayes.stacking.planning import Plan, StackOptions, make_plan
 from clearbayes.stacking.rejecting import Comparison, without
+from clearbayes.stacking.storage import MARGIN, PANEL, Store
 
 _TILE_VALUES = 2**19
 _LEAST_SIDE = 64
-TRUST_CELL = 2
+GHOST_CELL = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +31,8 @@ class Stacked:
     """The planes of the result, its standard error and its count, and the `plan` that made them.
 
     `rejected` has each frame's share of outliers, and `moved` the share of the grid where the first frame overruled
-    the others. `distrusted` marks, by group, frame and cell of `TRUST_CELL`, what was left out as a region.
+    the others. `ghost_masks` marks, by group, frame and cell of `GHOST_CELL`,
+    the regions that were left out because they moved.
     """
 
     plan: Plan
@@ -40,11 +41,11 @@ class Stacked:
     counts: Any
     rejected: Floats
     moved: float
-    distrusted: Any
+    ghost_masks: Any
 
 
 def _without_ghosts(
-    finder: GhostFinder, parts: list[Comparison], trusts: list[Any], limit: float, has_first: bool
+    finder: GhostFinder, parts: list[Comparison], inclusions: list[Any], limit: float, has_first: bool
 ) -> tuple[list[Any], Floats, Any]:
     """Frames are compared with their median, and with the first frame wherever that differs from it."""
     spikes = [lone_outliers(part.scores, limit) for part in parts]
@@ -53,36 +54,38 @@ def _without_ghosts(
     if subject.any():
         against_first = [part.scores_against_first() for part in parts]
         ghosts = np.where(subject, finder(against_first), ghosts)
-        for part, lone, scores, trust in zip(parts, spikes, against_first, trusts, strict=True):
+        for part, lone, scores, inclusion in zip(parts, spikes, against_first, inclusions, strict=True):
             ruled = subject & ~(lone[0] & is_spike(part.scores[0], limit))
-            np.copyto(trust, part.present & (abs(scores) < limit), where=ruled)
+            np.copyto(inclusion, part.present & (abs(scores) < limit), where=ruled)
     rows, columns = np.nonzero(ghosts.max(axis=0))
     if not rows.size:
-        return trusts, ghosts, subject
-    trusts = [trust.astype(np.float32) for trust in trusts]
-    for trust in trusts:
-        less = (before := trust[:, rows, columns]) * (1 - ghosts[:, rows, columns])
-        trust[:, rows, columns] = np.where(less.any(axis=0), less, before)
-    return trusts, ghosts, subject
+        return inclusions, ghosts, subject
+    inclusions = [inclusion.astype(np.float32) for inclusion in inclusions]
+    for inclusion in inclusions:
+        less = (before := inclusion[:, rows, columns]) * (1 - ghosts[:, rows, columns])
+        inclusion[:, rows, columns] = np.where(less.any(axis=0), less, before)
+    return inclusions, ghosts, subject
 
 
-def _trust(plan: Plan, group: int, parts: list[Comparison], box: Box, slots: list[int]) -> tuple[list[Any], Any, Any]:
-    """For each colour, how far each value counts; what is left out as a region; where the first frame rules."""
+def _inclusion(
+    plan: Plan, group: int, parts: list[Comparison], box: Box, slots: list[int]
+) -> tuple[list[Any], Any, Any]:
+    """For each colour, each value's inclusion from 0 to 1; the ghosts; and where the first frame overrules the rest."""
     if not plan.limit:
         return [part.present for part in parts], None, None
-    trusts, ghosts, subject = [part.inliers(plan.limit) for part in parts], None, None
+    inclusions, ghosts, subject = [part.inliers(plan.limit) for part in parts], None, None
     if plan.ghosts:
-        trusts, ghosts, subject = _without_ghosts(plan.ghosts[group], parts, trusts, plan.limit, not slots[0])
+        inclusions, ghosts, subject = _without_ghosts(plan.ghosts[group], parts, inclusions, plan.limit, not slots[0])
     covers = (
         (at, trail.covers(box)) for at, slot in enumerate(slots) for trail in (plan.trails[slot] if plan.trails else ())
     )
     unwanted = [(at, pixels) for at, pixels in covers if pixels is not None]
-    trusts = [without(trust, unwanted) for trust in trusts]
+    inclusions = [without(inclusion, unwanted) for inclusion in inclusions]
     # A limit that leaves nothing is no reason to lose a pixel.
     return (
         [
-            trust if (some := trust.max(axis=0) > 0).all() else np.where(some, trust, part.present)
-            for trust, part in zip(trusts, parts, strict=True)
+            inclusion if (some := inclusion.max(axis=0) > 0).all() else np.where(some, inclusion, part.present)
+            for inclusion, part in zip(inclusions, parts, strict=True)
         ],
         ghosts,
         subject,
@@ -111,13 +114,13 @@ def _error_scale(plan: Plan) -> float:
     return float(np.mean(kept)) ** (-1 / 3) if any(rule.stars for rule in plan.rules) else 1.0
 
 
-def combine(plan: Plan, grid: Box, dtype: np.dtype, *, map_distrust: bool = False) -> Stacked:
+def combine(plan: Plan, grid: Box, dtype: np.dtype, *, keep_ghost_masks: bool = False) -> Stacked:
     """Apply a plan."""
     count, shape, scale = len(plan.frames), (len(plan.rules), *sides(grid)), _error_scale(plan)
     image, std = np.full(shape, np.nan, dtype), np.full(shape, np.nan, dtype)
     counts, (boxes, halo) = np.zeros(shape, np.int16 if count < 2**15 else np.int32), _tiling(plan, grid)
-    cells = coarser(grid, TRUST_CELL)
-    distrusted = np.zeros((len(plan.groups), count, *sides(cells)), bool) if map_distrust and plan.ghosts else None
+    cells = coarser(grid, GHOST_CELL)
+    ghost_masks = np.zeros((len(plan.groups), count, *sides(cells)), bool) if keep_ghost_masks and plan.ghosts else None
 
     def write(plane: int, core: Box, box: Box, found: tuple[Floats, Floats, Floats]) -> None:
         target, noise, (values, variances, number) = (plane, *inside(core, grid)), plan.rules[plane].noise, found
@@ -136,18 +139,18 @@ def combine(plan: Plan, grid: Box, dtype: np.dtype, *, map_distrust: bool = Fals
                 write(plane, core, core, reduce_views(rule.reducer, rule.noise, core, slots))
         compared = [(plane, rule) for plane, rule in zip(planes, rules, strict=True) if not rule.reducer]
         parts = [Comparison.of(rule.noise, rule.seeing, box, slots, sky=plan.sky) for _, rule in compared]
-        trusts, ghosts, subject = _trust(plan, group, parts, box, slots)
-        for (plane, rule), part, trust in zip(compared, parts, trusts, strict=True):
-            write(plane, core, box, part.mean(trust, plan.merits[slots], stars=rule.stars is not None))
-            tally[slots] += [np.count_nonzero(lost[inner]) for lost in part.present & (trust == 0)]
+        inclusions, ghosts, subject = _inclusion(plan, group, parts, box, slots)
+        for (plane, rule), part, inclusion in zip(compared, parts, inclusions, strict=True):
+            write(plane, core, box, part.mean(inclusion, plan.sharpness_weights[slots], stars=rule.stars is not None))
+            tally[slots] += [np.count_nonzero(lost[inner]) for lost in part.present & (inclusion == 0)]
         tally[-1] = 0 if subject is None else np.count_nonzero(subject[inner]) * len(planes)
-        if distrusted is not None and ghosts is not None:
-            marks = ghosts[:, *inner][:, ::TRUST_CELL, ::TRUST_CELL] > 0
-            distrusted[group][slots, *inside(coarser(core, TRUST_CELL), cells)] = marks
+        if ghost_masks is not None and ghosts is not None:
+            marks = ghosts[:, *inner][:, ::GHOST_CELL, ::GHOST_CELL] > 0
+            ghost_masks[group][slots, *inside(coarser(core, GHOST_CELL), cells)] = marks
         return tally
 
     *rejected, moved = np.sum(thread_map(work, product(range(len(plan.groups)), boxes)), axis=0) / image.size
-    return Stacked(plan, image, std, counts, np.array(rejected), moved, distrusted)
+    return Stacked(plan, image, std, counts, np.array(rejected), moved, ghost_masks)
 
 
 def _fill_hot_pixels(stacked: Stacked, alignment: Alignment) -> None:
@@ -174,13 +177,17 @@ def _add_masters_noise(stacked: Stacked, calibration: Calibration) -> None:
 
 
 def stack_frames(
-    frames: Frames, alignment: Alignment, recipe: Recipe, store: Store, advance: Callable[[], None] = lambda: None
+    frames: Frames,
+    alignment: Alignment,
+    options: StackOptions,
+    store: Store,
+    advance: Callable[[], None] = lambda: None,
 ) -> tuple[Stacked, Gatherer]:
     """Put the frames on the grid, model each, and combine them."""
-    gatherer = Gatherer(frames, alignment, store, compared=recipe.compares and len(alignment.placements) > 1)
-    plan = make_plan(frames, alignment, gatherer, gatherer.all(advance), recipe)
-    stacked = combine(plan, alignment.box, frames.dtype, map_distrust=recipe.finer)
+    gatherer = Gatherer(frames, alignment, store, compared=options.compares and len(alignment.placements) > 1)
+    plan = make_plan(frames, alignment, gatherer, gatherer.all(advance), options)
+    stacked = combine(plan, alignment.box, frames.dtype, keep_ghost_masks=options.finer)
     _fill_hot_pixels(stacked, alignment)
-    if alignment.is_still and not recipe.master and (frames.calibration.offset_error or frames.calibration.flat_error):
+    if alignment.is_still and not options.master and (frames.calibration.offset_error or frames.calibration.flat_error):
         _add_masters_noise(stacked, frames.calibration)
     return stacked, gatherer

@@ -26,9 +26,9 @@ from clearbayes.noise.per_channel import join_channels
 from clearbayes.observation.model import ObservationModel
 from clearbayes.operators import Downsampling
 from clearbayes.registration.interpolation import Interpolator
-from clearbayes.stacking.combining import TRUST_CELL, Stacked
-from clearbayes.stacking.holding import Layer
+from clearbayes.stacking.combining import GHOST_CELL, Stacked
 from clearbayes.stacking.splines import SplineData
+from clearbayes.stacking.storage import Layer
 
 _AT_ONCE = 2  # frames
 _NOISE_SHARE = 0.7  # of the simulated error, since the weights also allow for faults that are not noise
@@ -56,14 +56,14 @@ class FinerGrid:
     def _least_noises(self) -> list[float]:
         return [5e-3 * float(thinned(plane, 2**16).std()) or 1.0 for plane in self.coarse]
 
-    def _distrusted(self, plane: int, slot: int, places: Floats) -> Any:
+    def _in_ghost(self, plane: int, slot: int, places: Floats) -> Any:
         """Where a frame shows something else than the first."""
-        if self.stacked.distrusted is None:
+        if self.stacked.ghost_masks is None:
             return np.False_
         group = next(at for at, planes in enumerate(self.stacked.plan.groups) if plane in planes)
-        marks = self.stacked.distrusted[group, slot]
+        marks = self.stacked.ghost_masks[group, slot]
         lines = zip((places.imag, places.real), marks.shape, strict=True)
-        return marks[*(np.rint(line / TRUST_CELL).astype(np.intp).clip(0, side - 1) for line, side in lines)]
+        return marks[*(np.rint(line / GHOST_CELL).astype(np.intp).clip(0, side - 1) for line, side in lines)]
 
     def gather(self, planes: Sequence[int], box: Index, levels: Floats, unit: float) -> SplineData:
         """What all frames say of these planes, less their `levels`, in a box of the coarse grid."""
@@ -79,7 +79,7 @@ class FinerGrid:
 
         def samples(slot: int) -> list[tuple[Floats, Floats, Floats]]:
             frame = frames[slot]
-            part, on_grid = frame.placement.seeing((rows, columns))
+            part, on_grid = frame.placement.pixels_over((rows, columns))
             places, found = on_grid - complex(columns.start, rows.start), []
             for plane, level, (expected, steepness) in zip(planes, levels, guides, strict=True):
                 if not places.size:
@@ -91,7 +91,7 @@ class FinerGrid:
                 )
                 # Aliasing is what carries the detail, so only what exceeds the local slope is an outlier.
                 usable = abs(seen - near) < _OUTLIER * deviation + 1.5 * steep
-                usable &= ~self._distrusted(plane, slot, on_grid)
+                usable &= ~self._in_ghost(plane, slot, on_grid)
                 drift = regional_mean(np.nan_to_num(seen - near, posinf=0, neginf=0), 1)
                 precisions = 1 / (deviation**2 + (_MISPLACED * steep) ** 2 + (_DRIFT * drift) ** 2)[usable]
                 found.append(((places[usable] + 0.5 + 0.5j) * factor - 0.5 - 0.5j, seen[usable], precisions))

@@ -27,26 +27,6 @@ _AT_ONCE = 4
 _PIXELS_AT_ONCE = 50_000_000
 
 
-class _Pages(Sequence[Any]):
-    """The frames along one axis of an image."""
-
-    def __init__(self, image: Image, axis: int) -> None:
-        self._image, self._axis = image, axis
-        self.whole = None if axis else image.data
-
-    def __len__(self) -> int:
-        return self._image.data.shape[self._axis]
-
-    def __getitem__(self, index: Any) -> Any:
-        image, axes = self._image, self._image.axes
-        page = image.data[(slice(None),) * self._axis + (index,)]
-        metadata = dict(image.metadata)
-        if "errors" in metadata:
-            metadata["errors"] = metadata["errors"][(slice(None),) * self._axis + (index,)]
-        axes = axes and axes[: self._axis] + axes[self._axis + 1 :]
-        return replace(image, data=page if page.ndim else page[None], axes=axes, metadata=metadata)
-
-
 def _scaling(image: Image) -> set[tuple[float, float]]:
     return {(line.scale, line.offset) for line in image.metadata.get("calibration", ())} - {(1, 0)}
 
@@ -56,28 +36,8 @@ def filter_of(image: Image) -> str:
     return "" if image.description.role in ("dark", "bias") else str(image.metadata.get("filter", "")).casefold()
 
 
-def split_frames(frames: Any, axes: str | None) -> tuple[Sequence[Any], str | None]:
-    """A sequence of frames, and the axes of each. `axes` may name those of one frame, or of all."""
-    if not (isinstance(frames, Image) or hasattr(frames, "shape")):
-        if isinstance(frames, str) or not isinstance(frames, Iterable):
-            raise InputError("frames must be an array with frames on its first axis, or a sequence of images.")
-        frames = frames if isinstance(frames, Sequence) else list(frames)
-        if not (len(frames) and np.isscalar(frames[0])):
-            return frames, axes
-    image = as_image(frames)
-    data = as_array(image.data, "frames")
-    whole = axes.upper() if axes and len(axes) == data.ndim else None if axes else image.axes
-    candidates = [letter for letter in "TIQZ" + (whole or "") if letter in (whole or "") and letter not in "YXSC"]
-    if whole and not candidates:
-        if whole[0] not in "CS":  # libraries save three frames as colour planes unless they are told otherwise
-            return [image], axes
-        candidates = [whole[0]]
-    image = replace(image, data=data, axes=whole)
-    return (_Pages(image, whole.index(candidates[0])), None) if whole else (_Pages(image, 0), axes)
-
-
 @dataclass(frozen=True)
-class Facts:
+class FrameInfo:
     """What a frame's file said, its `highest` value, and the `ceiling` at which it saturates, before calibration."""
 
     name: str
@@ -90,8 +50,8 @@ class Facts:
 class Frames:
     """Frames of one layout, each as planes (all colours, channels and slices) of rows and columns.
 
-    `is_master` marks calibration frames, and `levelled` divides each by its median, as flats need.
-    `facts` gains an entry for each frame that was read.
+    `is_master` marks calibration frames, and `normalised` divides each by its median, as flats need.
+    `info` gains an entry for each frame that was read.
     """
 
     items: Sequence[Any]
@@ -99,9 +59,9 @@ class Frames:
     mask: Any = None
     law: NoiseLaw | None = None
     calibration: Calibration = field(default_factory=Calibration)
-    levelled: bool = False
+    normalised: bool = False
     is_master: bool = False
-    facts: dict[int, Facts] = field(default_factory=dict, init=False)
+    info: dict[int, FrameInfo] = field(default_factory=dict, init=False)
     _filters: dict[str, str] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
@@ -176,7 +136,7 @@ class Frames:
         """A view of a frame's planes, in its own type, if it needs no change and stays in memory anyway."""
         layout, data = self.first.layout, image.data
         kept = type(getattr(self.items, "whole", self.items)) in (list, tuple, np.ndarray) and type(data) is np.ndarray
-        untouched = self.mask is None and self.calibration.is_empty and not self.levelled
+        untouched = self.mask is None and self.calibration.is_empty and not self.normalised
         plain = layout.mosaic == (1, 1) and not layout.alpha and layout.axes in _VIEWED_AXES
         if not (kept and untouched and plain) or "nodata" in image.metadata or self.is_upside_down(image):
             return None
@@ -207,7 +167,7 @@ class Frames:
         image, name = self.image(index), f"frame {index}"
         if _scaling(image) != _scaling(self.first.image):
             raise InputError(f"{name} has another scale or offset than the first; save all frames in the same units.")
-        if self.levelled or not self.is_master:  # no light reaches a dark, so its filter does not matter
+        if self.normalised or not self.is_master:  # no light reaches a dark, so its filter does not matter
             self._check_filter(image)
         planes = view = self._in_place(image)
         if planes is not None and planes.dtype.kind == "f" and not all_usable(planes):
@@ -218,16 +178,16 @@ class Frames:
             planes = self.planes(image, name, self.mask[index] if per_frame else self.mask, placed=placed)
         if self.law is not None:
             self.law.check(planes)
-        if index not in self.facts:
+        if index not in self.info:
             highest, ceiling = saturation(planes)
             ceiling = min(ceiling, image.metadata.get("saturation", math.inf))
-            self.facts[index] = Facts(image.metadata.get("file", ""), image.description.exposure, highest, ceiling)
+            self.info[index] = FrameInfo(image.metadata.get("file", ""), image.description.exposure, highest, ceiling)
         errors = image.metadata.get("errors") if self.law is None and not self.is_master else None
         if errors is not None:
             errors = self.planes(
                 Image(errors, None, {"orientation": image.description.orientation}), name, placed=placed
             )
-        self._calibrate(planes, errors, image.description.exposure, self.facts[index].name or name)
+        self._calibrate(planes, errors, image.description.exposure, self.info[index].name or name)
         return planes, errors, view is not None
 
     def _calibrate(self, planes: Floats, errors: Floats | None, exposure: float | None, name: str) -> None:
@@ -238,7 +198,7 @@ class Frames:
             for part in (planes, errors) if self.calibration.flat is not None else ():
                 if part is not None:
                     part[band] /= self.calibration.flat[band]
-        if self.levelled:
+        if self.normalised:
             if not np.all((levels := typical(planes)) > 0):
                 raise InputError("the flat is mostly zero or negative; pass an image of an evenly lit field.")
             planes /= levels

@@ -14,10 +14,10 @@ from clearbayes.core.types import Floats
 from clearbayes.registration.defects import SHARPEST, rough_sigma, star_sharpness, take_spikes
 from clearbayes.stacking.aligning import Alignment
 from clearbayes.stacking.boxes import Box, area, coarser, inside, overlap, sides, tiles, whole
-from clearbayes.stacking.frames import Facts, Frames
-from clearbayes.stacking.holding import MARGIN, PANEL, Layer, Store
-from clearbayes.stacking.placement import Placement, looked_up
+from clearbayes.stacking.frames import FrameInfo, Frames
+from clearbayes.stacking.placement import Placement, sample_at
 from clearbayes.stacking.projection import holds_flux
+from clearbayes.stacking.storage import MARGIN, PANEL, Layer, Store
 from clearbayes.stacking.warping import warp
 
 _MOST_CELLS = 100_000
@@ -27,7 +27,7 @@ NEAR_CEILING = 0.96
 
 
 @dataclass(frozen=True, eq=False)
-class HeldFrame:
+class StoredFrame:
     """One frame on the grid.
 
     Parameters
@@ -50,7 +50,7 @@ class HeldFrame:
 
     index: int
     placement: Placement
-    facts: Facts
+    info: FrameInfo
     values: Layer
     errors: Layer | None
     overview: Layer
@@ -119,12 +119,12 @@ class Gatherer:
             return quiet, quiet
         return np.array([plane if spikes is None else plane + spikes for plane, spikes in parts]), quiet
 
-    def __call__(self, index: int) -> HeldFrame:
+    def __call__(self, index: int) -> StoredFrame:
         """Read one frame."""
         frames, store, placement = self._frames, self._store, self._alignment.placements[index]
         planes, errors, is_view = self.planes(index)
-        facts, dtype, box = frames.facts[index], frames.dtype, overlap(placement.box, self._alignment.box)
-        offsets = frames.calibration.offset(facts.exposure, np.s_[:, ::16, ::16])
+        info, dtype, box = frames.info[index], frames.dtype, overlap(placement.box, self._alignment.box)
+        offsets = frames.calibration.offset(info.exposure, np.s_[:, ::16, ::16])
         dark_levels = np.zeros(len(planes)) if offsets is None else np.median(np.nan_to_num(offsets), axis=(1, 2))
         scale = placement.pixel_area if placement.projection and holds_flux(frames.first.image) else 1.0
         sigmas, cells = np.array([rough_sigma(plane) for plane in planes]), coarser(box, self.cell)
@@ -149,7 +149,7 @@ class Gatherer:
                 places = placement.places(outer)
                 deviations.blocks[key] = (
                     outer,
-                    store.put(np.array([looked_up(plane, places) * scale for plane in errors])),
+                    store.put(np.array([sample_at(plane, places) * scale for plane in errors])),
                 )
             rows, columns = self.sampled
             chosen = (
@@ -157,7 +157,7 @@ class Gatherer:
             )
             samples[:, chosen] = tile[:, rows[chosen] - outer[0].start, columns[chosen] - outer[1].start]
             for at, plane in enumerate(quiet[:, *inside(core, outer)] if self._compared else ()):
-                means = _cell_means(plane, self._octaves, NEAR_CEILING * (facts.ceiling - dark_levels[at]))
+                means = _cell_means(plane, self._octaves, NEAR_CEILING * (info.ceiling - dark_levels[at]))
                 overview[at, *inside(coarser(core, self.cell), cells)] = means * scale
 
         rows, columns = (range(lines.start * self.cell, lines.stop * self.cell) for lines in cells)
@@ -166,14 +166,14 @@ class Gatherer:
         else:
             thread_map(keep, tiles(overlap((rows, columns), self._alignment.box), PANEL, PANEL))
         held = Layer(cells, dtype, store.put(overview))
-        return HeldFrame(
-            index, placement, facts, values, deviations, held, samples, sigmas * scale, dark_levels, scale, sharpness
+        return StoredFrame(
+            index, placement, info, values, deviations, held, samples, sigmas * scale, dark_levels, scale, sharpness
         )
 
-    def all(self, advance: Callable[[], None]) -> list[HeldFrame]:
+    def all(self, advance: Callable[[], None]) -> list[StoredFrame]:
         """Read every frame that is placed."""
 
-        def gather(index: int) -> HeldFrame:
+        def gather(index: int) -> StoredFrame:
             frame = self(index)
             advance()
             return frame

@@ -1,4 +1,4 @@
-"""What moved during a burst. There the first frame is the truth, and frames that differ from it are left out."""
+"""Finding ghosts: regions that moved during a burst. There, frames that differ from the first are left out."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,7 +1,7 @@
 """Master bias, dark and flat frames from what the user gave, checked against the frames that they are for."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -9,30 +9,18 @@ import numpy as np
 
 from clearbayes.core.errors import InputError
 from clearbayes.core.image import Image
+from clearbayes.core.sequences import LazySequence
 from clearbayes.core.source import as_array, as_image
 from clearbayes.core.types import Floats
 from clearbayes.stacking.aligning import register
 from clearbayes.stacking.calibration import Calibration, same_exposure, typical
 from clearbayes.stacking.combining import stack_frames
-from clearbayes.stacking.frames import Frames, filter_of, split_frames
-from clearbayes.stacking.holding import temporary_store
-from clearbayes.stacking.planning import Recipe
+from clearbayes.stacking.frames import Frames, filter_of
+from clearbayes.stacking.planning import StackOptions
+from clearbayes.stacking.splitting import split_frames
+from clearbayes.stacking.storage import temporary_store
 
 _DEAD = 0.02  # of the flat's median: such a pixel sees nothing
-
-
-@dataclass(frozen=True)
-class _Chosen(Sequence[Any]):
-    """Some items of a sequence, which are still read only when they are asked for."""
-
-    items: Sequence[Any]
-    indices: Sequence[int]
-
-    def __len__(self) -> int:
-        return len(self.indices)
-
-    def __getitem__(self, index: Any) -> Any:
-        return self.items[self.indices[index]]
 
 
 def _items(lights: Frames, given: Any, name: str) -> Sequence[Any]:
@@ -57,7 +45,7 @@ def _black(lights: Frames, image: Image) -> Any:
 
 
 def _master(
-    lights: Frames, items: Sequence[Any], name: str, calibration: Calibration, *, levelled: bool = False
+    lights: Frames, items: Sequence[Any], name: str, calibration: Calibration, *, normalised: bool = False
 ) -> tuple[Floats, float]:
     """The mean of calibration frames without their outliers, in the lights' order of rows, and its typical error."""
     first, known = as_image(items[0]), lights.first.image.description
@@ -71,27 +59,14 @@ def _master(
         model = replace(model, data=np.flip(as_array(model.data)[...], lights.first.layout.roles[2])).described(
             orientation=known.orientation
         )
-    frames = Frames(_WithFirst(model, items), None, calibration=calibration, levelled=levelled, is_master=True)
+    with_model = LazySequence(lambda at: items[at] if at else model, range(len(items)))
+    frames = Frames(with_model, None, calibration=calibration, normalised=normalised, is_master=True)
     if len(items) == 1:
         return frames[0], 0.0
     with temporary_store() as store:
         alignment = register(frames, align=False, classify=False)
-        stacked, _ = stack_frames(frames, alignment, Recipe(master=True), store)
+        stacked, _ = stack_frames(frames, alignment, StackOptions(master=True), store)
     return stacked.image, float(typical(stacked.std).mean())
-
-
-@dataclass(frozen=True)
-class _WithFirst(Sequence[Any]):
-    """A sequence with another first item."""
-
-    first: Any
-    items: Sequence[Any]
-
-    def __len__(self) -> int:
-        return len(self.items)
-
-    def __getitem__(self, index: Any) -> Any:
-        return self.items[index] if index else self.first
 
 
 def _offset_master(lights: Frames, items: Sequence[Any], name: str) -> tuple[Floats, float]:
@@ -135,7 +110,7 @@ def _with_darks(lights: Frames, known: Calibration, dark: Any) -> Calibration:
         None if None in groups else max(filter(None, groups), default=0.0),
     )
     for seconds in sorted(groups, key=lambda seconds: seconds != used):
-        planes, noise = _offset_master(lights, chosen := _Chosen(items, groups[seconds]), "the dark")
+        planes, noise = _offset_master(lights, chosen := LazySequence(items.__getitem__, groups[seconds]), "the dark")
         # A dark that lies far under the bias has had it taken off.
         if known.bias is not None and np.all(typical(planes) < typical(known.bias) / 2):
             planes = planes + known.bias
@@ -183,9 +158,9 @@ def _with_flat(lights: Frames, known: Calibration, flat: Any) -> Calibration:
                 f"the flat was taken through the filter {as_image(items[0]).metadata['filter']} and the first frame "
                 f"through {lights.first.image.metadata['filter']}; pass flats of that filter."
             )
-        items = _Chosen(items, chosen)
+        items = LazySequence(items.__getitem__, chosen)
     offsets, words = _flat_offset(lights, known, items)
-    planes, error = _master(lights, items, "the flat", offsets, levelled=True)
+    planes, error = _master(lights, items, "the flat", offsets, normalised=True)
     planes /= typical(planes)
     planes[~(planes > _DEAD)] = np.nan
     if known.level is None and (black := _black(lights, lights.first.image)) is not None:

@@ -18,7 +18,7 @@ from clearbayes.core.types import Floats
 from clearbayes.registration.defects import take_spikes
 from clearbayes.stacking.background import high_passed
 from clearbayes.stacking.boxes import Box, around, inside, sides
-from clearbayes.stacking.gathering import HeldFrame
+from clearbayes.stacking.gathering import StoredFrame
 
 _PER_FRAME, _FOR_WIDTHS = 60, 16  # stars
 _RADII = np.array([1.5, 2.5, 4.0])  # of apertures, in widths of the softest frame; the sky is measured beyond the last
@@ -32,7 +32,7 @@ _SCATTER_COST = 2 * math.log(9 * len(_SCATTERS))  # -2 log of each one's prior o
 _FWHM = 2.355
 
 
-def find_stars(frames: Sequence[HeldFrame], plane: int, grid: Box, cell: int) -> list[tuple[int, int]]:
+def find_stars(frames: Sequence[StoredFrame], plane: int, grid: Box, cell: int) -> list[tuple[int, int]]:
     """The pixels of bright stars that several frames show unsaturated, from the brightest down."""
     sums, counts, highest = np.zeros((3, *sides(grid)), np.float32)
     for frame in frames:
@@ -65,10 +65,10 @@ def find_stars(frames: Sequence[HeldFrame], plane: int, grid: Box, cell: int) ->
     return [stars[rank] for rank in sorted(stars)]
 
 
-def _stamps(frame: HeldFrame, plane: int, boxes: Sequence[Box]) -> Floats:
+def _stamps(frame: StoredFrame, plane: int, boxes: Sequence[Box]) -> Floats:
     """Without spikes, around their typical level, and with small holes filled. A saturated one is all missing."""
     values = np.array([frame.values.read(plane, box) for box in boxes])
-    ceiling = 0.85 * (frame.facts.ceiling - frame.dark_levels[plane]) * frame.flux_scale
+    ceiling = 0.85 * (frame.info.ceiling - frame.dark_levels[plane]) * frame.flux_scale
     values[np.fmax.reduce(values, axis=(1, 2)) > ceiling] = np.nan
     known = np.isfinite(values)
     values = (values - (middle_value(values[known]) if known.any() else 0)).astype(np.float32)
@@ -102,7 +102,7 @@ def _less_sky(stamps: Floats, ring: Floats, sigma: float) -> Floats:
     return stamps - np.where(counts > ring.sum() / 4, sky, np.nan)[:, None, None].astype(np.float32)
 
 
-def _width(frame: HeldFrame, plane: int, stars: Sequence[tuple[int, int]]) -> float:
+def _width(frame: StoredFrame, plane: int, stars: Sequence[tuple[int, int]]) -> float:
     """The median FWHM of a frame's brightest stars, from their second moments under a matched Gaussian weight."""
     radius, (rows, columns) = 16, frame.values.box
     boxes = [around(*star, radius) for star in stars if star[0] in rows and star[1] in columns][:_FOR_WIDTHS]
@@ -183,12 +183,17 @@ class Photometry:
         def cost(gain: float, scatter: float) -> float:
             weights = known / (variances := sky + gain * expected + (scatter * expected) ** 2)
             information = np.maximum(weights * expected**2, 1e-300)
-            gaps = np.where(known, self.fluxes / expected - 1, 0)
+            differences = np.where(known, self.fluxes / expected - 1, 0)
             for axis in (0, 1) * 2:  # the totals and gains are fitted again under these weights
-                damped = information / (4 * _DEGREES + information * gaps**2)
-                gaps = gaps - np.sum(damped * gaps, axis=axis, keepdims=True) / damped.sum(axis=axis, keepdims=True)
+                damped = information / (4 * _DEGREES + information * differences**2)
+                differences = differences - np.sum(damped * differences, axis=axis, keepdims=True) / damped.sum(
+                    axis=axis, keepdims=True
+                )
             free = np.prod([1 - information / information.sum(axis=axis, keepdims=True) for axis in (0, 1)], axis=0)
-            squares, wide = (expected * gaps) ** 2 / np.maximum(free, 1e-3), 25 * variances + (_SPOILT * expected) ** 2
+            squares, wide = (
+                (expected * differences) ** 2 / np.maximum(free, 1e-3),
+                25 * variances + (_SPOILT * expected) ** 2,
+            )
             densities = 0.95 * np.exp(-squares / variances / 2) / np.sqrt(variances) + 0.04 * np.sqrt(wide) / (
                 wide + squares
             )
@@ -203,7 +208,7 @@ class Photometry:
         return steady_gain if steady_cost <= scattered_cost + _SCATTER_COST else best_gain(scatter)[1]
 
 
-def measure_stars(frames: Sequence[HeldFrame], plane: int, grid: Box, cell: int) -> Photometry | None:
+def measure_stars(frames: Sequence[StoredFrame], plane: int, grid: Box, cell: int) -> Photometry | None:
     """Photometry of one plane of all frames; None if they have no stars in common."""
     if not (stars := find_stars(frames, plane, grid, cell)):
         return None
@@ -216,7 +221,7 @@ def measure_stars(frames: Sequence[HeldFrame], plane: int, grid: Box, cell: int)
     boxes, ring = [around(*star, reach) for star in stars], distances > radii[-1]
     apertures = np.array([distances.ravel() <= radius for radius in radii], np.float32)
 
-    def sums(frame: HeldFrame) -> Floats:
+    def sums(frame: StoredFrame) -> Floats:
         found = np.full((len(radii), len(stars)), np.nan)
         if seen := [
             at for at, (row, column) in enumerate(stars) if row in frame.values.box[0] and column in frame.values.box[1]
@@ -233,7 +238,7 @@ def measure_stars(frames: Sequence[HeldFrame], plane: int, grid: Box, cell: int)
         areas := sizes * (1 + sizes / ring.sum()),
         [frame.sigmas[plane] ** 2 / max(frame.placement.pixel_area, 1) for frame in frames],
     )
-    times = np.array([frame.facts.exposure or math.nan for frame in frames])
+    times = np.array([frame.info.exposure or math.nan for frame in frames])
     expected = np.nan_to_num(times / times[0], nan=1)
     fits = [_fit_gains(*pair, expected)[:2] for pair in zip(fluxes, skies, strict=True)]
     gains, errors = (np.array(part) for part in zip(*fits, strict=True))

@@ -23,7 +23,7 @@ _ANYWHERE = np.random.default_rng(0).random((2, 256))
 _FINER = 1.3  # a frame whose pixels are so many times smaller than the grid's is smoothed before it is sampled
 
 
-def looked_up(plane: Floats, places: Places, *, linear: bool = False) -> Floats:
+def sample_at(plane: Floats, places: Places, *, linear: bool = False) -> Floats:
     """A plane's nearest value to each place, or its bilinear one."""
     plane, out = np.require(plane, np.float32, ("C", "W")), np.empty(places[0].shape, np.float32)
     (sample_linear if linear else sample_nearest)(plane, places[0].ravel(), places[1].ravel(), out.reshape(-1))
@@ -63,7 +63,7 @@ class Placement:
         flow, octaves = self._flow
         cells = (places + 0.5 + 0.5j) / 2**octaves - 0.5 - 0.5j
         at = np.array(cells.imag, np.float32), np.array(cells.real, np.float32)
-        return looked_up(flow.real, at, linear=True) + 1j * looked_up(flow.imag, at, linear=True)
+        return sample_at(flow.real, at, linear=True) + 1j * sample_at(flow.imag, at, linear=True)
 
     def __call__(self, places: Any) -> Floats:
         """Places of the grid, ``column + 1j * row``, in the frame."""
@@ -167,7 +167,7 @@ class Placement:
         )
         return overlap(grown((rows, columns), margin), whole(self.shape))
 
-    def seeing(self, box: Box) -> tuple[Box, Floats]:
+    def pixels_over(self, box: Box) -> tuple[Box, Floats]:
         """The part of the frame that sees a box of the grid, and where its pixels lie on the grid."""
         part = self.source(box, 2)
         return part, self.back(grid(*part)) if all(part) else np.empty((0, 0), complex)

@@ -1,4 +1,4 @@
-"""From the held frames to a model of each: its gain, background, noise, blur and trails."""
+"""From the stored frames to a model of each: its gain, background, noise, blur and trails."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -17,15 +17,16 @@ from clearbayes.noise.per_channel import join_channels
 from clearbayes.stacking.aligning import Alignment
 from clearbayes.stacking.background import NO_BACKGROUND, high_passed, match_levels, matched_overview
 from clearbayes.stacking.boxes import Box, around, coarser, inside, overlap, sides, tiles
+from clearbayes.stacking.fit_noise import fit_noise
 from clearbayes.stacking.frames import Frames
-from clearbayes.stacking.gathering import Gatherer, HeldFrame
+from clearbayes.stacking.gathering import Gatherer, StoredFrame
 from clearbayes.stacking.ghosts import GhostFinder
 from clearbayes.stacking.photometry import Photometry, measure_stars
 from clearbayes.stacking.plain import METHODS, Reducer
 from clearbayes.stacking.rejecting import Comparison
-from clearbayes.stacking.seeing import Seeing, fit_seeing, lucky_weights, usual_view
+from clearbayes.stacking.seeing import Seeing, fit_seeing, lucky_weights, median_frame
 from clearbayes.stacking.trails import Trail, find_trails
-from clearbayes.stacking.variances import PlaneNoise, Sensor, fit_noise
+from clearbayes.stacking.variances import PlaneNoise, Sensor
 from clearbayes.stacking.views import Views
 
 _ALIASING = 0.5  # of the structure: how far undersampled frames differ, which is what a finer grid is made from
@@ -37,7 +38,7 @@ _SAME_SEEING = 1.1  # the ratio of widths that resampling and noise can cause
 
 
 @dataclass(frozen=True)
-class Recipe:
+class StackOptions:
     """The user's choices, as in `clearbayes.stack`.
 
     `master` marks calibration frames, which have no scene. `finer` says that a finer grid will be solved for.
@@ -75,17 +76,17 @@ class PlaneRule:
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """A rule for each plane, and by frame: the `merits` of its sharpness, which multiply its weight, and its `trails`.
+    """A rule for each plane, and for each frame its `trails` and its factor in `sharpness_weights`.
 
-    `groups` are the planes that are colours of one picture. `ghosts` has a finder for each group if the first frame is
-    the truth about what moved. `sky` says that outliers are bright, and that stars must keep their flux.
+    `groups` are the planes that are colours of one picture. `ghosts` has a finder for each group if moving things
+    are shown as in the first frame. `sky` says that outliers are bright, and that stars must keep their flux.
     """
 
-    frames: Sequence[HeldFrame]
+    frames: Sequence[StoredFrame]
     rules: Sequence[PlaneRule]
     groups: Sequence[range]
     limit: float
-    merits: Floats
+    sharpness_weights: Floats
     sky: bool = False
     trails: Sequence[Sequence[Trail]] = ()
     ghosts: Sequence[GhostFinder] = field(default=())
@@ -136,12 +137,12 @@ def _trails(views: Views, grid: Box, cell: int) -> list[list[Trail]]:
 
     usual, slots = np.empty(sides(grid)), range(len(views.frames))
     for band in tiles(grid, max(2**22 // len(slots) // len(grid[1]), 1), len(grid[1])):
-        centre, counts = usual_view(np.array([overview(slot, band) for slot in slots]))
+        centre, counts = median_frame(np.array([overview(slot, band) for slot in slots]))
         usual[inside(band, grid)] = np.where(counts > 1, centre, np.nan)
     return thread_map(search, slots)
 
 
-def _quiet(views: Views, pixels: tuple[Floats, Floats], cell: int) -> Any:
+def _featureless(views: Views, pixels: tuple[Floats, Floats], cell: int) -> Any:
     """The third of these pixels around which the first frame has least detail."""
     layer = views.frames[0].overview
     detail = smooth(abs(np.nan_to_num(high_passed(layer.read(views.plane, layer.box)))))
@@ -151,7 +152,7 @@ def _quiet(views: Views, pixels: tuple[Floats, Floats], cell: int) -> Any:
     return (found := detail[*places]) <= np.quantile(found, 1 / 3)
 
 
-def _merits(rules: Sequence[PlaneRule], count: int) -> Floats:
+def _sharpness_weights(rules: Sequence[PlaneRule], count: int) -> Floats:
     """Sharper frames count for more, alike in all planes so that colours keep one blur."""
     if widths := [rule.stars.widths for rule in rules if rule.stars]:
         # The square would suit faint stars best, and no factor would suit wide apertures. This is near both optima.
@@ -169,27 +170,29 @@ def _single(maps: Any, plane: int) -> Floats | None:
     return None if maps is None else np.require(maps[plane], np.float32, ("C", "W"))
 
 
-def make_plan(frames: Frames, alignment: Alignment, gatherer: Gatherer, held: list[HeldFrame], recipe: Recipe) -> Plan:
+def make_plan(
+    frames: Frames, alignment: Alignment, gatherer: Gatherer, held: list[StoredFrame], options: StackOptions
+) -> Plan:
     """Fit the model of each frame."""
     (law, sigmas), calibration, count = split_map(frames.law, frames.first), frames.calibration, frames.shape[0]
     sigmas = None if sigmas is None else frames.spread(sigmas, "sigma")
     laws = [None] * count if law is None else _plane_laws(frames, law, count)
-    exposure, cells = held[0].facts.exposure, coarser(alignment.box, gatherer.cell)
+    exposure, cells = held[0].info.exposure, coarser(alignment.box, gatherer.cell)
     dark = calibration.offset(exposure) if calibration.darks and calibration.has_dark_for(exposure) else None
-    compared = recipe.compares and len(held) > 1
+    compared = options.compares and len(held) > 1
     sky, windows = compared and alignment.scene != "picture", _windows(alignment.box)
 
     def plan(plane: int) -> PlaneRule:
         stars = measure_stars(held, plane, cells, gatherer.cell) if sky else None
         gains, backgrounds = np.ones(len(held)), [NO_BACKGROUND] * len(held)
-        if compared and recipe.normalise != "none":
-            known = gains if recipe.normalise == "background" else stars.gains if stars else None
+        if compared and options.normalise != "none":
+            known = gains if options.normalise == "background" else stars.gains if stars else None
             overviews = [frame.overview for frame in held]
             gains, backgrounds = match_levels(overviews, plane, cells, gatherer.cell, known, by_detail=sky)
         views = Views(held, plane, gains, backgrounds, _single(calibration.flat, plane))
-        sensor, tails = Sensor(_single(dark, plane), _single(sigmas, plane)), recipe.method in ("mle", "moments")
+        sensor, tails = Sensor(_single(dark, plane), _single(sigmas, plane)), options.method in ("mle", "moments")
         noise = fit_noise(views, sensor, gatherer.sampled, laws[plane], stars, tails=tails)
-        reducer = METHODS["mle" if recipe.method == "auto" and noise.law.heavy_tailed else recipe.method]
+        reducer = METHODS["mle" if options.method == "auto" and noise.law.heavy_tailed else options.method]
         if not compared or reducer or (alignment.scene == "blank" and not stars):
             return PlaneRule(reducer, noise)
         radius = int(2.5 * stars.widths.max()) + 2 if stars else 0
@@ -198,11 +201,11 @@ def make_plan(frames: Frames, alignment: Alignment, gatherer: Gatherer, held: li
             if stars
             else windows
         )
-        misfit = _ALIASING * (recipe.finer or (stars is not None and stars.widths.min() < _UNDERSAMPLED))
+        misfit = _ALIASING * (options.finer or (stars is not None and stars.widths.min() < _UNDERSAMPLED))
         seeing = fit_seeing(noise, boxes, misfit)
         if seeing is not None and not stars and laws[plane] is None and np.ptp(seeing.blurs) > _SAME_BLUR:
             # On edges these frames differ by their blur, which has passed for noise.
-            quiet = _quiet(views, gatherer.sampled, gatherer.cell)
+            quiet = _featureless(views, gatherer.sampled, gatherer.cell)
             noise = fit_noise(views, sensor, gatherer.sampled, None, None, tails=tails, chosen=quiet)
             seeing = fit_seeing(noise, boxes, misfit)
         return PlaneRule(None, noise, seeing, stars)
@@ -211,8 +214,8 @@ def make_plan(frames: Frames, alignment: Alignment, gatherer: Gatherer, held: li
     depth = frames.first.layout.extent[0]
     size = depth * frames.first.layout.colours
     groups = [range(first + at, first + size, depth) for first in range(0, count, size) for at in range(depth)]
-    rejects = compared and recipe.reject > 0 and not any(rule.reducer for rule in rules)
-    keeps_first = (rejects and recipe.moving == "first") or (rejects and recipe.moving == "auto" and not sky)
+    rejects = compared and options.reject > 0 and not any(rule.reducer for rule in rules)
+    keeps_first = (rejects and options.moving == "first") or (rejects and options.moving == "auto" and not sky)
     trails: list[list[Trail]] = [[] for _ in held]
     for rule in rules if rejects and sky else ():
         for slot, found in enumerate(_trails(rule.noise.views, cells, gatherer.cell)):
@@ -229,5 +232,5 @@ def make_plan(frames: Frames, alignment: Alignment, gatherer: Gatherer, held: li
         )
 
     ghosts = list(map(ghost_finder, groups)) if keeps_first else []
-    merits = _merits(rules, len(held)) if recipe.normalise == "full" else np.ones(len(held))
-    return Plan(held, rules, groups, float(recipe.reject), merits, sky, trails, ghosts)
+    sharpness_weights = _sharpness_weights(rules, len(held)) if options.normalise == "full" else np.ones(len(held))
+    return Plan(held, rules, groups, float(options.reject), sharpness_weights, sky, trails, ghosts)

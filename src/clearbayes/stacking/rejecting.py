@@ -11,7 +11,7 @@ from clearbayes.core.filters import median, regional_mean
 from clearbayes.core.types import Floats
 from clearbayes.noise.averages import central_mean
 from clearbayes.stacking.boxes import Box
-from clearbayes.stacking.seeing import Seeing, median_noise, shapes_of, usual_view
+from clearbayes.stacking.seeing import Seeing, blur_basis, median_frame, median_noise
 from clearbayes.stacking.variances import PlaneNoise
 
 _SKEWED = 0.5
@@ -27,7 +27,7 @@ class Comparison:
 
     Parameters
     ----------
-    gaps : ndarray
+    differences : ndarray
         The views less the centre; 0 where they are not `present`.
     blurs : ndarray, optional
         What each frame's own blur explains of them.
@@ -40,7 +40,7 @@ class Comparison:
     noise: PlaneNoise
     centre: Floats
     present: Any
-    gaps: Floats
+    differences: Floats
     blurs: Floats | None
     weights: Floats
     variances: Floats
@@ -51,42 +51,42 @@ class Comparison:
         """Read a box of these frames. On the `sky`, outliers are bright, so of two values the lower is trusted."""
         views, unit = noise.views.read(box, slots), noise.unit
         # Under skewed noise the median lies well below the mean.
-        centre, counts = usual_view(views, max(1 - 2 / len(slots), 0) * (noise.skewness > _SKEWED))
+        centre, counts = median_frame(views, max(1 - 2 / len(slots), 0) * (noise.skewness > _SKEWED))
         pairs = sky and (counts == 2).any()
         if pairs:
             centre = np.where(counts == 2, np.fmin(centre, np.fmin.reduce(views) + 2 * unit), centre)
         present = np.isfinite(views)
         views -= centre
-        gaps = np.multiply(views, 1 / unit, out=views).astype(np.float32, copy=False)
+        differences = np.multiply(views, 1 / unit, out=views).astype(np.float32, copy=False)
         if counts.min() < len(slots):
-            gaps[~present] = 0
+            differences[~present] = 0
         bases, variances = noise.over(
             box, slots, centre if counts.all() else np.where(counts > 0, centre, noise.typical_level)
         )
         # The median is far noisier than a frame that is much better than the others.
         stated = any(noise.views.frames[slot].errors for slot in slots)
         typical = bases if stated else np.maximum(noise.typical[slots] / unit, 1e-5)[:, None, None] ** 2
-        factors = 1 + 3 / len(slots) * np.maximum(usual_view(typical)[0] / typical - 1.5, 0).astype(np.float32)
+        factors = 1 + 3 / len(slots) * np.maximum(median_frame(typical)[0] / typical - 1.5, 0).astype(np.float32)
         tolerances, blurs = variances * factors if factors.max() > 1 else variances, None
         if seeing is not None or pairs:
-            shapes, structure = shapes_of(centre, unit, median_noise(len(slots)))
+            basis_images, structure = blur_basis(centre, unit, median_noise(len(slots)))
             misfits = np.zeros(len(slots), np.float32) if seeing is None else seeing.misfits[slots]
             tolerances = tolerances + np.multiply.outer(misfits**2, structure * structure)
             if pairs:
                 tolerances += (counts == 2) * np.square(np.float32(_PAIR_MISFIT) * structure)
             if seeing is not None and seeing.coefficients[slots].any():
-                blurs = np.tensordot(seeing.coefficients[slots], shapes, 1) * present
+                blurs = np.tensordot(seeing.coefficients[slots], basis_images, 1) * present
                 tolerances += np.square(np.float32(_BLUR_ERROR) * blurs)
             if sky:
                 # No small filter gives a star's wings. Near a star, what a frame's next pixels share is no outlier.
-                shared = median(abs(gaps if blurs is None else gaps - blurs))
+                shared = median(abs(differences if blurs is None else differences - blurs))
                 tolerances += np.square(np.minimum(shared, regional_mean(structure, 2), out=shared), out=shared)
-        return cls(noise, centre, present, gaps, blurs, 1 / bases, variances, tolerances)
+        return cls(noise, centre, present, differences, blurs, 1 / bases, variances, tolerances)
 
     @cached_property
     def residuals(self) -> Floats:
-        """What the frames' blurs leave of the gaps."""
-        return self.gaps if self.blurs is None else self.gaps - self.blurs
+        """What the frames' blurs leave of the differences."""
+        return self.differences if self.blurs is None else self.differences - self.blurs
 
     @cached_property
     def scores(self) -> Floats:
@@ -99,7 +99,7 @@ class Comparison:
 
     def inliers(self, limit: float) -> Any:
         """Where views are present and within about `limit` sigmas of the centre."""
-        count, skewness, scores = len(self.gaps), self.noise.skewness, self.scores
+        count, skewness, scores = len(self.differences), self.noise.skewness, self.scores
         low = limit * (1 + 0.8 / count)
         high = low * (1 + skewness * (limit - 1 / limit) / 3)  # the Cornish-Fisher term
         sizes = np.maximum(scores * np.float32(low / high), -scores) if skewness > 0.01 else abs(scores)
@@ -120,17 +120,20 @@ class Comparison:
         outliers[near] |= sizes[near] > _BESIDE * low / limit
         return self.present & ~outliers
 
-    def mean(self, trust: Any, merits: Floats, *, stars: bool) -> tuple[Floats, Floats, Floats]:
-        """The weighted mean, its variance in units of the noise, and its count. `trust` is from 0 to 1 for each value.
+    def mean(self, inclusion: Any, sharpness_weights: Floats, *, stars: bool) -> tuple[Floats, Floats, Floats]:
+        """The weighted mean, its variance in units of the noise, and its count.
 
+        `inclusion` is from 0 to 1 for each value.
         Among `stars`, a value that is left out is replaced by what its frame's blur predicts, so every pixel of a star
         has the same mixture of blurs, and its flux is kept.
         """
-        weights = self.weights * merits.astype(np.float32)[:, None, None]
+        weights = self.weights * sharpness_weights.astype(np.float32)[:, None, None]
         weights *= 1 / weights.max(axis=0)
-        kept = trust.astype(np.float32, copy=False)
+        kept = inclusion.astype(np.float32, copy=False)
         total, residuals = _weighted_sum(weights, kept), kept * self.residuals
-        counts = _weighted_sum(np.ones((len(kept), 1, 1), np.float32), kept if trust.dtype == bool else np.ceil(kept))
+        counts = _weighted_sum(
+            np.ones((len(kept), 1, 1), np.float32), kept if inclusion.dtype == bool else np.ceil(kept)
+        )
         share = 1 / np.where(total > 0, total, np.nan)
         shift = explained = _weighted_sum(weights, residuals) * share
         if self.blurs is not None:
@@ -138,7 +141,7 @@ class Comparison:
             blurs = self.blurs if stars else kept * self.blurs
             shift = shift + _weighted_sum(weights, blurs) / np.maximum(_weighted_sum(weights, mixture), 1e-30)
         noises = weights * self.variances
-        variance = _weighted_sum(weights * noises, kept if trust.dtype == bool else kept * kept) * share * share
+        variance = _weighted_sum(weights * noises, kept if inclusion.dtype == bool else kept * kept) * share * share
         if not stars:
             residuals *= self.residuals
             scatter = (_weighted_sum(weights, residuals) - explained**2 * total) * counts
@@ -154,11 +157,11 @@ def _weighted_sum(weights: Floats, values: Floats) -> Floats:
     return np.einsum("ijk,ijk->jk", weights, values)
 
 
-def without(trust: Any, unwanted: Sequence[tuple[int, Any]]) -> Any:
-    """`trust` less the pixels that are unwanted in each of these frames, except where no other frame is left."""
+def without(inclusion: Any, unwanted: Sequence[tuple[int, Any]]) -> Any:
+    """`inclusion` less the pixels that are unwanted in each of these frames, except where no other frame is left."""
     if not unwanted:
-        return trust
-    less = trust.copy()
+        return inclusion
+    less = inclusion.copy()
     for at, pixels in unwanted:
         less[at][pixels] = 0
-    return np.where(less.any(axis=0), less, trust)
+    return np.where(less.any(axis=0), less, inclusion)

@@ -89,12 +89,12 @@ def _reports(frames: Frames, stacked: Stacked) -> list[FrameReport]:
     noises = [rule.noise for rule in plan.rules]
     gains, offsets = np.mean([(noise.views.gains, noise.views.offsets) for noise in noises], axis=0)
     variances = np.mean([np.maximum(noise.typical / noise.unit, 1e-5) ** 2 for noise in noises], axis=0)
-    weights = plan.merits / variances if plan.rules[0].reducer is None else np.ones(len(gains))
+    weights = plan.sharpness_weights / variances if plan.rules[0].reducer is None else np.ones(len(gains))
     levels = np.column_stack([gains, offsets, weights / weights.sum(), stacked.rejected]).tolist()
     widths = [rule.stars.widths for rule in plan.rules if rule.stars]
     reports = [
         FrameReport(
-            used=False, name=frames.facts[at].name if at in frames.facts else frames.image(at).metadata.get("file", "")
+            used=False, name=frames.info[at].name if at in frames.info else frames.image(at).metadata.get("file", "")
         )
         for at in range(len(frames))
     ]
@@ -112,7 +112,7 @@ def _reports(frames: Frames, stacked: Stacked) -> list[FrameReport]:
             abs(placed.steps[0]),
             placed.motion.flow is not None,
             **dict(zip(("gain", "offset", "weight", "rejected"), levels[slot], strict=True)),
-            name=frame.facts.name,
+            name=frame.info.name,
             fwhm=float(np.mean(widths, axis=0)[slot]) * across if widths else None,
             trails=len(plan.trails[slot]) if plan.trails else 0,
         )
@@ -122,7 +122,7 @@ def _reports(frames: Frames, stacked: Stacked) -> list[FrameReport]:
 def details_of(frames: Frames, stacked: Stacked) -> StackDetails:
     """The record of a stack."""
     origin, (down, across) = stacked.plan.frames[0].placement.origin, frames.first.layout.mosaic
-    times = [frame.facts.exposure for frame in stacked.plan.frames]
+    times = [frame.info.exposure for frame in stacked.plan.frames]
     return StackDetails(
         tuple(_reports(frames, stacked)),
         frames.assemble(stacked.counts),
@@ -148,9 +148,9 @@ def notes_on(reports: Sequence[FrameReport], alignment: Alignment, stacked: Stac
         yield "matched exposure and background to the first frame"
     if any(frame.errors for frame in plan.frames):
         yield "weighted by the errors that the files state"
-    if plan.merits.min() < 0.9 * plan.merits.max():
+    if plan.sharpness_weights.min() < 0.9 * plan.sharpness_weights.max():
         yield "gave sharper frames more weight"
-    if any(rule.noise.views.shallow.any() for rule in plan.rules):
+    if any(rule.noise.views.saturates_early.any() for rule in plan.rules):
         yield "took highlights from the shorter exposures"
     if alignment.spots is not None:
         yield f"left out {np.count_nonzero(alignment.spots)} hot pixels"

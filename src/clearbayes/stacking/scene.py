@@ -46,19 +46,19 @@ def reduced(plane: Floats, octaves: int) -> Floats:
     return np.concatenate(parts)
 
 
-def _ground(soft: Floats) -> Floats:
+def _background(soft: Floats) -> Floats:
     """A local median over about 40 pixels."""
     thin = [soft]
     for _ in range(3):
         thin.append(thin[-1][::2, ::2])
-    ground = ndimage.median_filter(thin.pop(), 5, mode="nearest")
+    background = ndimage.median_filter(thin.pop(), 5, mode="nearest")
     for finer in reversed(thin):
-        ground = double(ground, finer.shape)
-    return ground
+        background = double(background, finer.shape)
+    return background
 
 
 def scene_of(plane: Floats, *, from_telescope: bool) -> Scene:
-    """Stars are bright points on a ground with no shadows; a picture has any other detail; a blank has none.
+    """Stars are bright points on a background with no shadows; a picture has any other detail; a blank has none.
 
     A nebula casts shadows too, so they do not count in a frame that is known to come `from_telescope`.
     """
@@ -76,10 +76,10 @@ def scene_of(plane: Floats, *, from_telescope: bool) -> Scene:
     if np.sum(squares * detail) < _SKEWED * np.sum(squares * abs(detail)):
         return "picture"
     low, middle, high = np.quantile(thinned(plane - median(plane), 50_000), [0.05, 0.5, 0.95])
-    ground = _ground(soft)
-    is_sparse = np.mean(np.square(squares / squares.mean())) > _KURTOSIS or ground.std() < _SOFT_NOISE * sigma
+    background = _background(soft)
+    is_sparse = np.mean(np.square(squares / squares.mean())) > _KURTOSIS or background.std() < _SOFT_NOISE * sigma
     if not from_telescope and (high - middle > _SPECKLED * (middle - low) > 0 or not is_sparse):
         return "picture"
     depth = min(6 * _SOFT_NOISE * sigma, 3 * rough_sigma(soft[:, ::3])) + 1e-3  # the second allows for correlated noise
-    has_shadows = not from_telescope and np.mean(soft < ground - depth) > _SHADOWS
+    has_shadows = not from_telescope and np.mean(soft < background - depth) > _SHADOWS
     return "picture" if has_shadows else "stars"

@@ -1,7 +1,7 @@
 """Each frame's own blur, as a small filter of the median of all frames (after Alard and Lupton, 1998).
 
-A frame is expected to hold ``median + sum(coefficients * shapes(median))``. Every shape sums to 0, so this moves flux
-about and adds none. Without it, the core of a star in a sharp frame would be rejected as an outlier.
+A frame is expected to hold ``median + sum(coefficients * blur_basis(median))``. Each basis image sums to 0, so
+flux is conserved. Without it, the core of a star in a sharp frame would be rejected as an outlier.
 """
 
 from collections.abc import Sequence
@@ -18,48 +18,53 @@ from clearbayes.stacking.boxes import Box, grown, inside
 from clearbayes.stacking.variances import PlaneNoise
 
 REACH = 9
-"""How far the shapes of a pixel see."""
+"""The radius of the basis filters, in pixels."""
 _VARIANCES = np.array([0.5, 1.0, 2.5])  # that each of three blurs adds
-_CLEAR = 2.5  # the structure, in sigmas of the median, from which shapes are not noise
+_CLEAR = 2.5  # the structure, in sigmas of the median, from which the basis images are not noise
 _MOST_PIXELS = 5000
 _MISFITS = np.append(0, np.geomspace(0.01, 2, 24))
 _NEGLIGIBLE = 0.05  # of the squared differences
 
 
-def usual_view(views: Floats, kept: float = 0.0) -> tuple[Floats, Floats]:
+def median_frame(views: Floats, kept: float = 0.0) -> tuple[Floats, Floats]:
     """The median, or a trimmed mean, of (frames, rows, columns), and the number of values in it."""
     centres, counts = central_mean(views.reshape(len(views), -1), kept)
     return centres.reshape(views.shape[1:]), counts.reshape(views.shape[1:])
 
 
-def shapes_of(centre: Floats, unit: float, noise: float) -> tuple[Floats, Floats]:
-    """The seven shapes of a plane in this `unit`, and its structure: how much a change of blur could change each pixel.
+def blur_basis(centre: Floats, unit: float, noise: float) -> tuple[Floats, Floats]:
+    """A plane's seven basis images in this `unit`, and its structure: how much a blur could change each pixel.
 
-    The shapes are three differences of blurs, two slopes and two elongations. Both fade where `noise` explains them.
+    They are three differences of blurs, two slopes and two elongations. All fade where `noise` explains them.
     """
     plane = fill_missing(centre, np.isfinite(centre))
     plane = ((plane - plane[0, 0]) * (1 / unit)).astype(np.float32, copy=False)
-    shapes, blurs = np.zeros((7, *plane.shape), np.float32), [plane]
-    for shape, variance in zip(shapes, _VARIANCES, strict=False):
+    basis_images, blurs = np.zeros((7, *plane.shape), np.float32), [plane]
+    for shape, variance in zip(basis_images, _VARIANCES, strict=False):
         blurred = blurs[-1]
         for _ in range(round(2 * variance)):
             blurred = smooth(blurred)
         np.subtract(blurred, blurs[-1], out=shape)
         blurs.append(blurred)
-    soft, (across, down, stretch, shear) = blurs[1], shapes[3:, 1:-1, 1:-1]
+    soft, (across, down, stretch, shear) = blurs[1], basis_images[3:, 1:-1, 1:-1]
     np.subtract(soft[1:-1, 2:], soft[1:-1, :-2], out=across)
     np.subtract(soft[2:, 1:-1], soft[:-2, 1:-1], out=down)
     stretch[:] = soft[1:-1, 2:] + soft[1:-1, :-2] - soft[2:, 1:-1] - soft[:-2, 1:-1]
     shear[:] = soft[2:, 2:] + soft[:-2, :-2] - soft[2:, :-2] - soft[:-2, 2:]
-    total = smooth(abs(shapes[0]) + abs(shapes[1]) + abs(shapes[2]) + 0.5 * (abs(shapes[3]) + abs(shapes[4])))
+    total = smooth(
+        abs(basis_images[0])
+        + abs(basis_images[1])
+        + abs(basis_images[2])
+        + 0.5 * (abs(basis_images[3]) + abs(basis_images[4]))
+    )
     structure = np.maximum(total - np.float32(_CLEAR * noise), 0)
-    shapes *= np.minimum(structure * np.float32(1 / max(noise, 1e-6)), 1)
-    return shapes, structure
+    basis_images *= np.minimum(structure * np.float32(1 / max(noise, 1e-6)), 1)
+    return basis_images, structure
 
 
 @dataclass(frozen=True, eq=False)
 class Seeing:
-    """By frame: the `coefficients` of the shapes, and the `misfits`, the share of the structure that they leave.
+    """By frame: the `coefficients` of the basis, and the `misfits`, the share of the structure that they leave.
 
     `sharpness` is the mean square of the change, in units of the noise, that a blur of variance 1 would make.
     """
@@ -80,20 +85,26 @@ def median_noise(count: float) -> float:
 
 
 def _sample(noise: PlaneNoise, box: Box, most: int) -> tuple[Floats, Floats, Floats, Floats, float]:
-    """For the structured pixels of a box: their differences from the median, variances, shapes and structure."""
+    """For the structured pixels of a box: their differences from the median, variances, basis and structure."""
     views, outer = noise.views, grown(box, REACH)
     slots = views.covering(outer) or [0]
     values = views.read(outer, slots)
-    centre, counts = usual_view(values)
-    shapes, structure = shapes_of(centre, noise.unit, median_noise(len(slots)))
+    centre, counts = median_frame(values)
+    basis_images, structure = blur_basis(centre, noise.unit, median_noise(len(slots)))
     usable = np.zeros(centre.shape, bool)
     usable[inside(box, outer)] = ((structure > 0) & (counts > 1))[inside(box, outer)]
     found = np.flatnonzero(usable)
     chosen = np.divmod(found[scattered(len(found), min(len(found), most))] if len(found) else found, centre.shape[1])
-    gaps, variances = np.full((2, len(views.frames), len(chosen[0])), np.nan, np.float32)
-    gaps[slots] = (values[:, *chosen] - centre[chosen]) / noise.unit
+    differences, variances = np.full((2, len(views.frames), len(chosen[0])), np.nan, np.float32)
+    differences[slots] = (values[:, *chosen] - centre[chosen]) / noise.unit
     variances[slots] = (noise.frame_deviation(np.array(slots)[:, None], centre[chosen]) / noise.unit) ** 2 + 1e-6
-    return gaps, variances, shapes[:, *chosen], structure[chosen], float(np.mean(shapes[1][inside(box, outer)] ** 2))
+    return (
+        differences,
+        variances,
+        basis_images[:, *chosen],
+        structure[chosen],
+        float(np.mean(basis_images[1][inside(box, outer)] ** 2)),
+    )
 
 
 def _misfit(residuals: Floats, variances: Floats, structure: Floats) -> float:
@@ -107,25 +118,28 @@ def _misfit(residuals: Floats, variances: Floats, structure: Floats) -> float:
 def fit_seeing(noise: PlaneNoise, boxes: Sequence[Box], least_misfit: float = 0.0) -> Seeing | None:
     """Fit each frame on the structured pixels of these boxes; None if all frames have one blur."""
     parts = thread_map(lambda box: _sample(noise, box, _MOST_PIXELS // len(boxes)), boxes)
-    gaps, variances, shapes, structure = (np.concatenate([part[at] for part in parts], axis=-1) for at in range(4))
+    differences, variances, basis_images, structure = (
+        np.concatenate([part[at] for part in parts], axis=-1) for at in range(4)
+    )
 
     def fit(slot: int) -> tuple[Floats, float, float]:
-        known = np.isfinite(gaps[slot])
-        gap, variance, design, size = (
-            part[..., known].astype(np.float64) for part in (gaps[slot], variances[slot], shapes, structure)
+        known = np.isfinite(differences[slot])
+        difference, variance, design, size = (
+            part[..., known].astype(np.float64)
+            for part in (differences[slot], variances[slot], basis_images, structure)
         )
-        if len(gap) < 4 * len(design):
+        if len(difference) < 4 * len(design):
             return np.zeros(len(design)), np.nan, 0.0
-        residuals, misfit = gap, _misfit(gap, variance, size)
+        residuals, misfit = difference, _misfit(difference, variance, size)
         for _ in range(3):
             spread = variance + (max(misfit, 0.02) * size) ** 2
             weighted = design / (spread + residuals**2 / 6)
-            solution = np.linalg.solve(weighted @ design.T + 0.1 * np.eye(len(design)), weighted @ gap)
-            misfit = _misfit(residuals := gap - solution @ design, variance, size)
-        before, after = (np.minimum(part**2 / spread, 9).sum() for part in (gap, residuals))
+            solution = np.linalg.solve(weighted @ design.T + 0.1 * np.eye(len(design)), weighted @ difference)
+            misfit = _misfit(residuals := difference - solution @ design, variance, size)
+        before, after = (np.minimum(part**2 / spread, 9).sum() for part in (difference, residuals))
         return solution, misfit, (before - after - 2 * len(design)) / before if before else 0.0
 
-    coefficients, misfits, explained = map(np.array, zip(*thread_map(fit, range(len(gaps))), strict=True))
+    coefficients, misfits, explained = map(np.array, zip(*thread_map(fit, range(len(differences))), strict=True))
     if explained.max() < _NEGLIGIBLE and not np.any(misfits > 0) and not least_misfit:
         return None
     misfits = np.where(np.isnan(misfits), max(2 * np.nan_to_num(misfits).max(), 0.3), np.maximum(misfits, least_misfit))

@@ -44,12 +44,12 @@ class Trail:
 
 def _scores(cells: Floats, usual: Floats) -> Floats | None:
     """A frame's cells less the usual ones, in sigmas. Seeing changes the cells of stars, so those count less."""
-    gaps = cells - usual
-    if (known := np.isfinite(gaps)).sum() < 64 or not (sigma := 1.48 * middle_value(abs(gaps[known]))):
+    differences = cells - usual
+    if (known := np.isfinite(differences)).sum() < 64 or not (sigma := 1.48 * middle_value(abs(differences[known]))):
         return None
     usual = fill_missing(usual, np.isfinite(usual))
     contrast = np.maximum(abs(usual - median(usual)) / sigma - 2, 0)
-    scores = np.where(known, gaps / sigma, 0) / np.sqrt(1 + 4 * smooth(contrast**2))
+    scores = np.where(known, differences / sigma, 0) / np.sqrt(1 + 4 * smooth(contrast**2))
     return (scores - regional_mean(scores.clip(-2, 2), 3)).astype(np.float32)
 
 

@@ -13,8 +13,8 @@ from clearbayes.kernels.placing import level_rings
 from clearbayes.registration.defects import SHARPEST, take_spikes
 from clearbayes.registration.interpolation import Interpolator, shifted
 from clearbayes.stacking.boxes import Box, area, grown, inside, sides, whole
-from clearbayes.stacking.holding import Layer
-from clearbayes.stacking.placement import Placement, looked_up
+from clearbayes.stacking.placement import Placement, sample_at
+from clearbayes.stacking.storage import Layer
 
 _REACH = 4  # of the interpolation, and of the mending of rings
 _MOSTLY_FILLED = 0.15  # the share of a value that may come from pixels that were filled in
@@ -47,8 +47,8 @@ def warp(
     if not (complete := valid.all()) and not valid.any():
         return np.full(sides(box), np.nan, dtype), None
     crop = crop if complete else fill_missing(crop, valid)
-    ground = middle_value(crop[:: len(crop) // 16 | 1])  # float32 keeps the digits of what is left
-    values = np.ascontiguousarray(crop - ground, np.float32)
+    background = middle_value(crop[:: len(crop) // 16 | 1])  # float32 keeps the digits of what is left
+    values = np.ascontiguousarray(crop - background, np.float32)
     spikes = take_spikes(values, sigma, sharpness)
     if placement.smoothing:
         values = ndimage.gaussian_filter(values, placement.smoothing**0.5, mode="nearest")
@@ -64,9 +64,9 @@ def warp(
     if stars and not placement.is_exact:
         level_rings(values, places[0].ravel(), places[1].ravel(), np.float32(_STAR_SLACK * sigma), out)
     if not complete:
-        out[looked_up(~valid, places, linear=True) > _MOSTLY_FILLED] = np.nan
+        out[sample_at(~valid, places, linear=True) > _MOSTLY_FILLED] = np.nan
     core = inside(box, outer)
-    return np.add(out[core], ground, dtype=dtype), None if spikes is None else looked_up(spikes, places)[core]
+    return np.add(out[core], background, dtype=dtype), None if spikes is None else sample_at(spikes, places)[core]
 
 
 def _shifted(values: Floats, start: complex, box: Box, slack: float) -> Floats:

@@ -140,9 +140,9 @@ def denoise(
 
     if prior is None and method in ("auto", "nlbayes") and may_hold_views(layout):
         # Imported here, so that a single picture need not wait for SciPy's FFT.
-        from clearbayes.estimators.series.planning import fit_views, plan_series_tiles
+        from clearbayes.estimators.series.planning import fit_series, plan_series_tiles
 
-        source, law, plans, sigmas, notes = fit_views(source, given, fit, build, level, workers)
+        source, law, plans, sigmas, notes = fit_series(source, given, fit, build, level, workers)
         tiles = plan_series_tiles(source.layout, plans)
     else:
         law, plans, sigmas, notes = fit_channels(source, given, fit, workers)

@@ -28,13 +28,13 @@ class AlignedViews:
     3. Changes that last a few views, which are sparse in Haar functions along the views times cosines.
 
     A ``run`` along a flow has only its mean in step 1, and is too short for step 2. Its changes are sparse along its
-    principal views, and are `refitted` in each block unless `hurried`. ``bands`` have no mean and no step 3.
+    principal views, and are `refitted` in each block unless `fast`. ``bands`` have no mean and no step 3.
     """
 
     spatial: Prior
     noises: Sequence[NoiseField]
     kind: Literal["still", "run", "bands"]
-    hurried: bool = False
+    fast: bool = False
 
     def __call__(self, cube: Floats, variance: Floats | None = None, seen: Floats | None = None) -> Floats:
         """For float32 (colours, views, rows, columns), which is overwritten.
@@ -42,13 +42,13 @@ class AlignedViews:
         `variance` (views, rows, columns) scales the noise. `seen` is 0 where a view has no value, and else 1.
         """
         if variance is None:
-            return self._levelled(cube, np.ones(cube.shape[1]), None, seen)
+            return self._with_equal_noise(cube, np.ones(cube.shape[1]), None, seen)
         variance = np.maximum(variance, LEAST_VARIANCE)
         sigmas = np.exp(np.log(variance).mean(axis=(1, 2), keepdims=True) / 2)
         cube /= sigmas
-        return self._levelled(cube, 1 / sigmas.ravel(), variance / sigmas**2, seen) * sigmas
+        return self._with_equal_noise(cube, 1 / sigmas.ravel(), variance / sigmas**2, seen) * sigmas
 
-    def _levelled(self, cube: Floats, gains: Floats, variance: Floats | None, seen: Floats | None) -> Floats:
+    def _with_equal_noise(self, cube: Floats, gains: Floats, variance: Floats | None, seen: Floats | None) -> Floats:
         """For views that were multiplied by these `gains`, so that all have the same typical noise."""
         basis, pictures, coverage = np.zeros((0, len(gains))), cube[:, :0], np.float32(1)
         if self.kind != "bands":
@@ -88,7 +88,7 @@ class AlignedViews:
         if self.kind == "run":
             basis = principal_views(cube, self.noises[0])[0]
             changes = self._sparse(mix_views(basis, cube), basis)
-            return changes if self.hurried else refitted(cube, changes, self.noises)
+            return changes if self.fast else refitted(cube, changes, self.noises)
         changes = LocalLowRank(self.spatial, self.noises, ordered=self.kind == "still")(cube)
         if self.kind == "still":
             basis = haar(cube.shape[1])

@@ -61,8 +61,10 @@ def _solve(sums: Floats, stiffness: float, flow: Floats) -> Floats:
     down, both, across, pull_down, pull_across = smooth(sums) * 4
     # The edge of a moving thing stays in its cell through all views, so together they tell where the prior must give.
     trace = np.mean(down + across, axis=0)
-    gaps = pull_down - down * flow[0] - both * flow[1], pull_across - both * flow[0] - across * flow[1]
-    excess = np.maximum(np.mean(gaps[0] ** 2 + gaps[1] ** 2, axis=0) - _POOLED * trace, 0) / (trace * trace + 1)
+    differences = pull_down - down * flow[0] - both * flow[1], pull_across - both * flow[0] - across * flow[1]
+    excess = np.maximum(np.mean(differences[0] ** 2 + differences[1] ** 2, axis=0) - _POOLED * trace, 0) / (
+        trace * trace + 1
+    )
     # The second term keeps the determinant above float32's rounding.
     ridge = 1 / (1 / stiffness + TUNING.give * excess) + 1e-4 * (down + across)
     down, across = down + ridge, across + ridge
@@ -75,10 +77,16 @@ def _improved(
     flow: Floats, moved: Floats, inside: Floats, target: Floats, guide: Floats, variance: float, stiffness: float
 ) -> Floats:
     """One Gauss-Newton step that brings the `moved` planes nearer `target`, along the slopes of `guide`."""
-    gaps, (down, across) = target - moved, np.gradient(guide, axis=(1, 2))
-    weights = inside / np.maximum(regional_mean(gaps * gaps, 1), variance)  # occlusions count little
+    differences, (down, across) = target - moved, np.gradient(guide, axis=(1, 2))
+    weights = inside / np.maximum(regional_mean(differences * differences, 1), variance)  # occlusions count little
     weighted = down * weights, across * weights
-    pairs = (weighted[0], down), (weighted[0], across), (weighted[1], across), (weighted[0], gaps), (weighted[1], gaps)
+    pairs = (
+        (weighted[0], down),
+        (weighted[0], across),
+        (weighted[1], across),
+        (weighted[0], differences),
+        (weighted[1], differences),
+    )
     terms = [halve(first * second) * 4 for first, second in pairs]
     while terms[0].shape != flow.shape[1:]:
         terms = [halve(term) * 4 for term in terms]

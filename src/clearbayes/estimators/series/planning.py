@@ -23,7 +23,7 @@ from clearbayes.estimators.series.denoiser import SeriesDenoiser
 from clearbayes.estimators.series.prior import BandPrior, SeriesPrior
 from clearbayes.estimators.series.runs import needs_flow
 from clearbayes.estimators.series.shifts import track
-from clearbayes.estimators.series.trial import is_textured, lead
+from clearbayes.estimators.series.trial import error_advantage, is_textured
 from clearbayes.estimators.series.view_noise import band_law, plane_law, speckle_between_dates, without_blanks
 from clearbayes.estimators.tiled import fit_channels
 from clearbayes.estimators.under_law import ALIGNMENT, LawDenoiser
@@ -34,7 +34,7 @@ Fit = Callable[[Survey, NoiseLaw | None], tuple[NoiseLaw, LawDenoiser]]
 STILL_VIEWS, MOVING_VIEWS = 256, 64
 """The most views in a tile. A moving scene is followed only over a few, and its tiles had better be wide."""
 _TRIAL_VIEWS, _TRIAL_SIDE = 24, 96
-_CLEAR_LEAD = 2.0  # standard errors
+_CLEAR_ADVANTAGE = 2.0  # standard errors
 
 
 def _sample(source: Source, channel: int, fitted: LawDenoiser, sigmas: Any) -> Components | None:
@@ -58,9 +58,9 @@ def _across_views(
     setting = Setting(effort, layout.extent, fitted.plan.axes.correlated)
     if setting.thin or not any(fitted.plan.noisy):
         return fitted
-    spatial, hurried = build(setting), build(replace(setting, effort=0))
+    spatial, fast = build(setting), build(replace(setting, effort=0))
     if layout.joined == "C" and layout.colours >= grouping.MANY_BANDS:
-        fitted = SeriesDenoiser.of(fitted, BandPrior(spatial), BandPrior(hurried))
+        fitted = SeriesDenoiser.of(fitted, BandPrior(spatial), BandPrior(fast))
     if layout.extent[0] == 1 or (sample := _sample(source, channel, fitted, sigmas)) is None:
         return fitted
     first, noise = sample.values[0], sample.noises[0]
@@ -70,8 +70,8 @@ def _across_views(
     in_time = layout.axes[layout.roles[1] or 0] == "T"
     # In time, only smooth shapes that keep changing can be better off with the prior for volumes.
     certain = in_time and paired and (is_textured(sample) or (layout.extent[0] > MOVING_VIEWS and not moving))
-    if certain or lead(series, fitted.prior, sample) > (0 if in_time else _CLEAR_LEAD):
-        return SeriesDenoiser.of(fitted, series, SeriesPrior(hurried, moving, hurried=True))
+    if certain or error_advantage(series, fitted.prior, sample) > (0 if in_time else _CLEAR_ADVANTAGE):
+        return SeriesDenoiser.of(fitted, series, SeriesPrior(fast, moving, fast=True))
     return fitted
 
 
@@ -86,7 +86,7 @@ def _speckle_of_dates(source: Source, laws: Sequence[Gamma]) -> NoiseLaw | None:
     return None if None in measured else join_channels(list(filter(None, measured)))
 
 
-def fit_views(
+def fit_series(
     source: Source, given: NoiseLaw | None, fit: Fit, build: Builder, effort: int, workers: int | None
 ) -> tuple[Source, NoiseLaw, Sequence[LawDenoiser], Any, list[str]]:
     """`fit_channels`, with a prior across whichever axes hold views. First comes the source with their roles."""

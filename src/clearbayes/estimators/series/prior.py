@@ -58,7 +58,7 @@ class SeriesPrior(Prior):
         The prior of one picture.
     moving : bool
         Whether a sample needed a flow. This only widens the halo; each shot decides for itself.
-    hurried : bool
+    fast : bool
         Leave out the last refinements.
     second : Prior, optional
         Along a flow, this prior's estimate is blended in, since its errors are different.
@@ -66,7 +66,7 @@ class SeriesPrior(Prior):
 
     spatial: Prior
     moving: bool = False
-    hurried: bool = False
+    fast: bool = False
     second: Prior | None = None
 
     @property
@@ -103,9 +103,9 @@ class SeriesPrior(Prior):
         if cube.shape[1] == 1:
             return alone(self.spatial)
         sigmas = np.float32(1) if variance is None else np.sqrt(variance)
-        loudest = 1.0 if variance is None else float(variance.mean(axis=(1, 2)).max()) ** 0.5
-        moving = needs_flow(cube[0], places, noises[0], loudest)
-        views = AlignedViews(self.spatial, noises, "run" if moving else "still", self.hurried)
+        largest_sigma = 1.0 if variance is None else float(variance.mean(axis=(1, 2)).max()) ** 0.5
+        moving = needs_flow(cube[0], places, noises[0], largest_sigma)
+        views = AlignedViews(self.spatial, noises, "run" if moving else "still", self.fast)
         if moving:
             estimate = with_still_parts(along_flow(cube, variance, views), cube, variance, views)
         else:

@@ -48,9 +48,13 @@ def _scatter(planes: Floats, flow: Floats) -> float:
     """The mean log of the planes' local variance along a flow, in units of their noise."""
     (aligned,), seen = warp(planes[None], flow)
     counts = seen.sum(axis=0)
-    gaps = (aligned - np.sum(aligned * seen, axis=0) / np.maximum(counts, 1)) * seen
+    differences = (aligned - np.sum(aligned * seen, axis=0) / np.maximum(counts, 1)) * seen
     return float(
-        np.mean(np.log(np.maximum(regional_mean(np.sum(gaps * gaps, axis=0) / np.maximum(counts - 1, 1), 1), 1)))
+        np.mean(
+            np.log(
+                np.maximum(regional_mean(np.sum(differences * differences, axis=0) / np.maximum(counts - 1, 1), 1), 1)
+            )
+        )
     )
 
 
@@ -91,14 +95,14 @@ def along_flow(cube: Floats, variance: Floats | None, estimate: AlignedViews) ->
     def restore(key: int) -> tuple[slice, Floats, Floats]:
         run = range(max(key - REACH + 1, 0), min(key + REACH, count))
         views, part = cube[:, run.start : run.stop], slice(run.start, run.stop)
-        flow = _refined_about(
-            key - run.start, guide[part], _flows_from(key, run, forward, backward), 2 - estimate.hurried
-        )
+        flow = _refined_about(key - run.start, guide[part], _flows_from(key, run, forward, backward), 2 - estimate.fast)
         aligned, inside = warp(views, flow)
         moved = None if variance is None else np.exp(warp(np.log(variance[None, part]), flow)[0][0])
         found, inside = warp(estimate(aligned, moved, inside), inverse(flow))
-        gaps = np.square(views[0] - found[0])
-        misfit = np.clip(regional_mean(gaps if variance is None else gaps / variance[part], 1) - 1, 0, 1e6)
+        differences = np.square(views[0] - found[0])
+        misfit = np.clip(
+            regional_mean(differences if variance is None else differences / variance[part], 1) - 1, 0, 1e6
+        )
         nearness = np.exp(-np.square((np.array(run, np.float32) - key) / TUNING.run_taper))[:, None, None]
         return part, found, (inside + _OUTSIDE) * nearness / np.square(misfit + TUNING.misfit)
 
@@ -115,8 +119,8 @@ def with_still_parts(estimate: Floats, cube: Floats, variance: Floats | None, vi
     count, precisions = cube.shape[1], np.ones((cube.shape[1], 1, 1), np.float32) if variance is None else 1 / variance
     total = precisions.sum(axis=0)
     mean = np.sum(cube * precisions, axis=1, keepdims=True) / total
-    gaps = halve((cube[0] - mean[0]) * np.sqrt(precisions)) / views.noises[0].halved()[1]
-    scatter = regional_mean(np.einsum("tyx,tyx->yx", gaps, gaps) / (count - 1), 2)
+    differences = halve((cube[0] - mean[0]) * np.sqrt(precisions)) / views.noises[0].halved()[1]
+    scatter = regional_mean(np.einsum("tyx,tyx->yx", differences, differences) / (count - 1), 2)
     shares = double(np.clip((_STILL[1] - scatter) / (_STILL[1] - _STILL[0]), 0, 1), cube.shape)
     if count < 2 * REACH or shares.mean() < 0.05:
         return estimate

@@ -94,12 +94,12 @@ def _step(planes: Floats, shifts: Floats) -> tuple[Floats, Floats]:
     # The probes are smooth, which keeps the mean's noise out, and have no slow part, which a flicker would fake.
     slopes = np.array(np.gradient(mean)) * known
     probes = _detail(slopes) * known
-    gaps = (moved - mean * inside).reshape(len(planes), -1)
+    differences = (moved - mean * inside).reshape(len(planes), -1)
     probes, slopes, inside = probes.reshape(2, -1), slopes.reshape(2, -1), inside.reshape(len(planes), -1)
     systems = (inside @ (probes[:, None] * slopes).reshape(4, -1).T).reshape(-1, 2, 2).astype(np.float64)
     systems += np.eye(2) * (1e-2 * abs(systems).max(axis=(1, 2), keepdims=True) + 1e-6)
     inverses = np.linalg.pinv(systems)
-    pulls, spreads = gaps @ probes.T, (gaps * gaps) @ (probes * probes).T
+    pulls, spreads = differences @ probes.T, (differences * differences) @ (probes * probes).T
     return -np.einsum("tij,tj->ti", inverses, pulls), np.sqrt(np.einsum("tij,tj->ti", inverses**2, spreads)) + 1e-6
 
 

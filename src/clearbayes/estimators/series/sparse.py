@@ -86,7 +86,7 @@ def _on_scales(planes: Floats, noise: NoiseField, gate: float, scales: int) -> F
     return estimate
 
 
-def _unshrunk(estimate: Floats, noisy: Floats) -> Floats:
+def _debiased(estimate: Floats, noisy: Floats) -> Floats:
     """Give each feature of a sparse estimate the height that fits the data: shrinking found it, but lowered it."""
     pull, power = (regional_mean(part, 1) for part in (estimate * (noisy - estimate), estimate * estimate))
     return estimate * (1 + np.clip(pull / (power + _FAINT), -1, 1))
@@ -103,7 +103,7 @@ def shrink_sparse(planes: Floats, noise: NoiseField, gate: float, *, full_height
 
     def shrink(batch: slice) -> None:
         found = _on_scales(planes[batch], noise, gate, _SCALES)
-        estimate[batch] = _unshrunk(found, planes[batch]) if full_height and found.any() else found
+        estimate[batch] = _debiased(found, planes[batch]) if full_height and found.any() else found
 
     thread_map(shrink, [slice(start, start + step) for start in range(0, len(planes), step)])
     return estimate

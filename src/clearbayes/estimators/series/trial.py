@@ -37,7 +37,7 @@ def is_textured(sample: Components) -> bool:
     return bool(fine > max(_VISIBLE * noise[0], _TEXTURED * coarse))
 
 
-def lead(first: Prior, second: Prior, sample: Components) -> float:
+def error_advantage(first: Prior, second: Prior, sample: Components) -> float:
     """By how many standard errors the first prior's squared error is lower than the second's.
 
     With fresh noise n, ``y + a n`` and ``y - n / a`` have independent noise. So the error in predicting the
@@ -47,5 +47,5 @@ def lead(first: Prior, second: Prior, sample: Components) -> float:
     fresh = np.array([_fresh_noise(noise, sample.values.shape[1:], rng) for noise in sample.noises])
     seen, held_out = (sample.values + _ADDED * fresh) / scale, (sample.values - fresh / _ADDED) / scale
     errors = thread_map(lambda prior: np.square(prior(list(seen.copy()), sample.noises) - held_out), (first, second))
-    gaps = (errors[1] - errors[0]).astype(np.float64)
-    return float(gaps.mean() / (gaps.std() / gaps.size**0.5 + 1e-30))
+    differences = (errors[1] - errors[0]).astype(np.float64)
+    return float(differences.mean() / (differences.std() / differences.size**0.5 + 1e-30))

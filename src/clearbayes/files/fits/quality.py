@@ -98,7 +98,9 @@ def _deviations(path: Path, unit: Candidate, science: Candidate) -> _Deviations 
     return found if _IMPLAUSIBLE[0] < ratio < _IMPLAUSIBLE[1] or not ratio else None
 
 
-def attendants(at: int, candidates: Mapping[int, Candidate], roles: Mapping[int, Role]) -> list[tuple[Candidate, Role]]:
+def ancillary_units(
+    at: int, candidates: Mapping[int, Candidate], roles: Mapping[int, Role]
+) -> list[tuple[Candidate, Role]]:
     """The other units that belong to the science image `at`: those of its EXTVER, or else those that follow it."""
     sciences = [position for position, role in roles.items() if role == "science"]
     versions = [candidates[position].header.get("EXTVER", 1) for position in sciences]

@@ -17,7 +17,7 @@ from clearbayes.core.image import Image
 from clearbayes.core.layout import Index, result_type
 from clearbayes.files.disk import DiskArray, LazyArray
 from clearbayes.files.fits import cards
-from clearbayes.files.fits.quality import attendants, with_quality
+from clearbayes.files.fits.quality import ancillary_units, with_quality
 from clearbayes.files.fits.roles import Candidate, roles_of
 from clearbayes.files.limits import DEFLATE_RATIO, ZERO_FILLED, check_claim, check_size
 
@@ -183,7 +183,7 @@ def read(path: Path, in_memory: int) -> Image:
                 for at, raw in enumerate(plain)
             ]
             first, *others = (
-                _science(path, candidates[at], attendants(at, candidates, roles), plain[0].header, in_memory)
+                _science(path, candidates[at], ancillary_units(at, candidates, roles), plain[0].header, in_memory)
                 for at in roles
                 if not layout[at]
             )

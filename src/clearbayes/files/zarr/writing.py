@@ -26,11 +26,11 @@ _CHUNKS = re.compile(r"c|(c\.)?\d+(\.\d+)*")
 _PARTS = "clearbayes_arrays"  # the attribute in which a dataset lists what was written into it
 
 
-def _strangers(folder: Path, parts: set[tuple[str, ...]]) -> Iterator[Path]:
+def _foreign_entries(folder: Path, parts: set[tuple[str, ...]]) -> Iterator[Path]:
     """What lies in a folder besides metadata and the arrays at these paths below it. An empty path is the folder."""
     for entry in sorted(folder.iterdir()):
         if inner := {part[1:] for part in parts if part[:1] == (entry.name,)}:
-            yield from _strangers(entry, inner)
+            yield from _foreign_entries(entry, inner)
         elif not (_METADATA.fullmatch(entry.name) or (() in parts and _CHUNKS.fullmatch(entry.name))):
             yield entry
 
@@ -42,7 +42,8 @@ def check_replaceable(path: Path) -> None:
         attributes: dict[str, Any] = {} if node is None else dict(node.attrs)
         parts = {tuple(name.split("/")) for name in (*ngff.levels_in(attributes), *attributes.get(_PARTS, ()))}
         others = [
-            str(entry.relative_to(path)) for entry in _strangers(path, {()} if isinstance(node, zarr.Array) else parts)
+            str(entry.relative_to(path))
+            for entry in _foreign_entries(path, {()} if isinstance(node, zarr.Array) else parts)
         ]
     if others:
         listed = ", ".join(others[:6]) + ", ..." * (len(others) > 6)

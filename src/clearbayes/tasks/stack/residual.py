@@ -28,8 +28,8 @@ _MOST_PIXELS = 2**17
 def _noise_sample(views: Views, box: Box) -> Floats:
     """Even frames less odd ones: the scene cancels, and noise of the stack's own spectrum is left."""
     values = views.read(box, range(min(len(views.frames), _MOST_FRAMES)))
-    gap = (mean(values[::2]) - mean(values[1::2]))[None]
-    return (gap / (1.25 * np.mean(abs(np.nan_to_num(gap))) or 1)).astype(np.float32)
+    difference = (mean(values[::2]) - mean(values[1::2]))[None]
+    return (difference / (1.25 * np.mean(abs(np.nan_to_num(difference))) or 1)).astype(np.float32)
 
 
 def denoise_stack(stacked: Estimate, planes: Floats, rules: Sequence[PlaneRule], preset: str, prior: Any) -> Estimate:

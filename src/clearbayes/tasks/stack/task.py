@@ -19,11 +19,12 @@ from clearbayes.stacking.aligning import Alignment, register
 from clearbayes.stacking.boxes import area
 from clearbayes.stacking.combining import Stacked, stack_frames
 from clearbayes.stacking.finer import FinerGrid
-from clearbayes.stacking.frames import Frames, split_frames
-from clearbayes.stacking.holding import temporary_store
+from clearbayes.stacking.frames import Frames
 from clearbayes.stacking.masters import calibration_for
-from clearbayes.stacking.planning import Recipe, law_of_all
+from clearbayes.stacking.planning import StackOptions, law_of_all
 from clearbayes.stacking.reporting import StackDetails, details_of, notes_on
+from clearbayes.stacking.splitting import split_frames
+from clearbayes.stacking.storage import temporary_store
 from clearbayes.tasks.estimate import Estimate, Origin, recorded
 from clearbayes.tasks.inverse import refuse_mosaic, settings_for
 from clearbayes.tasks.metadata import carried_metadata, notes_on_scenes
@@ -37,8 +38,8 @@ def _metadata(frames: Frames, details: StackDetails, stacked: Stacked, history: 
     """The first frame's, for calibrated values, with the record of the stack."""
     first, known = frames.first, frames.description
     if (
-        any(rule.noise.views.shallow.any() for rule in stacked.plan.rules)
-        and np.nanmax(stacked.image) > 1.02 * frames.facts[0].highest
+        any(rule.noise.views.saturates_early.any() for rule in stacked.plan.rules)
+        and np.nanmax(stacked.image) > 1.02 * frames.info[0].highest
     ):
         known = replace(known, dtype=np.dtype(np.float32), white=None, bits=None)  # a bracket outgrows its type
     elif first.layout.dtype == np.uint8:
@@ -99,12 +100,12 @@ def _estimate(frames: Frames, alignment: Alignment, stacked: Stacked, method: st
     )
 
 
-def _placed(frames: Frames, recipe: Recipe, align: bool, union: bool, advance: Callable[[], None]) -> Alignment:
+def _placed(frames: Frames, options: StackOptions, align: bool, union: bool, advance: Callable[[], None]) -> Alignment:
     if union and frames.first.image.metadata.get("coordinates") and "fits" not in frames.first.image.metadata:
         raise InputError(
             "the frames' map coordinates would not follow a larger grid; pass grid='first' (--grid first)."
         )
-    alignment = register(frames, align=align, union=union, classify=recipe.compares, advance=advance)
+    alignment = register(frames, align=align, union=union, classify=options.compares, advance=advance)
     if len(alignment.placements) == 1 and len(frames) > 2:
         raise InputError(
             "no frame could be aligned to the first one; put a good frame first, or pass align=False (--no-align). "
@@ -197,7 +198,9 @@ def stack(
     union = choose({"first": False, "union": True}, grid, "grid")
     source = Frames(*split_frames(frames, axes), painted(mask), None if noise is None else as_law(noise))
     factor, settings = checked_factor(factor, 4), settings_for(source.first, prior, preset, uncertainty, None)
-    recipe = Recipe(method, Recipe.reject if reject is True else reject, normalise, moving, finer=factor > 1)
+    options = StackOptions(
+        method, StackOptions.reject if reject is True else reject, normalise, moving, finer=factor > 1
+    )
     if factor > 1:
         refuse_mosaic(source.first, "enlarged")
         if min(source.first.layout.extent[1:]) < LEAST_SIDE or not 0 <= blur <= 10:
@@ -207,8 +210,8 @@ def stack(
     with using_workers(workers, math.prod(source.shape) * factor**2), temporary_store() as store:
         advance = progress.counter(2 * len(source))
         source = source.calibrated(calibration_for(source, bias, dark, flat))
-        alignment = _placed(source, recipe, align, union, advance)
-        stacked, gatherer = stack_frames(source, alignment, recipe, store, advance)
+        alignment = _placed(source, options, align, union, advance)
+        stacked, gatherer = stack_frames(source, alignment, options, store, advance)
         estimate, image = _estimate(source, alignment, stacked, method), stacked.image
         if factor > 1:
             layers = source.each(gatherer.as_taken, alignment.placements)

@@ -1,4 +1,4 @@
-"""Holding all frames so that any box can be read from each: where they are, in memory, or in a temporary file."""
+"""Storing all frames so that any box can be read from each: where they are, in memory, or in a temporary file."""
 
 import tempfile
 import threading
