@@ -5,6 +5,7 @@ import pytest
 from scipy import interpolate, ndimage
 
 from clearbayes.core.filters import double, fill_missing, halve, median
+from clearbayes.core.thinning import quantile
 from clearbayes.kernels.resampling import PHASES, TAPS
 from clearbayes.registration.interpolation import Interpolator, grid, shifted
 from clearbayes.registration.motion import Motion
@@ -100,3 +101,9 @@ def test_levelling_rings_and_moving_spikes_keep_the_sum(shift):
     )
     assert quiet.sum() == pytest.approx(256, rel=1e-5) and quiet.min() > -0.1
     assert spikes[spikes != 0].tolist() == [50]
+
+
+@pytest.mark.parametrize("shape", [(1,), (2,), (7, 9)])
+def test_the_quick_quantile_is_numpy_s(rng, shape):
+    values, shares = rng.normal(size=shape), [0, 0.3, 0.5, 0.95, 1]
+    np.testing.assert_allclose([quantile(values, share) for share in shares], np.quantile(values, shares), rtol=1e-12)

@@ -24,3 +24,11 @@ def middle_value(values: Floats) -> float:
     """A median of finite values, from a few thousand of them."""
     sample = thinned(values, 4000)
     return float(np.partition(sample, len(sample) // 2)[len(sample) // 2])
+
+
+def quantile(values: Floats, share: float) -> float:
+    """``np.quantile`` of finite values, without its overhead, which is most of the time on a small array."""
+    ordered, place = np.sort(values, axis=None), (values.size - 1) * share
+    below = int(place)
+    low, high = float(ordered[below]), float(ordered[min(below + 1, values.size - 1)])
+    return low + (high - low) * (place - below)

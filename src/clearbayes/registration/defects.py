@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from clearbayes.core.filters import middle_neighbours, regional_mean
 from clearbayes.core.layout import centred
-from clearbayes.core.thinning import middle_value, thinned
+from clearbayes.core.thinning import middle_value, quantile, thinned
 from clearbayes.core.types import Floats
 from clearbayes.kernels.placing import split_spikes
 from clearbayes.kernels.smoothing import clip_to_neighbours
@@ -28,7 +28,7 @@ def rough_sigma(plane: NDArray[Any]) -> float:
         steps = thinned(abs(lines[:, 2:] - lines[:, :-2]), 20_000)
     if not (steps := steps[np.isfinite(steps)]).size:
         return 0.0
-    usual = 4 * np.quantile(steps, 0.6) or np.quantile(steps, 0.95)  # under few photons, most neighbours are equal
+    usual = 4 * quantile(steps, 0.6) or quantile(steps, 0.95)  # under few photons, most neighbours are equal
     size = float(np.mean(np.minimum(steps, usual)))  # a median of integers is too coarse
     for _ in range(2):
         size = float(np.mean(steps[steps <= 4 * size])) or size

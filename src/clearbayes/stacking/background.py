@@ -57,13 +57,14 @@ def _fit(differences: Floats, rows: Floats, columns: Floats, box: Box, most_degr
     """The robust polynomial of the lowest degree that these differences call for."""
     down, across = (polyvander(part, most_degree) for part in Background(np.zeros((1, 1)), box)._scaled(rows, columns))
     best, best_residuals, residuals = NO_BACKGROUND, differences, differences - middle_value(differences)
+    least_sigma = 1e-7 * abs(differences).mean() + 1e-300
     for degree in range(most_degree + 1):
         powers = [(i, j) for i in range(degree + 1) for j in range(degree + 1 - i)]
         if len(differences) < 16 * len(powers):
             break
         design = down[:, [i for i, _ in powers]] * across[:, [j for _, j in powers]]
         for _ in range(2):  # each degree starts from the residuals of the last
-            sigma = 1.48 * middle_value(abs(residuals)) + 1e-7 * abs(differences).mean() + 1e-300
+            sigma = 1.48 * middle_value(abs(residuals)) + least_sigma
             weighted = design.T * np.maximum(1 - np.minimum(abs(residuals) / (_CUT * sigma), 1) ** 2, 0) ** 2
             solution = np.linalg.lstsq(weighted @ design, weighted @ differences, rcond=1e-9)[0]
             residuals = differences - design @ solution

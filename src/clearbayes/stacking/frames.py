@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clearbayes.core.description import Description
+from clearbayes.core.description import BOTTOM_UP, TOP_DOWN, Description
 from clearbayes.core.errors import InputError
 from clearbayes.core.image import Image
 from clearbayes.core.layout import Layout, result_type
@@ -33,7 +33,7 @@ def _scaling(image: Image) -> set[tuple[float, float]]:
 
 def filter_of(image: Image) -> str:
     """The name of the filter that an image was exposed through, in one letter case; empty if none is known."""
-    return "" if image.description.role in ("dark", "bias") else str(image.metadata.get("filter", "")).casefold()
+    return "" if image.metadata.get("role") in ("dark", "bias") else str(image.metadata.get("filter", "")).casefold()
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class Frames:
             raise InputError("there are no frames; pass at least one.")
         return Source.of(self.items[0], self.axes)
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, int, int]:
         """Of the first frame's planes."""
         return planes_shape(self.first.layout)
@@ -104,8 +104,8 @@ class Frames:
 
     def is_upside_down(self, image: Image) -> bool:
         """Whether an image states the opposite order of rows to the first frame's."""
-        orders = {image.description.row_order, self.first.image.description.row_order}
-        return len(orders) == 2 and None not in orders and self.first.layout.roles[2] is not None
+        orders = {each.metadata.get("orientation") for each in (image, self.first.image)}
+        return orders == {TOP_DOWN, BOTTOM_UP} and self.first.layout.roles[2] is not None
 
     def planes(self, given: Any, name: str, mask: Any = None, *, placed: bool = False) -> Floats:
         """An image as planes, in the first frame's order of rows unless it is `placed` by its coordinates."""

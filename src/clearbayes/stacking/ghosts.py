@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from clearbayes.core.filters import median, middle_neighbours, regional_mean
+from clearbayes.core.thinning import quantile
 from clearbayes.core.types import Floats
 
 _WHITE = np.array([0.27, 0.02])  # the 90% quantiles of the two statistics under white noise of sigma 1
@@ -49,7 +50,7 @@ class GhostFinder:
     @classmethod
     def fit(cls, samples: Sequence[Floats]) -> "GhostFinder":
         """From windows of (frames, rows, columns) of differences from the median, in sigmas."""
-        highs = [[np.quantile(part[:, ::3, ::3], 0.9) for part in _statistics(scores)] for scores in samples]
+        highs = [[quantile(part[:, ::3, ::3], 0.9) for part in _statistics(scores)] for scores in samples]
         return cls(np.maximum(np.median(highs, axis=0), (1 - 1 / len(samples[0])) * _WHITE))
 
     def __call__(self, planes: Sequence[Floats]) -> Floats:

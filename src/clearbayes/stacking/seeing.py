@@ -4,7 +4,7 @@ A frame is expected to hold ``median + sum(coefficients * blur_basis(median))``.
 flux is conserved. Without it, the core of a star in a sharp frame would be rejected as an outlier.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -107,12 +107,20 @@ def _sample(noise: PlaneNoise, box: Box, most: int) -> tuple[Floats, Floats, Flo
     )
 
 
-def _misfit(residuals: Floats, variances: Floats, structure: Floats) -> float:
-    """The least share of the structure which, as further noise, leaves few of the most structured pixels far out."""
+def _misfit_meter(variances: Floats, structure: Floats) -> Callable[[Floats], float]:
+    """A function from these pixels' residuals to their misfit.
+
+    That is the least share of the structure which, as further noise, leaves few of the most structured pixels far out.
+    """
     order = np.argsort(-structure)[: max(len(structure) // 2, 1)]
-    far = residuals[order] ** 2 > 2.2**2 * (variances[order] + np.multiply.outer(_MISFITS, structure[order]) ** 2)
-    shares = np.maximum(far.mean(axis=1), far[:, : max(len(order) // 12, 60)].mean(axis=1))  # and the cores alone
-    return float(_MISFITS[min(int(np.count_nonzero(shares > 0.07)), len(_MISFITS) - 1)])
+    limits = 2.2**2 * (variances[order] + np.multiply.outer(_MISFITS, structure[order]) ** 2)
+
+    def misfit(residuals: Floats) -> float:
+        far = residuals[order] ** 2 > limits
+        shares = np.maximum(far.mean(axis=1), far[:, : max(len(order) // 12, 60)].mean(axis=1))  # and the cores alone
+        return float(_MISFITS[min(int(np.count_nonzero(shares > 0.07)), len(_MISFITS) - 1)])
+
+    return misfit
 
 
 def fit_seeing(noise: PlaneNoise, boxes: Sequence[Box], least_misfit: float = 0.0) -> Seeing | None:
@@ -130,12 +138,13 @@ def fit_seeing(noise: PlaneNoise, boxes: Sequence[Box], least_misfit: float = 0.
         )
         if len(difference) < 4 * len(design):
             return np.zeros(len(design)), np.nan, 0.0
-        residuals, misfit = difference, _misfit(difference, variance, size)
+        misfit_of = _misfit_meter(variance, size)
+        residuals, misfit = difference, misfit_of(difference)
         for _ in range(3):
             spread = variance + (max(misfit, 0.02) * size) ** 2
             weighted = design / (spread + residuals**2 / 6)
             solution = np.linalg.solve(weighted @ design.T + 0.1 * np.eye(len(design)), weighted @ difference)
-            misfit = _misfit(residuals := difference - solution @ design, variance, size)
+            misfit = misfit_of(residuals := difference - solution @ design)
         before, after = (np.minimum(part**2 / spread, 9).sum() for part in (difference, residuals))
         return solution, misfit, (before - after - 2 * len(design)) / before if before else 0.0
 
