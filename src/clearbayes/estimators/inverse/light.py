@@ -30,7 +30,7 @@ _LEAST_EXPECTED = 0.05  # of its mean; it slows the voxels that the data hardly 
 
 @dataclass(frozen=True)
 class Ascent:
-    """The constants of the iteration, fitted by ``training/tune_constants.py``.
+    """The constants of the iteration, chosen on simulated volumes; ``training/tune_constants.py`` searches on.
 
     Parameters
     ----------
@@ -82,7 +82,7 @@ class Light:
 
 
 def _start(blur: PaddedBlur, data: Measured) -> Floats:
-    """A linear filter finds at once the detail that would take the first twenty steps."""
+    """A linear filter finds at once the detail that the first steps would."""
     values, level = extend(data.values, blur.in_shape), max(float(data.values.mean()), 0.1)
     ridge = ASCENT.start_ridge + data.psf_error
     gains = blur.response.conj() * ((1 + ridge) / (blur.response.real**2 + blur.response.imag**2 + ridge))

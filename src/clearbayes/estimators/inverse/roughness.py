@@ -19,7 +19,8 @@ class Smoothness:
     E is the local roughness, and J the Fisher information of one resolved cell. As in MacKay's rule, S grows with the
     share of the values that the data determine: ``S = strength * band**by_band * width**by_width * lit**by_filling``.
     `band` is the share of frequencies that the PSF passes, `width` its size in pixels, and `lit` the share of
-    the voxels nearby that hold light. ``training/tune_constants.py`` fits the constants.
+    the voxels nearby that hold light. The constants were chosen on simulated volumes and pictures;
+    ``training/tune_constants.py`` searches on from them.
 
     Parameters
     ----------
