@@ -80,7 +80,7 @@ def test_a_star_on_a_galaxy_has_no_moat(rng, kind):
     mean = ndimage.gaussian_filter(galaxy, 1.5) + stars(96, places[:1], 3.53, 1e6) + stars(96, places[1:], 3.53, 1e5)
     counts = np.minimum(rng.poisson(mean), 25_000 if kind == "saturated" else np.inf)
     psf, prior = f"gaussian:{1.5 * 1.07 if kind == 'too wide' else 1.5}", "wiener" if kind == "a prior" else None
-    found = cb.deconvolve(counts, psf, prior=prior, exact_psf=True).image
+    found = cb.deconvolve(counts, psf, prior=prior).image
     for (row, column), flux in zip(places, (1e6, 1e5), strict=True):
         near = np.hypot(rows - row, columns - column) < 10
         assert ((found - galaxy) / galaxy**0.5)[near].min() > (-4 if prior else -2)

@@ -27,7 +27,9 @@ def picture_of(source: Source, channel: int, *, volume: bool = False) -> Picture
     values, valid = max(reads, key=lambda read: float(np.where(read[1], read[0], 0).std()))
     trusted = np.array(valid.all(axis=0), np.float32)
     for colour, known in zip(values, valid, strict=True):
-        trusted *= colour < Limits.of(colour[known]).high
+        top = np.max(colour, where=known, initial=-np.inf)
+        is_flat_topped = 4 < np.count_nonzero(colour == top) < 0.01 * colour.size  # one saturated star shows no limit
+        trusted *= colour < (top if is_flat_topped else Limits.of(colour[known]).high)
     grey = fill_missing(values, valid).mean(axis=0)
     grey = grey - grey.mean(dtype=float).astype(grey.dtype)
     unit = float(abs(grey).max()) or 1.0

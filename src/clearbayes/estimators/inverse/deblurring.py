@@ -1,5 +1,7 @@
 """Choosing how to undo a blur, by the kind of scene that the data show."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from clearbayes.core.filters import fill_missing, halve, regional_mean, smooth
@@ -8,6 +10,7 @@ from clearbayes.core.survey import Survey
 from clearbayes.core.thinning import thinned
 from clearbayes.core.tiling import Tile
 from clearbayes.core.types import Floats
+from clearbayes.estimators.inverse.channel import Channel
 from clearbayes.estimators.inverse.emission import Emission
 from clearbayes.estimators.inverse.padded_blur import core_share
 from clearbayes.estimators.inverse.point_sources import PointSources
@@ -21,7 +24,8 @@ _ASYMMETRY = 5.0  # the greatest height above the surroundings, over the greates
 _SKEWED = 3.0  # the same for the bright and dark quantiles around the median
 _WINDOWS = (1, 768, 768), (48, 160, 160)  # of a picture and of a volume, for measuring the noise
 _TRIALS = (1, 160, 160), (20, 48, 48)  # and for a trial of the PSF
-_MOSTLY_HAZE = 0.4
+_GAPS = 5.0  # for a texture with no empty region; in haze, uneven dark regions are the rule
+_MOSTLY_HAZE = 0.4  # of the light in the PSF's core
 _BRIGHT = 15.0  # sigmas; fainter sources leave no moat
 
 
@@ -65,14 +69,14 @@ def _liveliest(values: Floats, sides: Shape) -> tuple[slice, ...]:
     return slice(None), *map(slice, corner.tolist(), (corner + sides).tolist())
 
 
-def emission_for(general: Problem, survey: Survey, source: Source) -> Emission:
+def emission_for(general: Problem, survey: Survey, source: Source, gaps: float = _GAPS) -> Emission:
     """Measure what the tiles of an emission scene must agree on."""
     psf, darks, excesses = general.stencil.psf, [], []
     window, known = middle_of(source, survey.channel, _WINDOWS[len(psf) > 1])
     for noise, values, valid, middle in zip(general.channel.noises, survey.values, survey.valid, window, strict=True):
         darks.append(max(noise.law.least_clean, 0.0 if np.min(values, where=valid, initial=0) == 0 else -np.inf))
         excesses.append(excess_noise(middle, noise.deviation, psf))
-    emission = Emission(*general.parts, darks, excesses)
+    emission = Emission(*general.parts, darks, excesses, gaps * core_share(psf))
     # Haze from outside a small window would pass for an error of the PSF.
     if core_share(psf) < _MOSTLY_HAZE or survey.sigmas is not None:
         return emission
@@ -92,5 +96,8 @@ def deblurring(general: Problem, survey: Survey, source: Source, law: NoiseLaw, 
     # The general prior also draws on the neighbouring planes of a series.
     if not bright and (channel.settings.prior or survey.paired or not _is_emission(survey, law)):
         return general
-    emission = emission_for(general, survey, source)
+    if bright:  # the PSF's error lies around the sources, which allow for it, and not all over the sky
+        settings = replace(channel.settings, blurs=())
+        general = replace(general, channel=Channel.fit(survey, law, general.extent, settings, channel.gain))
+    emission = emission_for(general, survey, source, 0.0 if bright else _GAPS)
     return PointSources(*general.parts, emission, general if channel.settings.prior else emission)

@@ -26,25 +26,26 @@ _HIDDEN = 3.0  # a solution bends to hide most of the PSF's error
 _LEAST_ERROR, _NOTABLE_ERROR, _MOST_ERROR = 1e-3, 0.01, 0.2
 _RESOLUTION = 1.35  # pixels
 _BY_NOISE = 0.2  # sigmas between those quantiles of a flat background
-_GAPS = 5.0  # how much deeper such gaps may be than they look
 _JUDGED = 60_000  # values; more would not change the verdict
 
 
-def background_of(values: Floats, sigma: float, psf: Floats) -> float:
-    """The level of the darkest regions if they are flat. If not, they are haze, or the blur has filled darker gaps."""
+def background_of(values: Floats, sigma: float, gaps: float) -> float:
+    """The level of the darkest regions. If they are not flat, the blur may have filled `gaps` so many times deeper."""
     darkest, dark = np.quantile(thinned(smooth(halve(halve(values))), 20_000), [0.001, 0.1])
-    return float(darkest - _GAPS * core_share(psf) * max(dark - darkest - _BY_NOISE * sigma, 0))
+    return float(darkest - gaps * max(dark - darkest - _BY_NOISE * sigma, 0))
 
 
 @dataclass(frozen=True, eq=False)
 class Emission(Problem):
     """Each colour is light over a background no lower than its entry of `darks`.
 
-    Each has its entry of `excesses` over the law's noise. See `Measured` for `psf_error`.
+    Each has its entry of `excesses` over the law's noise. See `background_of` for `gaps`, and `Measured` for
+    `psf_error`.
     """
 
     darks: list[float]
     excesses: list[Excess]
+    gaps: float
     psf_error: float = 0.0
 
     alignment = 1, 32
@@ -106,13 +107,9 @@ class Emission(Problem):
 
     def _solve_part(self, observed: Observed, part: tuple[int, slice]) -> Light:
         colour, settings = part[0], self.channel.settings
-        values, counts, unit, dark = (
-            observed.values[part],
-            observed.weights[part],
-            self.unit(colour),
-            self.darks[colour],
-        )
-        background = max(background_of(values, unit, self.stencil.psf), dark)
+        values, counts = observed.values[part], observed.weights[part]
+        unit, dark = self.unit(colour), self.darks[colour]
+        background = max(background_of(values, unit, self.gaps), dark)
 
         def precisions(predicted: Floats) -> Floats:
             clean = predicted.astype(values.dtype, copy=False) * unit + background
