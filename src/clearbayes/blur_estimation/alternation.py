@@ -131,7 +131,7 @@ class Alternation:
         texture = fft.irfft2(residual * whiten, self.shape)
         variance, strength = smooth(_energy(texture)), _energy(edges)
         weights = self.trusted / (variance + stage.calmest * variance[self.inside].mean() + _TINY)
-        precision *= np.vdot(regional_mean(weights, 2), strength) / (strength.sum() + _TINY)
+        precision *= np.einsum("ij,ij->", regional_mean(weights, 2), strength) / (strength.sum() + _TINY)
         pull = (fft.rfft2(texture * weights) * regressors.conj()).sum(axis=0) * whiten.conj()
         curvature = power_of(regressors).sum(axis=0) * precision
         unsure = curvature.mean() * (

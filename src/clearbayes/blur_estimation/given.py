@@ -9,7 +9,7 @@ import numpy as np
 from clearbayes.blur_estimation.hypotheses import LEAST_SIDE, SOFTEST, Blur, find_blur
 from clearbayes.blur_estimation.phase import is_turned, mismatch
 from clearbayes.blur_estimation.pyramid import Picture, offsets_of
-from clearbayes.blur_estimation.spectrum import SpectralFit, Spectrum, narrowed
+from clearbayes.blur_estimation.spectrum import SpectralFit, Spectrum
 from clearbayes.core.errors import InputError
 from clearbayes.core.types import Floats
 from clearbayes.observation.psf import checked_psf
@@ -18,7 +18,7 @@ _LEAST_SIDE, _LEAST_PIXELS = 12, 256
 _SIDE, _VOLUME_SIDE = 384, 96
 _WIDTHS, _FINE_STEP = (0.93, 0.85, 0.77, 0.68, 0.58, 0.48, 0.38, 0.25, 0.0), 0.02
 _NARROWEST = 0.7  # a PSF that must shrink further was not meant for this image
-_TRUST = (2.5, 6.0), (6.0, 25.0)
+_TRUST = (2.5, 6.0), (10.0, 25.0)
 """The log of the prior odds for the given width: against a small change and a large one, each for an ordinary scene
 and for bright objects, whose spectrum has a pattern of its own."""
 _TRUST_FOR_VOLUMES = 50.0  # their planes may also differ in gain
@@ -32,6 +32,15 @@ _FLIPPED = "the PSF is flipped, as for a correlation; turn it by 180 degrees"
 
 class Contradiction(InputError):
     """The image was not blurred by this PSF. The message gives the cause."""
+
+
+def _narrowed(psf: Floats, factors: tuple[float, ...]) -> Floats:
+    """The PSF shrunk towards its centroid by a factor along each axis, with its light kept."""
+    for axis, factor in enumerate(factors):
+        places, profile = np.arange(psf.shape[axis]), np.moveaxis(psf, axis, 0).reshape(psf.shape[axis], -1).sum(axis=1)
+        places = places - round(profile @ places / profile.sum())
+        psf = np.moveaxis(np.tensordot(np.sinc(places[:, None] - factor * places), psf, (1, axis)), 0, axis)
+    return psf / psf.sum()
 
 
 class _Trial(NamedTuple):
@@ -48,19 +57,23 @@ def _best_width(
     """The most probable width along the axes that it `shrinks`. A wider PSF looks just like a softer scene."""
 
     def tried(width: float, near: SpectralFit) -> _Trial:
-        candidate = narrowed(psf, tuple(width if shrink else 1 for shrink in shrinks))
+        candidate = _narrowed(psf, tuple(width if shrink else 1 for shrink in shrinks))
         return _Trial(width, candidate, spectrum.fit(candidate, near if near.error_share < _NOTABLE_ERROR else None))
 
-    best = last = first = _Trial(1.0, psf, given)
+    best = last = mild = first = _Trial(1.0, psf, given)
     for width in _WIDTHS:
         last = tried(width, last.fit)
         if last.fit.evidence > best.fit.evidence:
-            best = last
+            best, mild = last, last if width >= _NARROWEST else mild
         # The evidence can dip on the way to a far narrower PSF, so the search goes on while no blur does better.
         elif best.fit.evidence > sharp.evidence:
             break
-    trust = _TRUST_FOR_VOLUMES if psf.ndim == 3 else _TRUST[best.width < _NARROWEST][spectrum.has_points]
-    if best.fit.evidence < given.evidence + trust:
+
+    def is_demanded(trial: _Trial) -> bool:
+        trust = _TRUST_FOR_VOLUMES if psf.ndim == 3 else _TRUST[trial.width < _NARROWEST][spectrum.has_points]
+        return trial.fit.evidence > given.evidence + trust
+
+    if (best := next(filter(is_demanded, (best, mild)), first)) is first:
         return first
     least = best.fit.evidence - (1.0 if spectrum.has_points else 0.3)
     while 0 < best.width < 1 - _FINE_STEP and (wider := tried(best.width + _FINE_STEP, best.fit)).fit.evidence > least:
@@ -85,7 +98,9 @@ def _against_a_blind_estimate(picture: Picture, spectrum: Spectrum, psf: Floats,
     if rival.psf.size == 1:
         return replace(rival, note=_TOO_SHARP) if fit.evidence > trial.fit.evidence - _TRUST[1][0] else None
     if not is_better:
-        return None
+        # A rough texture has a spectrum like that under a narrower PSF. Its edges may still vouch for the given one.
+        vouched = trial.width < _NARROWEST and mismatch(psf, rival.psf) < mismatch(trial.psf, rival.psf)
+        return Blur(psf) if vouched and spectrum.fit(psf).error_share < _LARGEST_ERROR else None
     if mismatch(psf, rival.psf) > _FARTHEST * mismatch(np.ones((1, 1)), rival.psf):
         raise Contradiction(_FLIPPED if is_turned(picture, psf) else _OTHER_KIND)
     return replace(rival, psf=_centred_as(rival.psf, psf), note="refined the PSF's shape to fit the image")

@@ -85,10 +85,10 @@ def find_blur(picture: Picture) -> Blur:
         return none
     sharp, (psf, fit) = spectrum.fit(point), _without_softness(spectrum, psf)
     note = "estimated a blur of {}x{} pixels from the image".format(*psf.shape)
-    disc = named_psf(f"disk:{(radius := spectrum.defocus(sharp))}")
-    if (defocused := spectrum.fit(disc, fit)).evidence > max(
-        fit.evidence - _DECISIVE / 2, sharp.evidence + _DECISIVE / 2
-    ):
+    radius = spectrum.defocus(sharp)
+    defocused = spectrum.fit(disc := named_psf(f"disk:{radius}"), fit)
+    # A disc has one parameter: far fewer than a free shape, and more than no blur.
+    if defocused.evidence > max(fit.evidence - _DECISIVE / 2, sharp.evidence + _DECISIVE / 2):
         psf, fit, note = disc, defocused, f"estimated a defocus of radius {radius:.1f} pixels from the image"
     looks_sharp = sharp.softness < SOFTEST and fit.evidence < sharp.evidence + _DECISIVE
     # Long straight lines give a spectrum like a shake's. Only the edges can tell them apart.

@@ -44,7 +44,7 @@ def non_negative_step(psf: Floats, slope: Floats, lags: Floats) -> Floats:
 def _brightness(psf: Floats) -> Floats:
     """The light around each tap, over that around a typical photon."""
     near = smooth(psf)
-    return near * (psf.sum() / np.vdot(near, psf))
+    return near * (psf.sum() / np.sum(near * psf))
 
 
 def transfer_on(psf: Floats, shape: tuple[int, ...]) -> Floats:

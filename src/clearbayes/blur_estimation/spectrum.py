@@ -17,6 +17,7 @@ from clearbayes.core.types import Floats
 from clearbayes.operators.fourier import frequencies, transfer_of
 
 _SAMPLES = 4000
+_PART = 96
 _RINGS = 200
 _LOWEST = 3.0  # cycles across the window; the taper mixes up lower ones
 _TAILS = 8.0  # degrees of freedom of each value
@@ -69,6 +70,12 @@ def _local_power(detail: Floats, trusted: Floats) -> Floats:
     for _ in range(4):
         power, trusted = halve(power), halve(trusted)
     return power[trusted >= 0.9 * trusted.max()]
+
+
+def _gram(rows: Floats) -> Floats:
+    """``rows @ rows.T``, in parts so small that BLAS starts no threads of its own."""
+    parts = np.pad(rows, ((0, 0), (0, -rows.shape[1] % _PART))).reshape(len(rows), -1, _PART).swapaxes(0, 1)
+    return np.sum(parts @ parts.swapaxes(1, 2), axis=0)
 
 
 class Spectrum:
@@ -144,23 +151,21 @@ class Spectrum:
         level = np.median(np.log(self.power / (blur + 0.01) + 1e-12)[low] + 2.3 * logs[low])
         floor = np.log(np.quantile(self.power, 0.15) + 1e-12)
         size, points = np.log(np.sum(psf**2)), self.has_points
-        softness = np.log(4 * np.pi**2 * (0.25 if points else 0.5) ** 2)
-        centres = [
-            level,
-            -2.4,
-            softness,
-            level - (2 if points else 30),
-            size - 9,
-            floor,
-            min(np.log(self.calm / self.unit + 1e-9) - 2, floor),
-        ]
-        widths = [10, 1 if points else 0.45, 1.3, 5, 4, 6, 1.0]
-        means, spreads = np.concatenate([centres, 0 * self._spreads]), np.concatenate([widths, self._spreads])
+        priors = {  # each parameter's mean and standard deviation
+            _LEVEL: (level, 10),
+            _SLOPE: (-2.4, 1 if points else 0.45),
+            _SOFTNESS: (np.log(4 * np.pi**2 * (0.25 if points else 0.5) ** 2), 1.3),
+            _POINTS: (level - (2 if points else 30), 5),
+            _ERROR: (size - 9, 4),
+            _WHITE: (floor, 6),
+            _COLOURED: (min(np.log(self.calm / self.unit + 1e-9) - 2, floor), 1),
+        }
+        means, spreads = np.array([*priors.values(), *((0, spread) for spread in self._spreads)]).T
         slopes = np.empty((len(means), len(blur)))
 
         def parts(at: Floats) -> tuple[float, Floats, Floats, Floats, Floats]:
             soft = np.exp(-np.exp(at[_SOFTNESS]) * squares)
-            extended = soft * np.exp(at[_LEVEL] + at[_SLOPE] * logs + at[_FIXED:] @ self._basis)
+            extended = soft * np.exp(at[_LEVEL] + at[_SLOPE] * logs + np.einsum("i,in->n", at[_FIXED:], self._basis))
             scene = extended + soft * np.exp(at[_POINTS])
             noise = np.exp(at[_WHITE]) + np.exp(at[_COLOURED]) * grain
             total = (blur + np.exp(at[_ERROR])) * scene + noise
@@ -183,8 +188,8 @@ class Spectrum:
             slopes[_COLOURED] = noise / total - slopes[_WHITE]
             np.multiply(self._basis, slopes[_LEVEL], out=slopes[_FIXED:])
             pulls = (_TAILS + 1) * self.power / (_TAILS * total + self.power) - 1
-            information = self._count * _TAILS / (_TAILS + 2) * (slopes @ slopes.T) + np.diag(spreads**-2.0)
-            ascent = self._count * (slopes @ pulls) - (at - means) / spreads**2
+            information = self._count * _TAILS / (_TAILS + 2) * _gram(slopes) + np.diag(spreads**-2.0)
+            ascent = self._count * np.einsum("in,n->i", slopes, pulls) - (at - means) / spreads**2
             if at[_ERROR] > size - 1e-6 and ascent[_ERROR] > 0:  # the error is held at the PSF's own power
                 information[_ERROR, _ERROR] = 1e12
             for damping in (0.1, 3, 30, 1000):
@@ -228,12 +233,3 @@ class Spectrum:
         noise, error = (float(np.average(part, weights=weights)) for part in (fit.noise, wrong))
         # Photon noise and the PSF's error both gather at bright points, and must not smooth all the rest.
         return min(noise, _UNEVEN * self.calm), error * self._evenness
-
-
-def narrowed(psf: Floats, factors: tuple[float, ...]) -> Floats:
-    """The PSF shrunk towards its centroid by a factor along each axis, with its light kept."""
-    for axis, factor in enumerate(factors):
-        places, profile = np.arange(psf.shape[axis]), np.moveaxis(psf, axis, 0).reshape(psf.shape[axis], -1).sum(axis=1)
-        places = places - round(profile @ places / profile.sum())
-        psf = np.moveaxis(np.tensordot(np.sinc(places[:, None] - factor * places), psf, (1, axis)), 0, axis)
-    return psf / psf.sum()

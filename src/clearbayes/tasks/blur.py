@@ -15,6 +15,7 @@ from clearbayes.core.errors import InputError
 from clearbayes.core.layout import centred
 from clearbayes.core.source import Source, as_image
 from clearbayes.core.survey import survey_of
+from clearbayes.core.threads import thread_map
 from clearbayes.core.types import Floats
 from clearbayes.estimators.inverse.channel import colour_noise
 from clearbayes.estimators.inverse.mosaic import Sites
@@ -171,23 +172,27 @@ def blurs_of(
     source: Source, given: Any, spacing: Sequence[float] | None, *, exact: bool = False
 ) -> tuple[list[Blur], list[str]]:
     """Each channel's blur, and notes on how it was found. An `exact` PSF is not tested against the image."""
-    layout, blurs, notes = source.layout, [], list[str]()
+    layout, notes = source.layout, list[str]()
     if len(entries := _one_for_each(source, given)) not in (1, layout.size("C")):
         raise InputError(f"there are {len(entries)} PSFs for {layout.size('C')} channels; pass one, or one for each.")
     psfs = [None if entry is None else _stated(source, at, entry, spacing, notes) for at, entry in enumerate(entries)]
     if given is None:
         notes += [f"PSF from the file's optics: {type(each).__name__}, NA {each.na:g}" for each in entries if each]
-    for channel in range(layout.channels):
+
+    def blur_of(channel: int) -> Blur:
         psf, entry = psfs[channel % len(psfs)], entries[channel % len(psfs)]
-        trusted = exact or (isinstance(entry, str) and entry.lower() == "stars")  # those are the image's own points
+        if psf is None:
+            return _found(source, channel)
+        if exact or (isinstance(entry, str) and entry.lower() == "stars"):  # those are the image's own points
+            return Blur(psf)
         try:
-            blurs.append(
-                _found(source, channel) if psf is None else Blur(psf) if trusted else _tested(source, channel, psf)
-            )
+            return _tested(source, channel, psf)
         except Contradiction as cause:
             where = f"in channel {channel}, " * (layout.channels > 1)
             other = "It came from the file's optics; pass another" if given is None else "Leave it out to have it found"
             raise InputError(f"{where}{cause}. {other}, or pass exact_psf=True (--exact-psf) to insist.") from None
+
+    blurs = thread_map(blur_of, range(layout.channels))
     notes += [f"channel {at}: " * (len(blurs) > 1) + blur.note for at, blur in enumerate(blurs) if blur.note]
     return blurs, list(dict.fromkeys(notes))
 

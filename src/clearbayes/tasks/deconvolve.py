@@ -1,5 +1,6 @@
 """Undoing a blur, known or not."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -7,6 +8,7 @@ from typing import Any
 
 from clearbayes.core.errors import InputError, choose
 from clearbayes.core.source import Source
+from clearbayes.core.threads import using_workers
 from clearbayes.estimators.inverse.linear_filter import WienerFiltering, spectral_law
 from clearbayes.estimators.inverse.richardson_lucy import RichardsonLucy
 from clearbayes.estimators.inverse.solver import solve
@@ -76,7 +78,8 @@ def deconvolve(
 
     def run(source: Source) -> Estimate:
         settings = settings_for(source, prior, preset, uncertainty, workers)
-        blurs, notes = blurs_of(source, psf, spacing, exact=exact_psf)
+        with using_workers(workers, math.prod(source.layout.shape)):
+            blurs, notes = blurs_of(source, psf, spacing, exact=exact_psf)
         psfs = stacked(blurs)
         model = ObservationModel(ValidConvolution(source.layout.along_axes(psfs[0]), source.layout.shape), noise)
         refuse_understated(source, model.noise, blurs)

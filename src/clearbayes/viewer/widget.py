@@ -60,7 +60,7 @@ class Restore(widgets.Container):
         self.task = widgets.ComboBox(name="task", choices=list(_DONE))
         self.axes = widgets.LineEdit(name="axes", tooltip="One letter per axis: T time, Z depth, C channels, Y, X.")
         self.psf = widgets.LineEdit(
-            name="psf", label="PSF", tooltip="A layer's name, stars, gaussian:SIGMA, or empty for the file's optics."
+            name="psf", label="PSF", tooltip="A layer's name, stars, gaussian:SIGMA, or empty to have it found."
         )
         self.sigma = widgets.LineEdit(name="sigma", tooltip="Of Gaussian noise. Leave it empty to estimate the noise.")
         self.amount = widgets.FloatSlider(name="amount", value=1, min=0, max=1, step=0.05)
