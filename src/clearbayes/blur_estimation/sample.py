@@ -1,17 +1,24 @@
 """The part of an image on which its blur is judged."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from clearbayes.blur_estimation.pyramid import Picture
 from clearbayes.core.filters import fill_missing
 from clearbayes.core.layout import centred
 from clearbayes.core.source import Source
+from clearbayes.core.types import Floats
 from clearbayes.noise.clipping import Limits
 
 _PLANE = 1, 2048, 2048
 _SIGNAL = 1, 1, 2**16
 _VOLUME = 48, 512, 512
 _CANDIDATES = 3  # planes, of which the one with the most contrast is taken
+
+
+def _contrast(values: Floats, valid: NDArray[np.bool_]) -> float:
+    known = values[..., ::4][valid[..., ::4]]
+    return float(np.mean(abs(known - known.mean(dtype=float)))) if known.size else 0.0
 
 
 def picture_of(source: Source, channel: int, *, volume: bool = False) -> Picture:
@@ -24,7 +31,7 @@ def picture_of(source: Source, channel: int, *, volume: bool = False) -> Picture
     planes = sorted({depth * (index + 1) // (_CANDIDATES + 1) for index in range(_CANDIDATES)})
     parts = [box[0]] if volume else [slice(plane, plane + 1) for plane in planes]
     reads = (source.read(layout.within(units[len(units) // 2], (part, *box[1:]))) for part in parts)
-    values, valid = max(reads, key=lambda read: float(np.where(read[1], read[0], 0).std()))
+    values, valid = max(reads, key=lambda read: _contrast(*read))
     trusted = np.array(valid.all(axis=0), np.float32)
     for colour, known in zip(values, valid, strict=True):
         top = np.max(colour, where=known, initial=-np.inf)

@@ -16,7 +16,7 @@ from clearbayes.cli.paths import refuse_inputs
 from clearbayes.cli.prior import ChosenPrior
 from clearbayes.cli.task import run_task
 from clearbayes.core.errors import InputError
-from clearbayes.files.formats import suffix_of
+from clearbayes.files.formats import by_name, suffix_of
 
 
 def _psf_of(estimate: Any) -> Any:
@@ -81,6 +81,7 @@ def deconvolve(
         return run_task(task, "deconvolved", inputs, output, known, reading, cluster, files)
     if len(inputs) > 1 or (inputs[0].is_dir() and not suffix_of(inputs[0])):
         raise InputError("--save-psf names one file, and each input has a PSF of its own; pass one input.")
+    by_name(save_psf)  # an unknown format is refused before the work
     refuse_inputs([save_psf], [*inputs, *files])
     prepare(save_psf, Output(overwrite=output.overwrite, skip_existing=output.skip_existing))
 

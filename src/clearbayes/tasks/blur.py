@@ -27,6 +27,7 @@ from clearbayes.psf.optics import microscope_for
 
 _STAR_SIDE = 2048
 _UNDERSTATED = 3.0
+_NOTABLE = 0.5  # of the noise's variance
 _NEGLIGIBLE = 0.02  # of the contrast; rounding to 8 bits leaves less
 _MICROSCOPES: dict[str, Any] = {
     "widefield": Widefield,
@@ -193,6 +194,8 @@ def blurs_of(
             raise InputError(f"{where}{cause}. {other}, or pass exact_psf=True (--exact-psf) to insist.") from None
 
     blurs = thread_map(blur_of, range(layout.channels))
+    if errors := [blur.error for blur in blurs if blur.error > _NOTABLE * blur.noise]:
+        notes.append(f"counted the PSF's own error as more noise, of sigma {max(errors) ** 0.5:.2g}")
     notes += [f"channel {at}: " * (len(blurs) > 1) + blur.note for at, blur in enumerate(blurs) if blur.note]
     return blurs, list(dict.fromkeys(notes))
 

@@ -93,7 +93,9 @@ def with_blur_error(noise: ColourNoise, known: Floats, blur: Blur, colours: int)
         return noise
     calmest = float(noise.deviation(np.quantile(known[::7], [0.02]).astype(np.float64))[0])
     least = (min(calmest, noise.sigma) ** 2 + extra) ** 0.5
-    return replace(noise, sigma=(noise.sigma**2 + extra) ** 0.5, least=least)
+    sigma = (noise.sigma**2 + extra) ** 0.5
+    # Error maps draw their noise from the law, so where it can, that holds the whole.
+    return replace(noise, law=Gaussian(sigma) if plain else noise.law, sigma=sigma, least=least)
 
 
 def judged(found: Solution, data: DataTerm) -> Solution:
