@@ -130,13 +130,15 @@ def tested(picture: Picture, psf: Floats) -> Blur:
     in_doubt = trial.width < _NARROWEST or (is_typical and (trial.width < 1 or given.error_share > _NOTABLE_ERROR))
     if is_plane and in_doubt and (rival := _against_a_blind_estimate(picture, spectrum, psf, trial)):
         return rival
-    if trial.width < _NARROWEST and not is_plane and sharp.softness < SOFTEST:
+    is_other_kind = not trial.width or (is_typical and trial.fit.error_share > _LARGEST_ERROR)
+    softest = SOFTEST * (2 if psf.ndim == 2 else 1)  # a picture too small for an estimate shows its softness poorly
+    if (trial.width < _NARROWEST or is_other_kind) and not is_plane and sharp.softness < softest:
         return Blur(point, note=_TOO_SHARP)
     if 0 < trial.width < _NARROWEST:
         raise Contradiction(
             f"the PSF is about {1 / trial.width:.1f} times too wide for the image; check its pixel size"
         )
-    if not trial.width or (is_typical and trial.fit.error_share > _LARGEST_ERROR):
+    if is_other_kind:
         raise Contradiction(_OTHER_KIND)
     if is_plane and is_turned(picture, psf):
         raise Contradiction(_FLIPPED)
