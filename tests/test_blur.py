@@ -85,6 +85,18 @@ def test_straight_lines_are_no_shake(name):
     assert blur_of(getattr(data, name)()[:256, :256]).psf.size == 1
 
 
+@pytest.mark.parametrize("psf", [POINT, SOFT], ids=["sharp", "soft"])
+def test_oriented_texture_in_noise_is_no_shake(psf):
+    found = blur_of(through(psf, data.brick()[:256, :256].astype(float), 2)).psf
+    assert np.sum(found**2) >= np.sum(psf**2) / 1.5
+
+
+def test_a_true_psf_is_not_refused_under_correlated_noise(scene):
+    law, psf = cb.noise.Correlated.from_kernel(np.ones((2, 2)), 8, (16, 16)), np.outer([1, 2, 1], [1, 2, 1]) / 16
+    seen = law.sample(ndimage.convolve(scene[:72, :72], psf), rng=0)
+    np.testing.assert_allclose(cb.deconvolve(seen, psf, law, method="wiener").details.psf, psf)
+
+
 def test_a_psf_of_nearly_the_right_shape_is_refined_in_place(scene):
     given = np.pad(ndimage.rotate(HOOK, 14, order=1), ((0, 6), (4, 0)))
     blur = blur_of(through(HOOK, scene), given)

@@ -96,7 +96,8 @@ def _against_a_blind_estimate(picture: Picture, spectrum: Spectrum, psf: Floats,
     if trial.fit.error_share > _NOTABLE_ERROR or trial.width < _NARROWEST or is_better:
         _refuse_other_way_round(spectrum, psf, max(trial.fit.evidence + _RESHAPING, fit.evidence - _RESHAPING))
     if rival.psf.size == 1:
-        return replace(rival, note=_TOO_SHARP) if fit.evidence > trial.fit.evidence - _TRUST[1][0] else None
+        is_sharp = trial.fit.error_share > _LARGEST_ERROR or fit.evidence > trial.fit.evidence - _TRUST[1][0]
+        return replace(rival, note=_TOO_SHARP) if is_sharp else None
     if not is_better:
         # A rough texture has a spectrum like that under a narrower PSF. Its edges may still vouch for the given one.
         vouched = trial.width < _NARROWEST and mismatch(psf, rival.psf) < mismatch(trial.psf, rival.psf)

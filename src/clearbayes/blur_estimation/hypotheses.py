@@ -1,4 +1,4 @@
-"""The blur of a picture of which nothing is known: none, a defocused lens's disc, or any other shape."""
+"""The blur of a picture of which nothing is known: none, a soft lens, a defocused one's disc, or any shape."""
 
 from dataclasses import dataclass
 
@@ -20,6 +20,9 @@ _SIDE = 800  # wider than the estimate's window, so that the error takes in how 
 _USUAL_SOFTNESS = 0.5
 _LEAST_AREA = 3.0  # pixels; a blur this small is within a sharp photograph's softness
 _MOST_SCATTERING = 1.03  # true blurs gave up to 1.00, and false ones from 1.04
+_SOFT_SCATTERING = 0.98  # a smooth scene has no edges to gather, and is not blurred
+_PER_TAP = 0.45  # the log evidence that each tap of a free shape must earn
+_CAUTION = 0.85  # some of a picture's softness is the scene's
 _THINNING_STEPS = 4
 _DECISIVE = 40.0  # in the log of the evidence; a free shape gains up to this on a sharp photograph
 
@@ -85,13 +88,22 @@ def find_blur(picture: Picture) -> Blur:
         return none
     sharp, (psf, fit) = spectrum.fit(point), _without_softness(spectrum, psf)
     note = "estimated a blur of {}x{} pixels from the image".format(*psf.shape)
+    most_scattering = _MOST_SCATTERING
+    if fit.evidence < sharp.evidence + _PER_TAP * np.count_nonzero(psf):
+        # Oriented texture passes for a shape that the spectrum does not bear out. Only a round softness is safe then.
+        narrowest = np.linalg.eigvalsh(np.cov(np.indices(psf.shape).reshape(2, -1), aweights=psf.ravel(), ddof=0))[0]
+        sigma = max(min(_CAUTION**2 * (sharp.softness**2 - _USUAL_SOFTNESS**2), narrowest), 0.01) ** 0.5
+        psf = named_psf(f"gaussian:{sigma}")
+        fit, most_scattering = spectrum.fit(psf), _SOFT_SCATTERING
+        note = f"estimated a soft lens of sigma {sigma:.1f} pixels from the image"
     radius = spectrum.defocus(sharp)
     defocused = spectrum.fit(disc := named_psf(f"disk:{radius}"), fit)
     # A disc has one parameter: far fewer than a free shape, and more than no blur.
     if defocused.evidence > max(fit.evidence - _DECISIVE / 2, sharp.evidence + _DECISIVE / 2):
+        most_scattering = _MOST_SCATTERING
         psf, fit, note = disc, defocused, f"estimated a defocus of radius {radius:.1f} pixels from the image"
     looks_sharp = sharp.softness < SOFTEST and fit.evidence < sharp.evidence + _DECISIVE
     # Long straight lines give a spectrum like a shake's. Only the edges can tell them apart.
-    if looks_sharp or np.sum(psf**2) > 1 / _LEAST_AREA or scattering(picture, psf) > _MOST_SCATTERING:
+    if looks_sharp or np.sum(psf**2) > 1 / _LEAST_AREA or scattering(picture, psf) > most_scattering:
         return none
     return Blur.of(psf, picture, spectrum, fit, note)

@@ -143,6 +143,11 @@ def _tested(source: Source, channel: int, psf: Floats) -> Blur:
     return tested(picture_of(source, channel, volume=len(psf) > 1), psf)
 
 
+def can_test_under(law: Any) -> bool:
+    """Whether a PSF can be tested under this noise. Strongly correlated noise and outliers would pass for detail."""
+    return not (isinstance(law, NoiseLaw) and (law.has_outliers or law.channel(0).spectrum is not None))
+
+
 def objection_to(source: Source, psf: Floats) -> str | None:
     """Why the image cannot have been blurred by this PSF, if it cannot."""
     try:

@@ -14,7 +14,7 @@ from clearbayes.estimators.inverse.richardson_lucy import RichardsonLucy
 from clearbayes.estimators.inverse.solver import solve
 from clearbayes.observation.model import ObservationModel
 from clearbayes.operators.fourier import ValidConvolution
-from clearbayes.tasks.blur import blurs_of, refuse_understated, stacked
+from clearbayes.tasks.blur import blurs_of, can_test_under, refuse_understated, stacked
 from clearbayes.tasks.estimate import Estimate, recorded
 from clearbayes.tasks.inverse import estimate_of, settings_for
 
@@ -79,7 +79,7 @@ def deconvolve(
     def run(source: Source) -> Estimate:
         settings = settings_for(source, prior, preset, uncertainty, workers)
         with using_workers(workers, math.prod(source.layout.shape)):
-            blurs, notes = blurs_of(source, psf, spacing, exact=exact_psf)
+            blurs, notes = blurs_of(source, psf, spacing, exact=exact_psf or not can_test_under(noise))
         psfs = stacked(blurs)
         model = ObservationModel(ValidConvolution(source.layout.along_axes(psfs[0]), source.layout.shape), noise)
         refuse_understated(source, model.noise, blurs)

@@ -25,7 +25,7 @@ from clearbayes.noise.averages import mean, median, mode
 from clearbayes.noise.law import Seed
 from clearbayes.observation.model import ObservationModel, joined, parts_of
 from clearbayes.priors import Examples, GaussianPrior, Penalty
-from clearbayes.tasks.blur import objection_to
+from clearbayes.tasks.blur import can_test_under, objection_to
 from clearbayes.tasks.denoise import denoise
 from clearbayes.tasks.estimate import Estimate, Origin, recorded
 
@@ -99,7 +99,7 @@ def _denoised(view: Floats, model: ObservationModel, **options: Any) -> Restorat
 def _contradiction(views: Floats, model: ObservationModel, axes: str | None) -> str | None:
     """What the first view has against the model's PSF, if it is a blur."""
     stencil = model.linear.stencil if model.linear else None
-    if not (stencil and stencil.blurs and max(stencil.factors) == 1):
+    if not (stencil and stencil.blurs and max(stencil.factors) == 1 and can_test_under(model.noise)):
         return None
     source = Source.of(views[0], axes)
     local = stencil_on_planes(model, source.layout)
