@@ -64,6 +64,13 @@ def test_a_volume_with_no_background_keeps_its_dark_detail(rng):
     assert rms(cb.deconvolve(seen, "gaussian:1,1,1", 3), truth) < 0.5 * rms(seen, truth)
 
 
+@pytest.mark.parametrize("fwhm", [3.5, 4.7])
+def test_a_resolved_source_is_not_hollowed(rng, fwhm):
+    truth = 100 + stars(64, [(32, 32)], fwhm, 5e4) + stars(64, [(10, 12), (50, 54)], 1, 3e4)
+    found = cb.deconvolve(rng.poisson(ndimage.gaussian_filter(truth, 1.5)), "gaussian:1.5").image
+    assert found[32, 32] == pytest.approx(truth[32, 32], rel=0.15)
+
+
 def test_stars_in_colours_with_shared_noise_have_no_moat(rng):
     grey = rng.normal(100 + stars(64, [(30.3, 33.5)], 3.53, 1e6), 3)
     found = cb.deconvolve(rng.normal(np.dstack([grey] * 3), 1), "gaussian:1.5")

@@ -39,10 +39,14 @@ def _has_bright_sources(survey: Survey, sigma: float) -> bool:
     return bool(detail.max() > max(-_ASYMMETRY * detail.min(), _BRIGHT * sigma))
 
 
+def _is_mostly_dark(survey: Survey) -> bool:
+    low, usual, high = np.quantile(thinned(_grey(survey), 50_000), [0.005, 0.5, 0.995])
+    return bool(high - usual > _SKEWED * (usual - low))
+
+
 def _is_emission(survey: Survey, law: NoiseLaw) -> bool:
     """The classifier can take a blurred photograph for a micrograph, so most of the image must also be dark."""
-    low, usual, high = np.quantile(thinned(_grey(survey), 50_000), [0.005, 0.5, 0.995])
-    return bool(high - usual > _SKEWED * (usual - low)) and LawPlan.fit(law, survey, classify=True).emission == 1
+    return _is_mostly_dark(survey) and LawPlan.fit(law, survey, classify=True).emission == 1
 
 
 def _sums_light(general: Problem, survey: Survey, *, estimated: bool) -> bool:
@@ -99,5 +103,5 @@ def deblurring(general: Problem, survey: Survey, source: Source, law: NoiseLaw, 
     if bright:  # the PSF's error lies around the sources, which allow for it, and not all over the sky
         settings = replace(channel.settings, blurs=())
         general = replace(general, channel=Channel.fit(survey, law, general.extent, settings, channel.gain))
-    emission = emission_for(general, survey, source, 0.0 if bright else _GAPS)
+    emission = emission_for(general, survey, source, 0.0 if bright and _is_mostly_dark(survey) else _GAPS)
     return PointSources(*general.parts, emission, general if channel.settings.prior else emission)

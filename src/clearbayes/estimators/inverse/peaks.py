@@ -15,6 +15,12 @@ _BRIGHT = 12.0  # a height over the noise and detail nearby; the moats of fainte
 _RIM = 0.01  # of a source's height: the ring that sharpening leaves around it is lower
 _COMPACT = 0.75  # the share of its height that a point loses just outside the core
 _GATHERED = 0.85  # the share of a star's light that a fit puts next to its peak
+_SOLID = 0.65  # and the least share there for a barely resolved source
+_CENTRAL = 0.05  # of that light, on the peak itself; a resolved source leaves it empty
+_NARROW, _LONG = (
+    0.08,
+    0.25,
+)  # of its height: a blend's rim is under one in some direction, and over the other in another
 _BLINDING, _TOWERING = (
     150.0,
     3.0,
@@ -66,15 +72,26 @@ class Peaks:
     def _stars(self, fitted: Floats) -> NDArray[np.bool_]:
         """A fit with no prior gathers a star's light at its peak, and pushes a knot's to the rim."""
         core, whole = (ndimage.convolve(fitted, _disc(reach)) for reach in (max(self.radius / 2, 1.5), self.radius + 1))
-        return np.asarray(self.places & (core > _GATHERED * whole))
+        return np.asarray(self.places & (core > _GATHERED * whole) & (fitted > _CENTRAL * core))
 
     def light(self) -> Floats:
         """A first estimate of the sources. It is above 0 wherever they may have light, and 0 elsewhere."""
         return self._around(self.places) * self.heights
 
     def without_knots(self, fitted: Floats) -> "Peaks":
-        """Leave the faint sources that are wider than a star to the diffuse light."""
-        return replace(self, places=self._stars(fitted) | (self.places & self.towering))
+        """Leave sources that are wider than a star to the diffuse light, unless they tower and are not resolved.
+
+        The fit of a resolved source is a hollow ring, since its light must stay within the radius. So may that of a
+        blend be, but a blend is elongated.
+        """
+        core, whole = (ndimage.convolve(fitted, _disc(reach)) for reach in (max(self.radius / 2, 1.5), self.radius))
+        rim = (disc := _disc(self.radius + 0.5)) & ~np.pad(_disc(1.5), len(disc) // 2 - 1)
+        lowest, highest = (
+            find(self.heights, footprint=rim) for find in (ndimage.minimum_filter, ndimage.maximum_filter)
+        )
+        is_blend = (lowest < _NARROW * self.heights) & (highest > _LONG * self.heights)
+        unresolved = is_blend | ((core > _SOLID * whole) & (fitted > _CENTRAL * core))
+        return replace(self, places=self._stars(fitted) | (self.places & self.towering & unresolved))
 
     def drawn(self, fitted: Floats) -> Floats:
         """The fitted light, with the sources that are no single stars smoothed: the fit breaks them into dots."""
