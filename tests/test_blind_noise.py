@@ -7,8 +7,10 @@ import sys
 import matplotlib
 import numpy as np
 import pytest
+import tifffile
+from astropy.io import fits
 from conftest import psnr, rms, shapes
-from PIL import Image, ImageDraw, ImageFont
+from PIL import ExifTags, Image, ImageDraw, ImageFont
 from scipy import ndimage, stats
 from skimage import data
 
@@ -302,3 +304,71 @@ def test_light_print_on_a_dark_ground_is_no_photon_noise(sigma, rng):
         ImageDraw.Draw(page).text((0, top), "".join(rng.choice(list("eettaaooinshrdlu.,    "), 90)), 200, font)
     noisy = rng.normal(clean := np.asarray(page), sigma)
     assert psnr(cb.denoise(noisy, preset="fast"), clean) > psnr(noisy, clean) - 0.1
+
+
+def two_valued():
+    rng = np.random.default_rng(0)
+    return {
+        "code": 255.0 * rng.integers(2, size=(96, 96)),
+        "dither": 255.0 * np.asarray(Image.fromarray(data.camera()[::5, ::5]).convert("1")),
+        "light bitmap": 255.0 * (text(11) < 128),
+    }
+
+
+@pytest.mark.parametrize("sigma", [2, 10, 25])
+@pytest.mark.parametrize("name", two_valued())
+def test_single_pixels_of_two_values_are_no_noise(name, sigma, rng):
+    assert 0.7 < cb.estimate_noise(rng.normal(two_valued()[name], sigma)).sigma / sigma < 1.15
+
+
+@pytest.mark.parametrize("sigma", [25, 50])
+def test_lines_of_print_are_no_banding(sigma, rng):
+    assert not any(cb.estimate_noise(rng.normal(text(9), sigma)).bands)
+
+
+def test_heavy_clipping_is_neither_paper_nor_heavy_tails(rng):
+    photo = data.camera()[:256, :256].astype(float)
+    noisy = rng.normal(1.5 * photo - 50, 50).clip(0, 255).round()
+    assert np.median(cb.estimate_noise(noisy).deviation(photo)) == pytest.approx(50, rel=0.15)
+
+
+def saved_sky(path, rng, **cards):
+    """An empty sky shows only one level, so the pixels alone cannot tell a gain."""
+    fits.writeto(path, rng.normal(0.5 * rng.poisson(4000, (128, 128)), 5).astype("f4"), fits.Header(cards))
+    return cb.read(path)
+
+
+@pytest.mark.parametrize("cards", [{"GAIN": 2.0, "RDNOISE": 10.0}, {"GAIN": 120, "EGAIN": 2.0, "RDNOISE": 10.0}])
+def test_a_header_gives_the_gain_that_the_pixels_cannot(cards, rng, tmp_path):
+    law = cb.estimate_noise(saved_sky(tmp_path / "sky.fits", rng, **cards))
+    assert (law.gain, law.sigma) == (0.5, 5)
+    assert law.variance(np.array([2000.0, 20_000])) == pytest.approx([1025, 10_025], rel=0.06)
+
+
+def test_a_stale_gain_yields_to_the_pixels(photo, rng, tmp_path):
+    fits.writeto(path := tmp_path / "a.fits", rng.normal(10 * photo, 20), fits.Header({"GAIN": 1.0}))
+    assert cb.estimate_noise(cb.read(path)).deviation(np.array([100.0, 2000])) == pytest.approx([20, 20], rel=0.25)
+
+
+def test_a_polarisation_tells_speckle_that_the_pixels_cannot(rng, tmp_path):
+    flat = Gamma(200).sample(np.ones((96, 96)), rng=rng).astype("f4")
+    tag = '<GDALMetadata><Item name="POLARIZATION">VV</Item></GDALMetadata>'
+    tifffile.imwrite(path := tmp_path / "a.tif", flat, extratags=[(42112, "s", 0, tag)])
+    for image in cb.read(path), cb.Image(flat, "YX").described(channels=("Sigma0_VH",)):
+        assert cb.estimate_noise(image).looks == pytest.approx(200, rel=0.1)
+
+
+def test_a_photograph_with_an_iso_speed_is_no_radar(photo, tmp_path):
+    (tags := Image.Exif()).get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.ISOSpeedRatings] = 6400
+    noisy = Gamma(150).sample(photo[:64, :64] / 3 + 100, rng=0).round().astype("u1")
+    Image.fromarray(noisy).save(path := tmp_path / "a.png", exif=tags)
+    assert not isinstance(cb.estimate_noise(cb.read(path)), Gamma)
+
+
+@pytest.mark.parametrize(("phase", "most"), [(0, 1.1), (1, 1.5)])
+def test_the_noise_of_fourier_samples(phase, most, photo, rng):
+    sampled = rng.random((64, 64)) < 0.6
+    clean = ndimage.gaussian_filter(photo[:64, :64], 0.7 * phase, mode="wrap") * np.exp(1j * phase)
+    samples = cb.operators.FourierSampling(sampled)(clean) + rng.normal(0, 2, (64, 64, 2)) @ [1, 1j]
+    found = cb.restore(samples, cb.ObservationModel(cb.operators.FourierSampling(sampled)), preset="fast", iterations=1)
+    assert 0.85 < found.noise.sigma / 2 < most

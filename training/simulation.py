@@ -112,6 +112,42 @@ def microscope(picture, rng, side=384):
     return expose, np.clip(clean + offset, 0, 255)
 
 
+def film(picture, rng, side=384):
+    """A grey scan. Its grain is strongest in the middle tones and a little uneven, perhaps sharpened or compressed."""
+    grey = enlarged(picture, rng, side, rng.uniform(1, 2))
+    clean = ndimage.gaussian_filter(grey @ LUMA if grey.ndim == 3 else grey, rng.uniform(0, 0.8))
+    middle = np.clip(clean / 255, 0.02, 0.98) ** rng.uniform(0.5, 1.5)
+    uneven = ndimage.zoom(rng.normal(0, rng.uniform(0, 0.25), (6, 6)), side / 6, order=1)
+    sigmas = np.exp(rng.uniform(np.log(2), np.log(16)) + uneven) * (4 * middle * (1 - middle)) ** rng.uniform(0, 0.7)
+    widths = rng.uniform(0.35, 1) * rng.uniform(0.85, 1.15, 2)
+    clumps, sharpening, quality = rng.uniform(0, 1), max(rng.uniform(-1, 1), 0), int(rng.integers(75, 125))
+
+    def expose():
+        fine, coarse = (ndimage.gaussian_filter(rng.normal(size=clean.shape), widths * zoom) for zoom in (1, 2.5))
+        grain = fine + clumps * coarse + sharpening * (fine - ndimage.gaussian_filter(fine, 1.2))
+        scan, file = np.clip(clean + sigmas * grain / grain.std(), 0, 255).round().astype(np.uint8), io.BytesIO()
+        Image.fromarray(scan).save(file, "JPEG" if quality < 100 else "BMP", quality=quality)
+        return np.asarray(Image.open(file))
+
+    return expose, clean
+
+
+def telescope(picture, rng, side=384):
+    """A nebula and stars over a sky, with photon noise, resampled to another grid."""
+    grey = enlarged(picture, rng, side, rng.uniform(1, 2))
+    nebula = ((grey @ LUMA if grey.ndim == 3 else grey) / 255) ** rng.uniform(1, 4) * 10 ** rng.uniform(1, 3)
+    stars = (rng.random(nebula.shape) < 10 ** rng.uniform(-3.5, -2)) * 100 / rng.uniform(0.003, 1, nebula.shape)
+    clean = ndimage.gaussian_filter(nebula + stars, rng.uniform(0.9, 2)) + 10 ** rng.uniform(1, 2.5)
+    taps, blur = rng.uniform(0.05, 0.5, 2), max(rng.uniform(-0.7, 0.8), 0)
+
+    def resampled(image):
+        for axis, tap in enumerate(taps):
+            image = ndimage.convolve1d(image, [1 - tap, tap], axis)
+        return ndimage.gaussian_filter(image, blur)
+
+    return lambda: resampled(rng.poisson(clean) * 1.0), resampled(clean)
+
+
 def speckle(rng, shape, looks, bandwidth):
     """Speckle of mean 1 from a radar that fills this share of the band along each axis, under a Hamming window."""
     down, across = (np.fft.fftfreq(side) / bandwidth for side in shape)

@@ -54,6 +54,12 @@ def described(image: Image) -> Image:
     return image.described(orientation=_orientation(tags), exposure=seconds)
 
 
+def iso_speed(content: bytes) -> float:
+    """The ISO speed that these tags state, or 0."""
+    speed = parsed(content).get_ifd(IFD.Exif).get(Base.ISOSpeedRatings)
+    return float(speed) if isinstance(speed, Real) else 0.0
+
+
 def current(image: Image) -> bytes:
     """The EXIF to write with a picture: that of its input, unless the description has moved on."""
     content, known = _without_thumbnail(image.metadata.get("exif", b"")), image.description

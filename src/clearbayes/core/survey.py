@@ -1,13 +1,14 @@
 """A sample of an image, on which everything that must agree between tiles is decided."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from clearbayes.core.description import Description
+from clearbayes.core.description import Description, description_in
 from clearbayes.core.filters import fill_missing, regional_mean
 from clearbayes.core.layout import ANY_MOSAIC, Index, centred
 from clearbayes.core.source import Source
@@ -36,7 +37,12 @@ class Survey:
     sigmas: Floats | None = None
     channel: int = 0
     spans: Floats | None = None
-    description: Description = field(default_factory=Description)
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def description(self) -> Description:
+        """What the file says of the pixels."""
+        return description_in(self.metadata)
 
 
 def _units(source: Source, channel: int) -> list[Index]:
@@ -87,4 +93,4 @@ def survey_of(source: Source, channel: int, sigmas: Any = None, *, windows: int 
     if sigmas is not None:
         sigmas = np.concatenate([layout.arrange(sigmas[index]) for index in indices], axis=1)
     share = count * height * width / (sheets * rows * columns)
-    return Survey(values, valid, share, depth == 2, sigmas, channel, np.array(spans), source.image.description)
+    return Survey(values, valid, share, depth == 2, sigmas, channel, np.array(spans), source.image.metadata)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from clearbayes.core.filters import halve
 from clearbayes.core.thinning import scattered
 from clearbayes.core.types import Floats
 from clearbayes.kernels.cosine_filter import BASIS
@@ -18,11 +19,12 @@ LEAST_BLOCKS = 16
 """With fewer, nothing is measured."""
 ATOMS = np.kron(BASIS, BASIS)[1:].astype(np.float32)
 """The 64 pixels of each coefficient."""
+FLATNESS = (2 / np.pi) ** 0.5
+"""The mean magnitude of a standard normal value."""
 
 _CELL = 4
 _FARTHEST = 1e9  # in typical steps; the powers of such values still fit float32
 _ROWS_PER_PRODUCT = 16
-_CALM_WINDOW = 0.195  # the first decile of the variance of four values of unit variance
 _SIGNED_SQUARE = 0.266  # E[z |z|] per unit of skewness, to first order in an Edgeworth series
 
 
@@ -37,6 +39,11 @@ def product(left: Floats, right: Floats) -> Floats:
 
 def _in_parts(rows: Floats) -> Floats:
     return rows.reshape(-1, _ROWS_PER_PRODUCT, rows.shape[1])
+
+
+def coarser(planes: Floats) -> Floats:
+    """At half the size, with the same power of white noise."""
+    return 2 * halve(planes[:, : planes.shape[1] // 2 * 2, : planes.shape[2] // 2 * 2])
 
 
 def _all_in_squares(flags: NDArray[np.bool_]) -> NDArray[np.bool_]:
@@ -99,8 +106,13 @@ class Blocks:
         return len(self.pixels)
 
     def divided(self, sigmas: Floats) -> "Blocks":
-        """With each block's detail divided by its entry of `sigmas`."""
-        return replace(self, coefficients=self.coefficients / sigmas.astype(np.float32)[:, None])
+        """With each block's detail divided by its entry of `sigmas`, which may hold one for each coefficient."""
+        return replace(self, coefficients=self.coefficients / sigmas.astype(np.float32).reshape(len(self), -1))
+
+    @property
+    def error(self) -> float:
+        """The standard error of a mean over the blocks, of something whose standard deviation is 1."""
+        return float(self.overlap / len(self)) ** 0.5
 
     @cached_property
     def powers(self) -> Floats:
@@ -126,17 +138,17 @@ class Blocks:
             total += sum(np.sum(np.diff(patches, axis=axis) ** 2, axis=(1, 2)) for axis in (1, 2))
         return np.nan_to_num(total, nan=np.median(total[np.isfinite(total)]) if np.isfinite(total).any() else 1)
 
-    def window_variances(self, groups: NDArray[np.intp]) -> Floats:
-        """For each group, the variance of the white Gaussian noise whose calmest 2x2 windows would be as calm."""
-        corners = [self.pixels.reshape(-1, 8, 8)[:, row::2, column::2] for row, column in np.ndindex(2, 2)]
-        variances = np.var(corners, axis=0, ddof=1, dtype=np.float64)
-        return np.array([np.quantile(variances[groups == at], 0.1) for at in range(groups.max() + 1)]) / _CALM_WINDOW
-
     @cached_property
     def flatness(self) -> Floats:
         """Each block's mean absolute over standard deviation: 0.8 for Gaussian noise, and 1 for two values."""
         gaps = self.pixels - self.means[:, None]
         return abs(gaps).mean(axis=1) / (np.sqrt(np.mean(gaps**2, axis=1)) + 1e-300)
+
+    def peakedness(self, band: NDArray[np.bool_]) -> Floats:
+        """How far the mean magnitude of each block's pixels, in this band of coefficients, is under a Gaussian's."""
+        pixels = product(self.coefficients * band, ATOMS)
+        magnitudes = abs(pixels).mean(axis=1) / (np.sqrt(np.mean(pixels**2, axis=1)) + 1e-20)
+        return FLATNESS * (1 + 0.25 / band.sum()) - magnitudes
 
     @cached_property
     def skews(self) -> Floats:

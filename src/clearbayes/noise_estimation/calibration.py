@@ -5,19 +5,26 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Calibration:
-    """Weights of linear models. Each has a first entry that stands alone.
+    """Weights of linear models, whose first entries stand alone; and a few scales.
 
     Parameters
     ----------
     grain : tuple of float
         For `grain_evidence`: how much of a white floor is the picture's own grain.
     grey, colour : tuple of float
-        For `correlation_evidence`: the log odds that a coloured floor is noise, and not the picture's texture.
+        For `evidence_of`: the log odds that a coloured floor is noise, and not the picture's texture.
     shares : tuple of tuple of float
         For `texture_evidence`: the log of the noise's share of a coloured floor. There is one row for ordinary
         components, one for a camera's luminance, and one for its colours.
     margins : tuple of float
         What is added to each of those for the best result. Cameras smooth calm regions more than busy ones.
+        The last is added for each coarser scale, where too much noise costs more signal.
+    errors : tuple of float
+        The standard deviation of such a log share: at least, and for each unit of three signs of texture. Last comes
+        that of the calm blocks' log variance at one intensity, for each unit by which it grows to the middling ones.
+    smoothness : tuple of float
+        The prior of a log spectrum: the height, length and knee of its curve, the height and length of its surface,
+        and the height of its ridges. Last comes the scatter within a ring, as a share of the ring's error.
     """
 
     grain: tuple[float, ...]
@@ -25,68 +32,41 @@ class Calibration:
     colour: tuple[float, ...]
     shares: tuple[tuple[float, ...], ...]
     margins: tuple[float, ...]
+    errors: tuple[float, ...]
+    smoothness: tuple[float, ...]
 
 
 CALIBRATION = Calibration(
-    grain=(-1.1, -0.05, -1.79, -3.25, 2.66, 1.82, 1.17),
+    grain=(3.41, -0.52, -0.55, -2.61, 2.87, 6.36, 1.19, 0.82),
     grey=(
-        -3.4,
-        1.45,
-        -0.04,
-        -0.14,
-        -0.44,
-        1.14,
-        -0.44,
-        0.36,
-        0.41,
-        -0.65,
-        1.72,
-        0.1,
-        -1.55,
-        -1.51,
-        0.99,
-        -0.22,
-        -0.14,
-        -0.79,
-        -1.92,
-        -1.74,
-        0.6,
-        -0.02,
-        0.34,
-        -0.64,
-        -0.57,
-        0.18,
-        0.16,
-        -0.8,
-        0.05,
-    ),
-    colour=(
-        -8.58,
-        1.62,
-        -0.53,
-        0.22,
-        -1.21,
-        -0.37,
-        -0.37,
-        -0.03,
-        -1.33,
-        0.02,
-        2.18,
         -0.87,
-        -1.53,
-        -0.59,
-        0.62,
-        -0.37,
-        2.3,
-        1.68,
-        1.18,
-        0.04,
-        -3.69,
+        0.54,
+        -0.68,
+        0.75,
+        -0.25,
+        1.27,
+        -0.51,
+        1.82,
+        0.85,
+        -1.21,
+        -0.31,
+        -1.66,
+        0.58,
+        0.69,
+        -4.13,
+        -1.55,
+        3.87,
+        0.78,
+        -0.31,
+        0.35,
     ),
-    margins=(0.05, 0.5, 0.0),
+    colour=(-6.4, 1.65, -1.59, -1.11, -0.93, 0.53, 1.0, 0.35, -0.35, -0.21, -1.11, 1.35, 2.92, -0.39, -2.9, 0.35),
     shares=(
-        (0.05, -0.01, -0.72, -0.42, -0.34, -0.29, 0.52, 0.36, -0.3, -0.82, 0.06, -0.03),
-        (0.02, -0.26, -0.13, 0.3, 0.41, -0.16, 0.38, 0.07, -0.07, -0.27, -0.93, -0.05),
-        (0.17, -0.07, -0.1, -0.28, 1.2, -0.21, 0.04, -0.56, -0.27, 0.21, 0.01, -0.04),
+        (-0.0, 0.01, -0.5, -0.54, -0.12, -0.56, 0.68, 0.16, -0.06, -0.51, 0.04, -0.0),
+        (0.15, -0.07, -0.15, 0.23, 0.4, -0.37, 0.21, 0.21, -0.22, -0.27, -0.86, -0.18),
+        (0.06, -0.03, -0.11, -0.26, 1.3, -0.36, 0.21, -0.56, 0.05, 0.22, -0.0, -0.04),
     ),
+    margins=(0.05, 0.65, 0.15, -0.15),
+    errors=(0.04, 0.05, 0.2, 0.6, 2.0),
+    smoothness=(1.0, 2.0, 0.3, 2.0, 1.0, 0.2, 0.7),
 )

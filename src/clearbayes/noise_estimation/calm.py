@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clearbayes.core.types import Floats
+from clearbayes.noise_estimation import calibration
 from clearbayes.noise_estimation.blocks import ACROSS, DOWN, RADIUS, Blocks, product
 from clearbayes.noise_estimation.floor import Floor
 
@@ -32,12 +33,14 @@ def ring_means(values: Floats) -> Floats:
 class Calm:
     """The calm blocks' `floor`, their `spectrum` with a mean of 1, and its `growth`.
 
-    The growth is the log ratio of the middling blocks' power to theirs, at each coefficient's ring.
+    The growth is the log ratio of the middling blocks' power to theirs, at each coefficient's ring. `count` is the
+    number of independent calm blocks.
     """
 
     floor: Floor
     spectrum: Floats
     growth: Floats
+    count: float
 
     @property
     def powers(self) -> Floats:
@@ -67,8 +70,8 @@ class Calm:
         evened = powers * (spectrum.mean() / spectrum).astype(np.float32)
         variances, next_variances = (_group_means(evened, part, groups) for part in (calm, middling))
         rises = np.maximum(np.log(next_variances / variances), 0)
-        floor = Floor(variances * blocks.unit**2, weights, doubts=rises / 2)
-        return cls(floor, spectrum / spectrum.mean(), growth[RINGS])
+        floor = Floor(variances * blocks.unit**2, weights, doubts=calibration.CALIBRATION.errors[-1] * rises)
+        return cls(floor, spectrum / spectrum.mean(), growth[RINGS], _CALM * len(blocks) / blocks.overlap)
 
 
 def _group_means(powers: Floats, chosen: NDArray[np.bool_], groups: NDArray[np.intp]) -> Floats:

@@ -12,7 +12,7 @@ from clearbayes.core.types import Floats
 from clearbayes.noise.clipping import Limits
 from clearbayes.noise.curve import VarianceCurve
 from clearbayes.noise.gaussian import Gaussian
-from clearbayes.noise.law import Stabilisable
+from clearbayes.noise.law import NoiseLaw, Stabilisable
 from clearbayes.noise.photon import Poisson, PoissonGaussian
 from clearbayes.noise.rician import Rician
 from clearbayes.noise.speckle import Gamma, log_moments, looks_of
@@ -21,13 +21,16 @@ from clearbayes.noise_estimation.calm import Calm
 from clearbayes.noise_estimation.fit_level import Points, Values, choose_law, level_bins
 from clearbayes.noise_estimation.floor import fit_floor
 from clearbayes.noise_estimation.sensor import Sensor
+from clearbayes.noise_estimation.stated import Stated
+from clearbayes.noise_estimation.strokes import Strokes
 
 _BLOCKS = 2000
 _SCARCE = 0.7  # the skewness of two photons
-_STROKES = 3.0  # how far a floor may lie over the variance that small windows show
-_TWO_VALUED = 0.88
-_CLEAR_SHARE = 0.15
-_DARK_TAIL = 0.15
+_MOSTLY = 0.8
+_SKEWED = 0.25  # that of 16 photons
+_WHOLE = 0.9  # a larger share of the floor is all of it, within the error of its measurement
+_SPECKLE_SKEW = 0.15  # that of about ten looks, in amplitude
+_ROUNDING = 2.0  # of the variance of rounding itself; a sigma of 0.3 steps adds little to that
 _DRAWN_SHARE = 0.3
 _SAMPLE = 30_000
 
@@ -60,15 +63,6 @@ def _sparse_counts(planes: Floats, known: Floats, step: float) -> Stabilisable |
     return None
 
 
-def _are_strokes(points: Points, allowed: Floats, step: float, flatness: Floats) -> Floats:
-    """Which floors are dense strokes. These fill a block as white noise does, but not the windows between them.
-
-    Scarce photons do not either, but they are skewed upwards and lie on a coarse lattice.
-    """
-    calm_between = points.powers > np.where(flatness > _TWO_VALUED, _STROKES**0.5, _STROKES) * (allowed + step**2 / 12)
-    return calm_between & (points.skews < _SCARCE) & (points.powers > _STROKES * step**2)
-
-
 @dataclass(frozen=True, eq=False)
 class Colour:
     """One colour's planes and the law of its level. If it was measured, also the `blocks` and the `points`."""
@@ -80,14 +74,14 @@ class Colour:
     points: Points | None = None
 
     @classmethod
-    def fit(cls, planes: Floats, sensor: Sensor, black: float | None = None) -> "Colour":
+    def fit(cls, planes: Floats, sensor: Sensor, stated: Stated) -> "Colour":
         """Choose the law, as if the noise were white and the same all over the frame."""
         known = planes.ravel() if (finite := np.isfinite(planes)).all() else planes[finite]
         if not known.size or known.min() == known.max():
             return cls(planes, sensor.assumed() or Gaussian(0), Values(Limits(), 0.0))
         sample = thinned(known, _SAMPLE)
         distinct = np.unique(np.append(sample, [known.min(), known.max()]))
-        values = Values(Limits.of(sample), float(distinct[0]), lattice_step(distinct), black)
+        values = Values(Limits.of(sample), float(distinct[0]), lattice_step(distinct), stated)
         if sensor == Sensor() and (counts := _sparse_counts(planes, known, values.step)):
             return cls(planes, counts, values)
         if len(distinct) == 2:  # a drawing, a mask or a code: noise would have made a third value
@@ -99,85 +93,103 @@ class Colour:
     def refitted(self, sensor: Sensor, shading: Floats | None = None, *, coloured: bool = False) -> "Colour":
         """Choose the law again, under a map of multiples of the noise's sigma, or for correlated noise."""
         # The calmest blocks do not show the skewness by which speckle was recognised.
-        if self.blocks is None or (coloured and isinstance(self.law, Gamma)):
+        if self.blocks is None or (coloured and (self.is_speckled or sensor.is_radar)):
             return self
         blocks = self.blocks if shading is None else self.blocks.divided(shading[self.blocks.places])
         groups = level_bins(blocks.means)
         floor = Calm.of(blocks, groups).floor if coloured else fit_floor(blocks, groups)
         points = Points.of(blocks, groups, floor)
         if not coloured and shading is None and sensor == Sensor():
-            allowed = blocks.window_variances(groups) + 1e-8 * points.powers
-            drawn = _are_strokes(
-                points, allowed, self.values.step, np.bincount(groups, blocks.flatness) / np.bincount(groups)
-            )
-            if self.values.limits != Limits() and self.unclipped is not None:
-                # Saturated regions are calm too, so the blocks that are clear of them must look like print.
-                drawn &= np.median(blocks.skews[self.unclipped]) < -_DARK_TAIL
+            strokes = Strokes.of(blocks, groups, floor, points.skews, self.values)
+            drawn, least = strokes.drawn, self.values.step**2 / 12 + 1e-8 * points.powers.max()
             if drawn[groups].mean() > _DRAWN_SHARE:
-                # Smoothed strokes leave a step or two even in the calmest windows.
-                least = allowed[drawn].min()
-                is_clean = least < max(_STROKES * self.values.step**2, 1e-7 * points.powers.max())
-                return Colour(self.planes, Gaussian(0 if is_clean else least**0.5), self.values)
-            powers = np.where(drawn, allowed + self.values.step**2 / 12, points.powers)
+                variance = np.median(strokes.allowed[groups[drawn[groups]]])
+                return Colour(self.planes, Gaussian(variance**0.5 if variance > _ROUNDING * least else 0), self.values)
             points = replace(
-                points, powers=powers, errors=points.errors + drawn, skew_errors=points.skew_errors + drawn
+                points,
+                powers=np.where(drawn, strokes.allowed + least, points.powers),
+                errors=points.errors + drawn,
+                # Where the values are nearly two, their skewness is the scene's.
+                skew_errors=np.hypot(points.skew_errors + drawn, strokes.lacks),
             )
         return Colour(self.planes, choose_law(points, self.values, sensor), self.values, self.blocks, points)
 
-    @cached_property
-    def unclipped(self) -> Any:
-        """Which blocks are clear of the limits; None if few are.
+    @property
+    def is_speckled(self) -> bool:
+        """Whether speckle is vouched for, by the skewness or by the file."""
+        if self.blocks is None or not isinstance(self.law, Gamma):
+            return False
+        return self.values.stated.radar or bool(abs(np.median(self.blocks.skews)) > _SPECKLE_SKEW)
 
-        Saturation is confined to regions, and hides their noise. Paper shows in every block of a text.
-        """
-        assert self.blocks is not None
-        pixels, limits = self.blocks.pixels, self.values.limits
-        clear = ~np.any((pixels <= limits.low) | (pixels >= limits.high), axis=1)
-        return clear if clear.mean() > _CLEAR_SHARE else None
+    def only_rounds(self, law: NoiseLaw) -> bool:
+        """Whether `law` is no more than the rounding of these values."""
+        if self.blocks is None:
+            return law == Gaussian(0)
+        if isinstance(self.law, Poisson | PoissonGaussian) and self.law.gain >= self.values.step:
+            return False  # scarce counts vary less than that
+        levels = np.maximum(self.blocks.means, law.least_clean)
+        return bool(np.max(law.variance(levels)) < _ROUNDING * self.values.step**2 / 12)
+
+    @cached_property
+    def _cut_short(self) -> Any:
+        """Where stabilised noise is weaker than 1, since it is clipped or photons are few; or None."""
+        law = self.law
+        if isinstance(law, Gaussian):
+            return self.values.limits.near(self.planes, law.sigma)
+        dark = self.blocks is not None and law.binned() and law.skewness(self.blocks.means).max() > _SCARCE
+        return law.skewness(regional_mean(self.planes, 2)) > _SCARCE if dark else None
 
     @property
-    def is_inked(self) -> bool:
-        """Whether typical blocks have two values, or a dark tail, as print has and no correlated noise does."""
-        if self.blocks is None or (isinstance(self.law, Gamma) and self.law.decibels):
-            return False
-        return bool(np.median(self.blocks.flatness) > _TWO_VALUED or np.median(self.blocks.skews) < -_DARK_TAIL)
+    def _mostly_cut(self) -> bool:
+        return self._cut_short is not None and self._cut_short.mean() > _MOSTLY
 
     def stabilised(self) -> Floats | None:
-        """The planes in units of the noise, centred near 0, with NaN where the noise is cut short."""
+        """The planes in units of the noise, centred near 0. They are NaN where it is cut short, unless that is most."""
         if self.blocks is None:
             return None
         law, centre = self.law, np.median(self.blocks.means, keepdims=True)
-        if not isinstance(law, Gaussian):
-            stabilised = (law.stabilise(self.planes) - float(law.stabilise(centre)[0])).astype(np.float32)
-            # Under a few photons the stabilised noise is weaker than 1.
-            dark = law.binned() and law.skewness(self.blocks.means).max() > _SCARCE
-            unfit = law.skewness(regional_mean(self.planes, 2)) > _SCARCE if dark else None
+        if isinstance(law, Gaussian):
+            stabilised = np.clip((self.planes - float(centre[0])) / law.sigma, -1e12, 1e12)
         else:
-            stabilised = np.clip((self.planes - float(centre[0])) / law.sigma, -1e12, 1e12).astype(
-                np.float32, copy=False
-            )
-            unfit = self.values.limits.near(self.planes, law.sigma)
-        return np.where(unfit, np.nan, stabilised) if unfit is not None and unfit.mean() < 0.8 else stabilised
+            stabilised = law.stabilise(self.planes) - float(law.stabilise(centre)[0])
+        stabilised = stabilised.astype(np.float32, copy=False)
+        return (
+            stabilised if self._cut_short is None or self._mostly_cut else np.where(self._cut_short, np.nan, stabilised)
+        )
+
+    @property
+    def _typical_skew(self) -> float:
+        return np.inf if self.blocks is None else float(np.median(self.law.skewness(self.blocks.means)))
+
+    def rescaled(self, factor: float, sensor: Sensor, *, white: bool) -> Stabilisable:
+        """The law for a stabilised variance of `factor`, unless it is known better than a stabiliser can tell."""
+        law = self.law
+        if isinstance(law, Gamma) and sensor.looks:
+            return law.replace(looks=sensor.looks)
+        if sensor.is_camera or (white and (isinstance(law, Rician) or self._mostly_cut)):
+            return law
+        if isinstance(law, Poisson | PoissonGaussian):
+            # A lattice or a clear skew vouches for counts. Without either, part of their floor may be grain.
+            if law.gain == self.values.step or self._typical_skew > _SKEWED:
+                return law if white or (not law.sigma and factor < 1) else rescaled(law, factor)
+            if white:
+                return law if factor > _WHOLE else rescaled(law, factor / _WHOLE)
+        return rescaled(law, factor)
 
     def without_texture(self, factor: float) -> Gaussian | None:
         """Even noise of `factor` times a photon law's variance. None for other laws, and for scarce counts."""
-        if self.blocks is None or not isinstance(self.law, Poisson | PoissonGaussian):
-            return None
-        if np.median(self.law.skewness(self.blocks.means)) > _SCARCE:
+        if self.blocks is None or not isinstance(self.law, Poisson | PoissonGaussian) or self._typical_skew > _SCARCE:
             return None
         return Gaussian(float(factor * np.mean(self.law.variance(self.blocks.means))) ** 0.5)
 
 
-def rescaled(law: Stabilisable, factor: float, sensor: Sensor, *, white: bool) -> Stabilisable:
+def rescaled(law: Stabilisable, factor: float) -> Stabilisable:
     """The law of the same shape whose stabilised variance, `factor` now, would be 1."""
     if isinstance(law, Gaussian | Rician):
-        return law.replace(sigma=law.sigma * factor**0.5) if isinstance(law, Gaussian) or not white else law
+        return law.replace(sigma=law.sigma * factor**0.5)
     if isinstance(law, Gamma):
-        return law.replace(looks=sensor.looks or looks_of(factor * log_moments(law.looks)[1]))
+        return law.replace(looks=looks_of(factor * log_moments(law.looks)[1]))
     if isinstance(law, VarianceCurve):
         return VarianceCurve(law.levels, law.sigmas * factor**0.5)
     assert isinstance(law, Poisson | PoissonGaussian)
-    # Counts are known from their lattice or their points, and better than a stabiliser can tell at low counts.
-    if sensor.is_camera or white or (not law.sigma and factor < 1):
-        return law
     return PoissonGaussian(law.gain * factor, law.sigma * factor**0.5, law.offset)

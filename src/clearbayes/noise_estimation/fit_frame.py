@@ -94,7 +94,8 @@ def _row_banding(planes: Floats) -> float:
 
     An offset shows alike in the left and right halves of its row, and is independent of the next row's. So second
     differences down the rows agree between the halves, and are correlated by -2/3 with their neighbours. A scene's
-    own horizontal lines are rare, or smooth, or stronger than the noise of a pixel.
+    own horizontal lines are rare, or smooth, or stronger than the noise of a pixel. Lines of print are
+    rougher than the paper between them, whereas an offset leaves its row as rough as it was.
     """
     planes = planes[: max(_MOST_LINES // planes.shape[1], 1), :_MOST_LINES, :: max(planes.shape[2] // 256, 1)]
     if min(planes.shape[1:]) < _LEAST_LINES:
@@ -102,6 +103,10 @@ def _row_banding(planes: Floats) -> float:
     left, right = np.diff(row_steps(planes), axis=-1)
     shared, error = robust_variance(bends := (left + right) / 2), robust_variance(left - right) / 4
     if shared <= error * (2 + 30 / bends.size**0.5):
+        return 0.0
+    roughness = np.diff(abs(np.diff(planes, axis=-1)).mean(axis=-1), 2, axis=-1)
+    pairs = np.nan_to_num([bends.ravel(), roughness.ravel()])
+    if abs(pairs[0] @ pairs[1]) > (0.1 + 3 / bends.size**0.5) * np.prod(np.linalg.norm(pairs, axis=1)):
         return 0.0
     neighbours = robust_variance(bends[:, 1:] + bends[:, :-1]) / (2 * shared) - 1
     pixel = robust_variance(np.diff(planes, 2, axis=-1)[:, ::4]) / 6

@@ -28,21 +28,22 @@ from clearbayes.noise.impulse import Impulse
 from clearbayes.noise.law import NoiseLaw
 from clearbayes.noise.outliers import replace_outliers
 from clearbayes.noise.per_channel import join_channels
-from clearbayes.noise.speckle import Gamma
 from clearbayes.noise.spectrum_table import SIZE, expanded, rounded, table_of
-from clearbayes.noise_estimation.check import checked
+from clearbayes.noise_estimation.correlation import VOUCHED, correlated_share, odds_from_pairs
 from clearbayes.noise_estimation.fit_colour import Colour, rescaled
 from clearbayes.noise_estimation.fit_frame import fit_banding, fit_shading, shading_of_windows
 from clearbayes.noise_estimation.fit_outliers import fit_outliers
-from clearbayes.noise_estimation.fit_spectrum import VOUCHED, coloured_spectra, is_correlated
+from clearbayes.noise_estimation.fit_spectrum import coloured_spectra
 from clearbayes.noise_estimation.grain import white_variance
 from clearbayes.noise_estimation.sensor import Sensor
+from clearbayes.noise_estimation.stated import Stated
 
 _ALIKE = 1.3  # variances within this ratio are one level, measured twice
 _STRONGEST_BANDS = 1.5  # of a pixel's sigma; stronger ones are lines of text, or bars
-_SKEWED_LOOKS = 20  # with more, the skewness is too slight to vouch for speckle
+_NOISY_SPEEDS = 400, 1600  # between these ISO speeds, a photograph comes to be expected to show its noise
 _MOSTLY_KNOWN = 0.85  # with more pixels filled in, sigma would come out over 7% low
 _CALMEST = 0.5  # from two photons up, stabilised counts have a variance of 0.9 or more
+_NEARLY_WHITE = 1.1
 _UNTIED = 0.1
 _TEXTURED = 8.0
 
@@ -95,7 +96,7 @@ def _assemble(
     factors = np.maximum(basis**2 @ powers, 1e-8 * powers.max())
     base = join_channels(
         [
-            (lasting and colour.without_texture(factor)) or rescaled(colour.law, factor, sensor, white=white)
+            (lasting and colour.without_texture(factor)) or colour.rescaled(factor, sensor, white=white)
             for colour, factor in zip(colours, factors, strict=True)
         ]
     )
@@ -120,6 +121,25 @@ def _with(law: NoiseLaw, **parts: Any) -> Composite:
     return (law if isinstance(law, Composite) else Composite(law)).replace(**parts)
 
 
+def _prior_odds(colours: Sequence[Colour], paired: bool) -> float:
+    """The log odds of correlated noise, from all but the floor itself."""
+    colour = colours[len(colours) // 2]
+    if paired:
+        return odds_from_pairs(colour.planes)
+    speckled = all(colour.is_speckled for colour in colours)
+    return VOUCHED * max(speckled, float(np.interp(colour.values.stated.iso, _NOISY_SPEEDS, (0, 1))))
+
+
+def _fit_coloured(
+    colours: Sequence[Colour], share: float, sensor: Sensor, paired: bool
+) -> tuple[list[Colour], Floats, list[Floats | float]] | None:
+    """The colours refitted for correlated noise, their basis and its spectra; None if those are as good as white."""
+    refitted = thread_map(lambda colour: colour.refitted(sensor, coloured=True), colours)
+    basis, components, shared = components_of(refitted, None, paired)
+    found = coloured_spectra(components, share, developed=shared > TIED)
+    return (refitted, basis, found) if any(np.mean(psd) > _NEARLY_WHITE * np.min(psd) for psd in found) else None
+
+
 def _fit_inliers(
     survey: Survey, values: Floats, sensor: Sensor, may_correlate: bool, may_vary: bool
 ) -> tuple[NoiseLaw, Sequence[Colour]]:
@@ -128,9 +148,8 @@ def _fit_inliers(
     banded = values
     if any(bands):
         values = np.where(valid := np.isfinite(values), without_bands(fill_missing(values, valid), *bands), np.nan)
-    black = survey.description.black
-    blacks = black if len(black) == len(values) else [black[0] if len(set(black)) == 1 else None] * len(values)
-    colours = thread_map(lambda index: Colour.fit(values[index], sensor, blacks[index]), range(len(values)))
+    stated = Stated.each(survey)
+    colours = thread_map(lambda index: Colour.fit(values[index], sensor, stated[index]), range(len(values)))
     if all(colour.blocks is None for colour in colours):
         if any(bands):
             return _fit_inliers(survey, banded, sensor, may_correlate, may_vary=False)
@@ -144,16 +163,10 @@ def _fit_inliers(
         shading = shading_of_windows(grid, survey.spans, values.shape[2:])
         shaded = thread_map(lambda colour: colour.refitted(sensor, shading), colours)
     basis, components, shared = components_of(colours if grid is None else shaded, shading, survey.paired)
-    # Speckle is known by its skewness, and the differences of planes hold no texture that could pass for noise.
-    vouched = survey.paired or all(
-        isinstance(colour.law, Gamma) and colour.law.looks < _SKEWED_LOOKS for colour in colours
-    )
-    may_correlate = may_correlate and not all(colour.is_inked for colour in colours)
-    if may_correlate and is_correlated(components, VOUCHED * vouched):
+    share = correlated_share(components, _prior_odds(colours, survey.paired)) if may_correlate else 0.0
+    if share and (coloured := _fit_coloured(colours, share, sensor, survey.paired)):
         # A white floor under correlated noise says nothing of its shading.
-        grid, colours = None, thread_map(lambda colour: colour.refitted(sensor, coloured=True), colours)
-        basis, components, shared = components_of(colours, None, survey.paired)
-        found, lasting = coloured_spectra(components, developed=shared > TIED), False
+        (colours, basis, found), grid, lasting = coloured, None, False
     else:
         colours = colours if grid is None else shaded
         if shared > TIED:  # a camera that ties the colours' noise ties its neighbours' too, so this was texture
@@ -167,19 +180,6 @@ def _fit_inliers(
     if grid is not None or any(bands):
         law = _with(law, shading=None if grid is None else rounded(grid), banding=bands)
     return law, colours
-
-
-def _unless_refuted(law: NoiseLaw, colours: Sequence[Colour]) -> NoiseLaw:
-    """Each colour must be as rough as its noise would make it. If they are not, each gets what it allows."""
-    claimed = [law.channel(index) for index in range(len(colours))]
-    allowed = list(map(checked, claimed, colours))
-    refuted = np.mean([one is not before for one, before in zip(allowed, claimed, strict=True)])
-    # A camera's colours stand or fall together: one of them alone can be clipped or compressed flat.
-    return (
-        law
-        if refuted <= 0.5 * bool(law.colour_mixing)
-        else join_channels([one if isinstance(one, Gaussian) else Gaussian(0) for one in allowed])
-    )
 
 
 def estimate_law(
@@ -201,14 +201,15 @@ def estimate_law(
     found = outliers or (fit_outliers(values) if sensor == Sensor() else None)
     if found is None:
         law, colours = _fit_inliers(survey, values, sensor, may_correlate, may_vary)
-        return _unless_refuted(law, colours) if sensor == Sensor() else law
+        faint = all(colour.only_rounds(law.channel(index)) for index, colour in enumerate(colours))
+        return Gaussian(0) if faint and sensor == Sensor() else law
     if not isinstance(found, Composite):
         return found
     # Replacing impulses by their neighbours correlates the noise, so no spectrum is fitted.
     rest, _ = _fit_inliers(survey, replace_outliers(found, values), sensor, may_correlate=False, may_vary=False)
     base = rest.base if isinstance(rest, Composite) else rest
     if found.salt_and_pepper and isinstance(base, Gaussian | VarianceCurve):  # the pixels filled in have no noise
-        base = rescaled(base, (1 - found.impulses) ** -1.4, sensor, white=True)
+        base = rescaled(base, (1 - found.impulses) ** -1.4)
     return found.replace(base=base)
 
 

@@ -1,7 +1,7 @@
 """How one channel's noise depends on the intensity: candidate laws compete on one penalised likelihood."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from clearbayes.noise_estimation.blocks import Blocks
 from clearbayes.noise_estimation.floor import Floor
 from clearbayes.noise_estimation.grain import grain_evidence, noise_share
 from clearbayes.noise_estimation.sensor import Sensor
+from clearbayes.noise_estimation.stated import Stated
 
 MODEL_ERROR = 0.05
 """How far real noise may stray from a law, as a share of its variance, and still follow it."""
@@ -27,6 +28,7 @@ CONSTANT_COST = 4.0
 """What a law pays for each constant that it fits, in twice the negative log-likelihood."""
 
 _SHIFT_COST = 6.0  # more for a law under which the result's mean is not the image's: a wrong choice does harm
+_STATED_COST = 2 * CONSTANT_COST  # what speckle gains if the file names a polarisation, and loses if it is a photograph
 _FREEDOM = 6  # of the Student law of each point's error
 _TEXTURE_ERROR = 0.18  # of a log variance, for each unit of -log(clearness)
 _GRAIN_ERROR = 0.6  # of a log variance, where the whole floor may be grain
@@ -34,7 +36,7 @@ _SKEW_ERROR = 0.1
 _SLACK = 0.92, 1.0, 1.08  # the errors that all points share
 _TAIL = 0.08  # the textures take this much more of the noise for each unit of its skewness
 _MULTIPLIER_SKEW = 1.5  # over that of counts with the same variance, if each photon's gain is exponential
-MOST_LOOKS = 500  # weaker noise that follows the level is not called speckle
+_MOST_LOOKS = 500  # weaker noise that follows the level is not called speckle
 _BINS = 14
 _LEAST_BLOCKS = 50
 
@@ -74,7 +76,7 @@ class Points:
 
     def where(self, chosen: Floats) -> "Points":
         """Some of the points."""
-        return Points(*(getattr(self, field.name)[chosen] for field in fields(self)))
+        return Points(*(getattr(self, entry.name)[chosen] for entry in fields(self)))
 
     def misfits(self, predicted: Floats, scale: Floats | float | None = None) -> tuple[Any, Any]:
         """The cost of each row of predicted variances times `scale`, by default the best; then that scale."""
@@ -94,15 +96,12 @@ def student_cost(errors: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Values:
-    """What the values themselves tell: where they are clipped, the lowest, and the `step` of their lattice or 0.
-
-    `black` is the sensor's value in the dark, if the file states it.
-    """
+    """What the values themselves tell: where they are clipped, the lowest, and the `step` of their lattice or 0."""
 
     limits: Limits
     lowest: float
     step: float = 0.0
-    black: float | None = None
+    stated: Stated = field(default_factory=Stated)
 
 
 def level_bins(levels: Floats, most: int = _BINS) -> NDArray[np.intp]:
@@ -128,15 +127,17 @@ def _constant(points: Points, values: Values) -> Iterator[Candidate]:
 def _photons(points: Points, values: Values, sensor: Sensor) -> Iterator[Candidate]:
     """The variance is ``gain * (level - zero)``, where ``zero = offset - read_noise**2 / gain``."""
     levels, offset, read_noise = points.levels, sensor.offset, sensor.read_noise
-    top = min(dark for dark in (levels[0], offset, values.black) if dark is not None)
+    top = min(dark for dark in (levels[0], offset, values.stated.black) if dark is not None)
     zeros = top - (np.ptp(levels) + points.powers.max() ** 0.5) * np.geomspace(1e-3, 100, 120)
+    if sensor.gain:  # the grid alone is too coarse to fit the variance
+        zeros = np.append(zeros, min(np.median(levels - points.powers / sensor.gain), zeros[0]))
     known = None if offset is None or read_noise is None else read_noise**2 / (top - zeros)
     costs, gains = points.misfits(levels - zeros[:, None], sensor.gain or (known if read_noise else None))
     best = 0 if offset is not None and read_noise == 0 else costs.argmin()
     zero, gain = zeros[best], sensor.gain or gains[best]
     if offset is None:  # one image cannot tell read noise from an offset, so the darkest level is taken as the dark
         dark = min(values.lowest, levels[0]) if values.lowest > 0 else min(levels[0], 0)
-        dark = dark if values.black is None else values.black
+        dark = dark if values.stated.black is None else values.stated.black
         offset = max(zero, dark) if read_noise is None else zero + read_noise**2 / gain
     read_noise = (gain * max(offset - zero, 0)) ** 0.5 if read_noise is None else read_noise
     yield costs[best] + 1.25 * CONSTANT_COST, PoissonGaussian(gain, read_noise, offset)
@@ -151,7 +152,7 @@ def _photons(points: Points, values: Values, sensor: Sensor) -> Iterator[Candida
 
 def _speckle(points: Points, values: Values, sensor: Sensor) -> Iterator[Candidate]:
     cost, scale = points.misfits(np.ones(len(points.levels)))
-    if (looks := looks_of(scale / DECIBELS**2)) > 0.7 or sensor.is_radar:
+    if 0.7 < (looks := looks_of(scale / DECIBELS**2)) < _MOST_LOOKS or sensor.is_radar:
         yield float(cost) + _SHIFT_COST, Gamma(looks, decibels=True)
     if values.lowest < 0:
         floors = -values.lowest * np.geomspace(1.001, 4, 40)
@@ -159,7 +160,7 @@ def _speckle(points: Points, values: Values, sensor: Sensor) -> Iterator[Candida
         yield costs.min() + 1.5 * CONSTANT_COST, Gamma(1 / scales[costs.argmin()], noise_floor=floors[costs.argmin()])
     elif points.levels[0] > 0:
         cost, scale = points.misfits(points.levels**2)
-        cost += np.inf if scale < 1 / MOST_LOOKS else 0
+        cost += np.inf if scale < 1 / _MOST_LOOKS else 0
         yield float(cost) + CONSTANT_COST / 2, Gamma(1 / scale)
         if (looks := 0.25 / scale + 0.08) > 0.7 or sensor.is_radar:  # no radar has less than one look
             yield float(cost) + CONSTANT_COST / 2 + _SHIFT_COST, Gamma(looks, amplitude=True)
@@ -207,11 +208,15 @@ def choose_law(points: Points, values: Values, sensor: Sensor = Sensor()) -> Sta
     unsaturated[:3] = True
     below, dropped = points.where(unsaturated), 2 * np.sum(~unsaturated)
     shaped = *_photons(below, values, sensor), *_speckle(below, values, sensor), *_rician(below, values)
+    if values.stated.camera and not sensor.is_camera:  # it fits no gain, and the file vouches for it
+        shaped += tuple((cost - 2 * CONSTANT_COST, law) for cost, law in _photons(below, values, values.stated.camera))
     candidates = [*_constant(points, values), *_curve(points), *((cost + dropped, law) for cost, law in shaped)]
 
     def total(candidate: Candidate) -> float:
         cost, law = candidate
         multiplied = CONSTANT_COST + skew_cost(law, _MULTIPLIER_SKEW) if isinstance(law, PoissonGaussian) else np.inf
+        if isinstance(law, Gamma | Rician):
+            cost += _STATED_COST * (bool(values.stated.iso) - (values.stated.radar and isinstance(law, Gamma)))
         return cost + min(skew_cost(law), multiplied)
 
     def skew_cost(law: Stabilisable, excess: float = 1.0) -> float:

@@ -17,6 +17,7 @@ _FAR = 6.0  # median deviations of the neighbours: four sigmas of Gaussian noise
 _PARTS = 5
 _LINE_SHARE = 0.3  # by chance, a quarter of the outliers lie on a line when half the pixels are salt and pepper
 _CALM_SHARE = 0.15
+_CLIPPED_SHARE = 0.1
 _CAUCHY_WIDENING = 1.2  # of the median residual, through the error of the neighbours' median
 
 
@@ -87,7 +88,9 @@ def fit_outliers(values: Floats) -> Composite | Cauchy | None:
     near = np.mean((abs(residuals) > reach) & (abs(residuals) < 2 * reach) & (low < centres) & (centres < high))
     tails = min(np.mean(residuals > reach), np.mean(residuals < -reach))
     # The tails of a Cauchy law reach a hundred times its scale, as those of a two-valued picture do not.
-    if 0 < typical < (high - low) / 20 and tails > 0.012 + impulses / 2 and near > 0.8 * tails:
+    # Nor do those of clipped noise, though they stand far out of neighbours that are all clipped.
+    reaching = 0 < typical < (high - low) / 20 and np.mean((middles == low) | (middles == high)) < _CLIPPED_SHARE
+    if reaching and tails > 0.012 + impulses / 2 and near > 0.8 * tails:
         return Cauchy(float(np.median(abs(residuals[residuals != 0]))) / _CAUCHY_WIDENING)
     if impulses > _LEAST_IMPULSES:
         return Composite(Gaussian(0), impulses=min(impulses, 0.9), impulse_range=(low, high))

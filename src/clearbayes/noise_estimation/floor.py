@@ -31,6 +31,7 @@ _LEAST = 1e-10
 _ABSORBED = 1.03  # the weakest textures take this much of pure noise for their own
 _RARE, _ALWAYS = 0.002, np.flatnonzero(np.ptp(_TEXTURES, axis=1) == 0)
 _FINE, _MIDDLE, _FINEST = RADIUS >= 5.2, (RADIUS >= 3.7) & (RADIUS < 5.2), RADIUS >= 7
+_OBLIQUE = (DOWN > 0) & (ACROSS > 0)
 _CALM_SHARE = 0.3
 
 
@@ -87,6 +88,6 @@ def fit_floor(blocks: Blocks, groups: NDArray[np.intp] | None = None, *, steps: 
         change = np.bincount(groups, seen.mean(axis=1) - expected) / (np.bincount(groups, clearness) + 1e-20)
         levels = np.maximum(levels * np.clip(1 + change, 0.3, 3), _LEAST)
     ratios = seen.mean(axis=0) / (shares @ _GAINS[used]) + 1e-6
-    return Floor(
-        _ABSORBED * levels * blocks.unit**2, clearness, float(np.log(ratios[_MIDDLE].mean() / ratios[_FINEST].mean()))
-    )
+    # The coefficients on the axes are left out, since bars and lines fill them and no others.
+    tilt = np.log(ratios[_MIDDLE & _OBLIQUE].mean() / ratios[_FINEST & _OBLIQUE].mean())
+    return Floor(_ABSORBED * levels * blocks.unit**2, clearness, float(tilt))

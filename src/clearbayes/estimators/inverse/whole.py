@@ -23,6 +23,7 @@ from clearbayes.estimators.solving import Solution, conjugate_gradients
 from clearbayes.noise.averages import mean
 from clearbayes.noise.outliers import replace_outliers
 from clearbayes.noise_estimation.fit_law import estimate_law
+from clearbayes.noise_estimation.fourier_samples import law_of_samples
 from clearbayes.observation.model import ObservationModel
 
 _STEPS = 8  # for the margins; stopping early keeps the noise from being amplified
@@ -44,17 +45,18 @@ def _inliers(views: Floats, model: ObservationModel) -> Floats:
 def with_law(views: Floats, model: ObservationModel) -> tuple[ObservationModel, list[str]]:
     """The model with a noise law, and a note if that had to be estimated.
 
-    One law serves all values. It is estimated from the first view, both as a picture and as one long signal.
-    Detail can only add to an estimate, so the lower is taken.
+    One law serves all values. It is estimated from the first view, as a picture and as one long signal. Two parts of
+    complex values are also taken as Fourier samples. Detail can only add to an estimate, so the lowest is taken.
     """
     if model.noise is not None:
         return model, []
     view = informative(views, model)[0]
+    of_samples = law_of_samples(view) if view.ndim > 1 and len(view) == 2 else None
     # Short axes, such as colours, go first.
     view = np.atleast_2d(view.transpose(np.argsort(np.array(view.shape) > 4, kind="stable")))
     forms = Source.of(view.reshape(-1, *view.shape[-2:]), "ZYX"), Source.of(view[np.isfinite(view)])
     laws = [estimate_law(survey_of(form, 0), may_correlate=False) for form in forms]
-    law = min(laws, key=lambda law: np.mean(law.deviation(view[np.isfinite(view)]) ** 2))
+    law = min(filter(None, [*laws, of_samples]), key=lambda law: np.mean(law.deviation(view[np.isfinite(view)]) ** 2))
     return replace(model, noise=law), [f"found {law}"]
 
 

@@ -14,6 +14,8 @@ from clearbayes.core.text import printable_ascii
 _ROW_ORDERS = {"TOP-DOWN": TOP_DOWN, "BOTTOM-UP": BOTTOM_UP}
 _FRAME_TYPES = {"DARK": "dark", "FLAT": "flat", "BIAS": "bias", "ZERO": "bias", "OFFSET": "bias"}
 _FRAME_TYPES |= dict.fromkeys(("LIGHT", "OBJECT", "SCIENCE"), "light")
+_GAINS = "EGAIN", "ATODGAIN", "GAIN"  # where a camera has both, its GAIN is a setting without a unit
+_READS = "RDNOISE", "READNOIS", "READNSE"
 _CALIBRATED = "CALSTAT", "SUBBIAS", "SUBDARK", "ZEROCOR", "DARKCOR"  # as MaxIm DL, ccdproc and IRAF say it
 _UNIT_NAMES = {"µm": "um", "µs": "us", "Å": "Angstrom"}
 # The standard has no cards for these.
@@ -95,12 +97,17 @@ def described(header: fits.Header, primary: fits.Header, axes: str, shape: tuple
 
 
 def observation(header: fits.Header, primary: fits.Header) -> dict[str, Any]:
-    """What stacking needs besides: the ``filter``, the ``saturation`` level, and whether the bias is already off."""
-    cards = {key: header.get(key, primary.get(key)) for key in ("FILTER", "SATURATE", *_CALIBRATED)}
+    """What else tasks use: the ``filter``, the ``saturation`` level, whether the bias is off, gain and read noise."""
+    cards = {key: header.get(key, primary.get(key)) for key in ("FILTER", "SATURATE", *_CALIBRATED, *_GAINS, *_READS)}
+    gain, read = (
+        next((at for key in keys if 0 < (at := _number(cards, key)) < math.inf), 0) for keys in (_GAINS, _READS)
+    )
     found = {
         "filter": _word(cards, "FILTER"),
         "saturation": max(_number(cards, "SATURATE"), 0),
         "calibrated": any(cards[key] for key in _CALIBRATED),
+        "electrons per count": gain,
+        "read electrons": read,
     }
     return {name: value for name, value in found.items() if value}
 

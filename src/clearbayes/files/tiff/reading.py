@@ -3,6 +3,7 @@
 import logging
 import math
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -127,7 +128,10 @@ def _interpreted(image: Image, path: Path, series: Any) -> Image:
 
 
 def _with_gdal(image: Image) -> Image:
-    return image.described(gdal.described_by_tag(image.description, str(record_of(image).gdal), band_count(image)))
+    tag = str(record_of(image).gdal)
+    if stated := re.search(r'name="[^"]*POLARI[SZ]ATION[^"]*"[^>]*>([^<]+)', tag, re.IGNORECASE):
+        image = replace(image, metadata={**image.metadata, "polarisation": stated[1]})
+    return image.described(gdal.described_by_tag(image.description, tag, band_count(image)))
 
 
 def _image(path: Path, file: tifffile.TiffFile, place: tuple[int, int], elements: Any, in_memory: int) -> Image:
