@@ -170,7 +170,7 @@ class Colour:
             return law
         if isinstance(law, Poisson | PoissonGaussian):
             # A lattice or a clear skew vouches for counts. Without either, part of their floor may be grain.
-            if law.gain == self.values.step or self._typical_skew > _SKEWED:
+            if law.gain == self.values.step or self._typical_skew > (_SKEWED if white else _SCARCE):
                 return law if white or (not law.sigma and factor < 1) else rescaled(law, factor)
             if white:
                 return law if factor > _WHOLE else rescaled(law, factor / _WHOLE)

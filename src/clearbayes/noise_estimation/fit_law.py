@@ -44,6 +44,7 @@ _NOISY_SPEEDS = 400, 1600  # between these ISO speeds, a photograph comes to be 
 _MOSTLY_KNOWN = 0.85  # with more pixels filled in, sigma would come out over 7% low
 _CALMEST = 0.5  # from two photons up, stabilised counts have a variance of 0.9 or more
 _NEARLY_WHITE = 1.1
+_SKEWED_LOOKS = 20  # with more, the skewness is too slight to vouch for speckle
 _UNTIED = 0.1
 _TEXTURED = 8.0
 
@@ -126,7 +127,7 @@ def _prior_odds(colours: Sequence[Colour], paired: bool) -> float:
     colour = colours[len(colours) // 2]
     if paired:
         return odds_from_pairs(colour.planes)
-    speckled = all(colour.is_speckled for colour in colours)
+    speckled = colour.values.stated.radar or all(getattr(each.law, "looks", np.inf) < _SKEWED_LOOKS for each in colours)
     return VOUCHED * max(speckled, float(np.interp(colour.values.stated.iso, _NOISY_SPEEDS, (0, 1))))
 
 

@@ -31,6 +31,7 @@ _SKEWED = 0.3
 _TWO_VALUED = 1.3  # smoothed print lacks 1.6 of kurtosis, and a saturated photomultiplier 1
 _NOISIEST = 0.3  # the share of a block's variance past which noise hides two values
 _PAPER_BLOCKS = 0.85
+_CLUSTERED = (2, 1.3), (4, 2.5)  # wholly clipped squares of a side, over what chance gives; noise stays under 1.15
 
 
 @cache
@@ -74,9 +75,12 @@ def _sample_of(groups: NDArray[np.intp]) -> NDArray[np.intp]:
 
 def _is_paper(clipped: NDArray[np.bool_]) -> bool:
     """Whether these pixels of the blocks are an even ground. Saturation keeps to regions, or noise breaks it up."""
-    whole_cells = clipped.reshape(-1, 2, 4, 2, 4).all(axis=(2, 4)).mean()
-    by_chance = np.mean(clipped.mean(axis=1) ** 16) + 1e-3
-    return bool(clipped.any(axis=1).mean() > _PAPER_BLOCKS and whole_cells > _TOLERANCE * by_chance)
+    shares = clipped.mean(axis=1)
+    return bool(np.mean(shares > 0) > _PAPER_BLOCKS) and any(
+        clipped.reshape(-1, 8 // side, side, 8 // side, side).all(axis=(2, 4)).mean()
+        > excess * (np.mean(shares ** (side**2)) + 0.04 / side**2)
+        for side, excess in _CLUSTERED
+    )
 
 
 def _moments(pixels: Floats, weights: Floats) -> tuple[Floats, Floats]:
