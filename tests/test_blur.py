@@ -196,3 +196,7 @@ def test_the_window_is_where_edges_run_both_ways(scene):
     grey[:, :300], grey[50:250, 600:800] = 255 * (np.arange(300) // 8 % 2), scene
     window = Picture(grey, np.ones_like(grey), 1.0).window(256)
     assert window.grey.sum() > 0.9 * scene.sum() and window.grey[:, 0].max() == 0
+
+
+def test_a_result_at_the_law_s_floor_gets_a_verdict():
+    assert cb.deconvolve(data.brick()[:256, :256], preset="fast").details.psf.size == 1

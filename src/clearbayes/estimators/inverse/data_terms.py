@@ -149,7 +149,8 @@ class NoisyData:
 
         ratios = []
         for noise, colour, observed, counts in zip(self.noises, predictions, self.observed, self.counts, strict=True):
-            predicted, seen = np.maximum(colour, noise.law.least_clean), counts > 0
+            # In single precision, the floor could round to just under what the law allows.
+            predicted, seen = np.maximum(colour, noise.law.least_clean, dtype=np.float64), counts > 0
             if not np.isfinite(predicted).all():
                 return np.inf
             # Sums of four independent scores have a quarter of the terms, and as large a sum of squares.
