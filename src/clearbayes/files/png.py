@@ -67,8 +67,9 @@ def write(path: Path, image: Image, converter: Converter) -> set[str]:
     """Write 8 or 16 bits, with the profile, EXIF, resolution and texts after the header."""
     metadata = image.metadata
     data = picture_of(image, converter, ("uint8", "uint16"), (2, 3, 4), longest=_LONGEST)
-    # Higher levels take several times as long and save a few percent.
-    content = imagecodecs.png_encode(data * 255 if image.data.dtype == bool else data, level=3)
+    # Trying every filter and searching for repeats takes three times as long, and saves a few percent on a photograph.
+    quick = {"strategy": imagecodecs.PNG.STRATEGY.RLE, "filter": imagecodecs.PNG.FILTER.PAETH}
+    content = imagecodecs.png_encode(data * 255 if image.data.dtype == bool else data, **quick)
     chunks = list(metadata.get("png", ()))
     if "icc" in metadata:
         chunks.append((b"iCCP", b"ICC profile\0\0" + zlib.compress(metadata["icc"])))

@@ -1,9 +1,8 @@
 """Writing FITS files, one unit after another, so that images can be streamed."""
 
-import gzip
 import io
-import shutil
 import warnings
+import zlib
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
@@ -92,7 +91,8 @@ class _Writer:
             stored = np.empty(shape, np.dtype(STORED_TYPES[bits]).newbyteorder("="))
             converter.store(image, _Signed(stored, dtype), blank)
             # Astropy's default would round floats to a fraction of their noise.
-            unit = fits.CompImageHDU(stored, header, compression_type="GZIP_2", quantize_level=0)
+            method = "RICE_1" if 0 < bits <= 32 else "GZIP_2"  # Rice's code is faster and smaller, but only for these
+            unit = fits.CompImageHDU(stored, header, compression_type=method, quantize_level=0)
             unit.header.update(scaling)
             fits.HDUList([fits.PrimaryHDU(), unit]).writeto(file := io.BytesIO(), output_verify="silentfix+ignore")
             self.append(file.getvalue()[0 if is_first else BLOCK :])
@@ -139,6 +139,15 @@ def _count_map(image: Image, counts: Any) -> Image:
     return counted.described(orientation=image.description.orientation, dtype=counts.dtype)
 
 
+def _gzip(source: Path, target: Path) -> None:
+    """Measured values hold no repeats, and not searching for them is three times as fast."""
+    packer = zlib.compressobj(wbits=16 + zlib.MAX_WBITS, strategy=zlib.Z_RLE)
+    with source.open("rb") as plain, target.open("wb") as packed:
+        while block := plain.read(2**20):
+            packed.write(packer.compress(block))
+        packed.write(packer.flush())
+
+
 def write(path: Path, image: Image, converter: Converter) -> set[str]:
     """Write the images among the units that were carried. Tile compression is lossless."""
     name, zoom = path.name.lower(), image.description.zoom
@@ -170,6 +179,5 @@ def write(path: Path, image: Image, converter: Converter) -> set[str]:
             )
     writer.append(b"")
     if writer.path != path:
-        with writer.path.open("rb") as source, gzip.GzipFile(path, "wb", compresslevel=1, mtime=0) as target:
-            shutil.copyfileobj(source, target)
+        _gzip(writer.path, path)
     return writer.kept[0]
