@@ -39,4 +39,6 @@ def point_targets(observed: Floats, ground: Floats, looks: float) -> NDArray[np.
 def with_means_of(observed: Floats, estimate: Floats) -> Floats:
     """`estimate`, scaled so that wide regions have the mean of `observed`. What was removed then has a mean of 0."""
     ratios = regional_mean(observed, 4) / np.maximum(regional_mean(estimate, 4), np.finfo(estimate.dtype).tiny)
-    return estimate * regional_mean(ratios, 4)  # smoothing twice keeps the sum too
+    scaled = estimate * regional_mean(ratios, 4)  # smoothing twice keeps the sum too, except beside the borders
+    wanted, found = (part.mean(axis=(-2, -1), keepdims=True) for part in (observed, scaled))
+    return scaled * np.divide(wanted, found, out=np.ones_like(found), where=found > 0)
