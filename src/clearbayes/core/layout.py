@@ -172,7 +172,8 @@ class Layout:
         result = np.array(block, values.dtype) if self.alpha else np.empty(block.shape, values.dtype)
         sites = self._sites(self._view(result))
         for site, part in zip(sites, np.split(values, len(sites)), strict=True):
-            site[...] = part[..., : site.shape[-2], : site.shape[-1]]
+            for target, colour in zip(site, part, strict=True):  # together, NumPy would copy three values at a time
+                target[...] = colour[..., : site.shape[-2], : site.shape[-1]]
         return result
 
 

@@ -10,6 +10,7 @@ Places = tuple[NDArray[np.intp], ...]
 HEIGHT = 6.0
 """A lone pixel stands this many sigmas above its surroundings."""
 LEAST_SPILL = 0.07  # a star 1.2 pixels wide puts 0.15 of its peak into each side neighbour
+_RUN = 2**15  # values whose differences stay in the cache
 _RING = np.array([(row, column) for row in (-1, 0, 1) for column in (-1, 0, 1) if row or column])
 _SIDES = np.array([(0, -1), (0, 1), (-1, 0), (1, 0)])
 
@@ -32,11 +33,9 @@ def surroundings(array: Floats, places: Places) -> Floats:
 def lone_pixels(values: Floats, stabilised: Floats) -> Places:
     """Bright pixels that are sharper than optics make them. `stabilised` is `values` in units of the noise."""
     flat = stabilised.ravel()
-    rises = np.empty_like(flat)
-    rises[0] = np.inf
-    np.subtract(flat[1:], flat[:-1], out=rises[1:])
-    candidates = np.flatnonzero(rises > HEIGHT / 2)
-    falls = np.where(candidates + 1 < flat.size, rises.take(candidates + 1, mode="clip"), -np.inf)
+    runs = (np.diff(flat[start : start + _RUN + 1]) > HEIGHT / 2 for start in range(0, flat.size, _RUN))
+    candidates = np.concatenate([[0], *(np.flatnonzero(run) + (at * _RUN + 1) for at, run in enumerate(runs))])
+    falls = np.where(candidates + 1 < flat.size, flat.take(candidates + 1, mode="clip") - flat[candidates], -np.inf)
     places = np.unravel_index(candidates[falls < -HEIGHT / 2], values.shape)
     ring, peak = _around(stabilised, places, _RING), stabilised[places]
     high = (peak - ring.mean(axis=0) > HEIGHT) & (peak - ring.max(axis=0) > HEIGHT / 2)
