@@ -15,7 +15,7 @@ test: .venv/installed
 bounds: .venv/installed
 	cache=$$(mktemp -d) && trap 'rm -rf "$$cache"' EXIT && \
 	PYTHONPATH=tests NUMBA_CACHE_DIR=$$cache NUMBA_BOUNDSCHECK=1 NUMBA_OPT=1 $(BIN)/pytest -p checked_pointers \
-		tests/checked_pointers.py tests/test_kernels.py tests/test_learned_gains.py tests/test_light_parts.py tests/test_multiview.py \
+		tests/checked_pointers.py tests/test_kernels.py tests/test_learned_gains.py tests/test_light_parts.py tests/test_multiview.py tests/test_unet.py \
 		tests/test_published.py tests/test_registration.py tests/test_series_parts.py tests/test_shrinkage.py tests/test_stack.py tests/test_properties.py -k "$(BOUNDS)"
 
 lint: .venv/installed

@@ -35,6 +35,7 @@ DENOISERS = {
     "bm3dcpu step 4": peers.bm3dcpu_step_4,
     "bm3dcpu step 3": peers.bm3dcpu_step_3,
     "bm3d": peers.bm3d,
+    "ffdnet": peers.ffdnet,
 }
 
 
@@ -77,6 +78,8 @@ def main():
                 score, cost, _ = measure(partial(DENOISERS[name], sigma=sigma), noisy, clean)
             except ModuleNotFoundError as error:
                 print(f"sigma {sigma:<4g} {name:32} needs {error.name}")
+            except FileNotFoundError as error:
+                print(f"sigma {sigma:<4g} {name:32} needs {error.filename}")
             else:
                 print(f"sigma {sigma:<4g} {name:32} {score:6.2f} dB {cost:8.3f} s/Mpx", flush=True)
 

@@ -14,7 +14,7 @@ import numba
 import numpy as np
 
 import clearbayes as cb
-from clearbayes.estimators.learned import network
+from clearbayes.estimators.learned import unet
 from clearbayes.estimators.nonlocal_bayes import passes, search
 from clearbayes.kernels.convolution import TILE
 from clearbayes.kernels.group_filter import ACROSS_PATCHES
@@ -78,7 +78,7 @@ def main():
     with (
         counted(search, "match_strip", matching),
         counted(passes, "filter_strip", filtering),
-        counted(network, "convolve", convolving),
+        counted(unet, "convolve", convolving),
     ):
         for preset in ("fast", "balanced", "best"):
             for _ in range(2):

@@ -1,6 +1,8 @@
 """Other libraries' methods, each as ``peer(observed, sigma) -> estimate`` on one thread, in 0..255."""
 
-from functools import partial
+import os
+from functools import cache, partial
+from pathlib import Path
 
 import numpy as np
 from scipy import ndimage, signal
@@ -66,6 +68,36 @@ def bm3dcpu_temporal(noisy, sigma, block_step=4):
     basic = core.bm3dcpu.BM3Dv2(clip, sigma=[1.33 * sigma], **options)
     final = core.bm3dcpu.BM3Dv2(clip, ref=basic, sigma=[1.2 * sigma], **options)
     return np.array([np.array(final.get_frame(index)[0]) for index in range(len(noisy))]) * 255
+
+
+@cache
+def _ffdnet_layers(kind):
+    import torch
+
+    torch.set_num_threads(1)
+    stored = np.load(Path(os.environ.get("FFDNET", "ffdnet"), f"{kind}.npz"))
+    return [
+        (torch.tensor(stored[f"w{at}"]).contiguous(memory_format=torch.channels_last), torch.tensor(stored[f"b{at}"]))
+        for at in range(len(stored) // 2)
+    ]
+
+
+def ffdnet(noisy, sigma):
+    """The network of Zhang, Zuo and Zhang (2018), in PyTorch and float32.
+
+    The folder named by the variable FFDNET holds its published weights, as w0, b0, w1... in grey.npz and colour.npz.
+    """
+    import torch
+    from torch.nn import functional
+
+    even = np.pad(np.atleast_3d(noisy), [(0, len(noisy) % 2), (0, noisy.shape[1] % 2), (0, 0)], "edge")
+    x = torch.tensor(even / 255, dtype=torch.float32).permute(2, 1, 0)[None]
+    x = functional.pixel_unshuffle(x, 2).transpose(2, 3)  # the weights expect the four phases column by column
+    x = torch.cat([x, torch.full_like(x[:, :1], sigma / 255)], 1).contiguous(memory_format=torch.channels_last)
+    for index, layer in enumerate(_ffdnet_layers("grey" if noisy.ndim == 2 else "colour")):
+        x = functional.conv2d(x.relu_() if index else x, *layer, padding=1)
+    result = 255 * functional.pixel_shuffle(x.transpose(2, 3), 2)[0].permute(2, 1, 0).numpy()
+    return result[: len(noisy), : noisy.shape[1]].reshape(noisy.shape)
 
 
 def cycle_spins(noisy, sigma):

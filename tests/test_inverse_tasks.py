@@ -233,3 +233,10 @@ def test_the_commands(tmp_path, noisy, monkeypatch):
     )
     np.testing.assert_array_equal(np.load("a_deconvolved.npy"), cb.deconvolve(noisy, SHAKE, preset="fast"))
     np.testing.assert_array_equal(np.load("a_inpainted.npy"), cb.inpaint(noisy, mask))
+
+
+def test_a_step_far_above_the_noise_does_not_ripple_the_ground_beside_it(photo, rng):
+    clean, psf = photo[::2, ::2] + 1e5 * (np.arange(128) > 100), np.eye(9) / 9
+    noisy = rng.normal(ndimage.convolve(clean, psf), 2)
+    found = cb.deconvolve(noisy, psf, 2, exact_psf=True).image
+    assert rms(found[:, :80], clean[:, :80]) < rms(noisy[:, :80], clean[:, :80])

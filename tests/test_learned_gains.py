@@ -11,13 +11,13 @@ from scipy import ndimage, special, stats
 
 import clearbayes as cb
 from clearbayes.cli import main
-from clearbayes.estimators.learned import network
-from clearbayes.estimators.learned.features import Evidence
+from clearbayes.estimators.learned import gains as network
+from clearbayes.estimators.learned.gain_features import GainFeatures
 
 
-@pytest.mark.parametrize("net", [network.FIRST, network.SECOND, network.EMISSION], ids=lambda net: net.name)
 @pytest.mark.parametrize("width", [26, 194])
-def test_kernels_match_scipy(net, width, rng, monkeypatch):
+def test_kernels_match_scipy(width, rng, monkeypatch):
+    net = network.EMISSION
     weights = {
         name: value.astype(float) for name, value in np.load(files(network.__package__) / f"{net.name}.npz").items()
     }
@@ -32,7 +32,7 @@ def test_kernels_match_scipy(net, width, rng, monkeypatch):
         ]
         return np.array(sums) + weights[f"{name}.bias"][:, None, None]
 
-    evidence = Evidence(
+    evidence = GainFeatures(
         *(rng.normal(0, scale, (100, width)).astype("f4") for scale in (1, 0.2, 1, 0.5)), rng.random(6, "f4")
     )
     slow, slow_guide = (
@@ -56,10 +56,10 @@ def test_kernels_match_scipy(net, width, rng, monkeypatch):
         data, earlier, signal = (network.ATOMS @ plane[patch].ravel() for plane in planes)
         mean = (2 * lean - 1) * earlier.clip(-3, 3) - loss * signal.clip(-3, 3)
         change[patch] += (network.ATOMS.T @ (mean + gain * (data - mean))).reshape(4, 4) / 4
-    for index, added in enumerate(layer("add", state)[:4] if net.adds else ()):
+    for index, added in enumerate(layer("add", state)[:4]):
         change[2 + index // 2 : -2 : 2, 2 + index % 2 : -2 : 2] += np.tanh(added / 10)
     monkeypatch.setattr(network, "_STRIP", 30)
-    found, variance = net(evidence, with_variance=True)
+    found, variance = net.correct(evidence, with_variance=True)
     np.testing.assert_allclose(found, change[2:-2, 2:-2], atol=3e-3)
     np.testing.assert_allclose(np.log(variance[::2, 1::2]), np.minimum(layer("spread", state)[1], 0.3), atol=1e-3)
 
@@ -71,7 +71,7 @@ def test_gains_improve_on_non_local_bayes(request, name):
     assert psnr(cb.denoise(noisy, 25), clean) > psnr(cb.denoise(noisy, 25, method="nlbayes"), clean) + 0.1
 
 
-def test_a_second_round_improves_on_the_first(photo):
+def test_best_improves_on_balanced(photo):
     noisy = cb.noise.Gaussian(25).sample(photo, rng=0)
     assert psnr(cb.denoise(noisy, 25, preset="best"), photo) > psnr(cb.denoise(noisy, 25), photo) + 0.04
 

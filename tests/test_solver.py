@@ -11,6 +11,7 @@ import clearbayes as cb
 from clearbayes import operators as op
 from clearbayes import priors
 from clearbayes.core import tiling
+from clearbayes.estimators.inverse import dual_step
 from clearbayes.estimators.inverse.problem import Problem
 from clearbayes.noise import Cauchy, Composite, Gamma, Gaussian, Poisson
 from clearbayes.observation import NonLinear, named_psf
@@ -226,3 +227,16 @@ def test_restore_tests_its_residual_under_any_prior(clean, prior):
 def test_a_switch_of_algorithm_is_noted(rng):
     sky = rng.normal(ndimage.gaussian_filter(100 + stars(64, [(30, 33)], 1.5, 2e5), 1.5), 1)
     assert "point sources" in str(cb.deconvolve(sky, PSF, 1).notes)
+
+
+@pytest.mark.parametrize("varying", [False, True])
+def test_the_dual_step_solves_the_normal_equations(rng, varying, monkeypatch):
+    monkeypatch.setattr(dual_step, "_TOLERANCE", 1e-5)
+    monkeypatch.setattr(dual_step, "_STEPS", 200)
+    blur = op.ValidConvolution(rng.dirichlet(np.ones(12)).reshape(3, 4), (7, 9))
+    residual, weights = rng.normal(size=(7, 9)), rng.choice([0, 0.5, 2], (7, 9))
+    ridge = rng.uniform(0.05, 0.2, blur.in_shape) if varying else 0.1
+    matrix = np.array([blur(unit.reshape(blur.in_shape)).ravel() for unit in np.eye(np.prod(blur.in_shape))]).T
+    normal = matrix.T * weights.ravel() @ matrix + np.diag(np.broadcast_to(ridge, blur.in_shape).ravel())
+    expected = np.linalg.solve(normal, matrix.T @ (weights * residual).ravel())
+    np.testing.assert_allclose(dual_step.dual_step(blur, residual, weights, ridge).ravel(), expected, atol=1e-3)

@@ -1,4 +1,4 @@
-"""Training examples for the learned gains: what the real pipeline shows the network, and the truth."""
+"""Training examples for the networks that denoise: what the real pipeline shows them, and the truth."""
 
 from dataclasses import replace
 from unittest.mock import patch
@@ -6,14 +6,13 @@ from unittest.mock import patch
 import numpy as np
 import scenes
 import simulation
-from PIL import Image
 
 import clearbayes.noise as laws
 from clearbayes.core.source import Source
 from clearbayes.core.survey import survey_of
 from clearbayes.estimators import under_law
 from clearbayes.estimators.law_plan import LawPlan
-from clearbayes.estimators.learned.gains import gather_evidence
+from clearbayes.estimators.learned.corrected import Draft
 from clearbayes.estimators.methods import Setting, ready_denoiser
 from clearbayes.estimators.prior import Prior
 from clearbayes.estimators.under_law import LawDenoiser
@@ -22,14 +21,14 @@ from clearbayes.noise_estimation.fit_law import estimate_law
 
 SIDE = 160
 KINDS = {
-    "grey": 0.52,
-    "colour": 0.08,
-    "camera": 0.18,
-    "microscope": 0.06,
-    "correlated": 0.06,
-    "photon": 0.05,
-    "speckle": 0.03,
-    "sequence": 0.02,
+    "grey": 0.44,
+    "colour": 0.27,
+    "camera": 0.12,
+    "microscope": 0.01,
+    "correlated": 0.05,
+    "photon": 0.06,
+    "speckle": 0.02,
+    "sequence": 0.03,
 }
 
 
@@ -55,22 +54,27 @@ def exposure(pictures, rng):
     picture = pictures[rng.integers(len(pictures))]
     while kind in ("colour", "camera") and picture.ndim == 2:
         picture = pictures[rng.integers(len(pictures))]
-    if kind not in ("colour", "camera") and rng.random() < 0.17:
-        picture = scenes.synthetic(rng, SIDE + 20)
-    elif kind != "camera" and picture.ndim == 3 and rng.random() < 0.75:  # reduced, it loses its JPEG blocks
-        size = (np.array(picture.shape[1::-1]) * rng.uniform(0.56, 0.9)).astype(int).tolist()
-        picture = np.asarray(Image.fromarray(picture).resize(size, Image.Resampling.LANCZOS))
+    if kind != "camera" and rng.random() < 0.1:
+        draw = scenes.drawing if rng.random() < 0.35 else scenes.synthetic
+        picture = draw(rng, SIDE + 20)
+        if kind == "colour":
+            picture = np.stack([picture, draw(rng, SIDE + 20)], axis=-1) @ (rng.random((2, 3)) * [[1], [rng.random()]])
+    elif kind != "camera":
+        picture = scenes.rescaled(picture, rng, SIDE + 20)
     if kind in ("camera", "microscope"):
         expose, truth = getattr(simulation, kind)(picture, rng, SIDE + 64 * (kind == "camera"))
         return expose(), truth, "YXS"[: truth.ndim], None
     truth = scenes.crop(picture, rng, SIDE + 20)
-    truth = truth @ simulation.LUMA if truth.ndim == 3 and kind != "colour" else truth
-    sigma = np.exp(rng.normal(np.log(24), 0.6)).clip(3, 90)
+    if truth.ndim == 3 and kind != "colour":
+        truth = truth @ simulation.LUMA
+    elif truth.ndim == 3 and rng.random() < 0.4:
+        truth = scenes.recoloured(truth, rng)
+    sigma = np.exp(rng.normal(np.log(25), 0.55) if rng.random() < 0.9 else rng.uniform(0, np.log(150)))
     law = laws.Gaussian(sigma)
     if kind == "correlated":
         law = simulation.random_spectrum(rng, sigma, SIDE)
     elif kind == "photon":
-        law = laws.PoissonGaussian(10 ** rng.uniform(0.5, 2.5))
+        law = laws.PoissonGaussian(10 ** rng.triangular(0.5, 2, 2.6))
     elif kind == "speckle":
         law = laws.Gamma(rng.choice([1, 1, 2, 4, 9]))
     if kind == "sequence":
@@ -87,19 +91,18 @@ def _trend(values, levels, bins=8):
     return np.interp(levels, *([array.flat[part].mean() for part in parts] for array in (levels, values)))
 
 
-def examples(noisy, truth, axes, law, effort=1, emission=0.0):
-    """For each component: its (removed, revised, detail, guide, error) planes, its context and its weight.
+def draft_of(noisy, truth, axes, law, *, effort, emission=0.0):
+    """The network, its draft, the error of the last estimate in local sigmas, and each component's variance.
 
-    They are what the last network of the preset with rank `effort` sees. A `law` of None is estimated.
+    It is None if no network would see the image. A `law` of None is estimated.
     """
     survey, clean = (survey_of(Source.of(np.float32(image), axes), 0) for image in (noisy, truth))
     plan = LawPlan.fit(law or estimate_law(survey), survey)
     if any(plan.outliers) or not plan.axes.levels.all():
-        return []
-    learned, quick = (
-        ready_denoiser(Setting(rank, survey.values.shape[1:], plan.axes.correlated, axes == "TYX", emission))
-        for rank in (effort, 0)
-    )
+        return None
+    setting = Setting(effort, survey.values.shape[1:], plan.axes.correlated, axes == "TYX", emission)
+    learned, quick = (ready_denoiser(replace(setting, effort=rank)) for rank in (effort, 0))
+    learned = learned.prior if effort > 1 else learned  # one way of the two
     pilots = Replaying(quick), Replaying(learned)
     denoiser = LawDenoiser(plan, pilots[1], pilots[0])
     (shown, _), *_ = denoiser.reduce(survey.values, None)
@@ -109,24 +112,13 @@ def examples(noisy, truth, axes, law, effort=1, emission=0.0):
     with patch.object(under_law, "TUNING", replace(under_law.TUNING, scarce_step=1.0)):
         (true, _), *_ = denoiser.reduce(clean.values, None)
     if len(shown.values) != len(true.values):  # a grey picture that was stored as colour
-        return []
+        return None
     colours = np.array([field.colour.ravel() for field in shown.noises]).T
     noise = shown.values - true.values + mix(np.linalg.inv(colours), shown.noises[0].origin - true.noises[0].origin)
     plane, components = survey.values.shape[1] // 2, list(shown.values)
     stages = learned.scheme.stages(components, shown.noises, shown.pilots)
-    seen = enumerate(gather_evidence(components, shown.noises, *stages, plane, refining=shown.pilots is not None))
+    draft = Draft.of((components, *stages), shown.noises, plane, shown.pilots is not None)
     if not isinstance(law, laws.Gaussian | laws.Correlated):  # a stabiliser's bias is not the network's to mend
         noise -= [_trend(*pair) for pair in zip(noise, true.values, strict=True)]
-    found = []
-    for index, (evidence, sigma) in seen:
-        if evidence.removed.shape == noise.shape[2:]:
-            error = evidence.removed - noise[index, plane] / sigma
-            planes = np.array([evidence.removed, evidence.revised, evidence.detail, evidence.guide, error])
-            found.append((planes.clip(-1e3, 1e3).astype(np.float16), evidence.context))
-    # Each image counts by its gain in dB, and each colour by its part in that image's error.
-    errors = np.array([np.mean(planes[-1].astype(float) ** 2) + 0.015 for planes, _ in found])
-    shares = plan.axes.levels**2 * errors
-    return [
-        (*example, weight)
-        for example, weight in zip(found, len(found) ** 0.5 * shares / shares.sum() / errors, strict=True)
-    ]
+    error = draft.data - noise[:, plane] - draft.last
+    return learned.correctors[0][0], draft, error if draft.sigma is None else error / draft.sigma, plan.axes.levels**2

@@ -39,7 +39,7 @@ def deblurring(picture, rng):
         observed = model.sample(scene, rng=rng)
         return lambda: cb.restore(observed, model), scene
     observed, rim = law.sample(signal.convolve(scene, kernel, "valid"), rng=rng), len(psf) // 2
-    return lambda: cb.deconvolve(observed, psf, law), scene[rim:-rim, rim:-rim]
+    return lambda: cb.deconvolve(observed, psf, law, exact_psf=True), scene[rim:-rim, rim:-rim]
 
 
 def projections(picture, rng):

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 
 
@@ -26,6 +26,15 @@ def crop(picture, rng, side):
     top, left = (rng.integers(length - side + 1) for length in picture.shape[:2])
     square = np.rot90(picture[top : top + side, left : left + side], rng.integers(4))
     return np.array(square[::-1] if rng.random() < 0.5 else square, float)
+
+
+def rescaled(picture, rng, least):
+    """Often reduced, which hides JPEG's blocks; sometimes enlarged, to be as soft as most cameras' pixels."""
+    if rng.random() > (0.75 if picture.ndim == 3 else 0.2):
+        return picture
+    zoom = rng.uniform(0.56, 0.9) if picture.ndim == 3 and rng.random() < 0.85 else rng.uniform(1, 1.8)
+    size = np.maximum(np.array(picture.shape[1::-1]) * zoom, least).astype(int).tolist()
+    return np.asarray(Image.fromarray(picture).resize(size, Image.Resampling.LANCZOS))
 
 
 def background(rng, side):
@@ -82,3 +91,39 @@ def empty(rng, side):
 def synthetic(rng, side):
     """One of the scenes above."""
     return rng.choice([dead_leaves, spots, filaments, empty], p=[0.35, 0.3, 0.25, 0.1])(rng, side)
+
+
+def drawing(rng, side):
+    """Text, a code of bars or squares, a lattice or a halftone."""
+    rows, columns = np.mgrid[:side, :side]
+    module, kind = rng.choice([1, 2, 3, rng.uniform(1, 8)]), rng.choice(5, p=[0.5, 0.1, 0.15, 0.15, 0.1])
+    if kind == 0:
+        page, size = Image.new("L", (side, side)), int(rng.uniform(3, 5.5) ** 2)
+        pen, font, stroke = ImageDraw.Draw(page), ImageFont.load_default(size), rng.choice([0, 0, 0.4])
+        pen.fontmode = "L" if rng.random() < 0.8 else "1"
+        for top in range(0, side, int(size * rng.uniform(1, 1.8))):
+            line = "".join(map(chr, rng.choice([*range(97, 123)] * 3 + [32] * 14 + [*range(44, 91)], side // 3)))
+            pen.text((0, top), line, 255, font, stroke_width=stroke)
+        ink = np.asarray(page) / 255
+    elif kind < 3:
+        ink = rng.integers(2, size=(side, side))[
+            (rows / module).astype(int) * (kind - 1), (columns / module).astype(int)
+        ]
+    elif kind == 3:
+        ink = (rows // (module + rng.integers(3)) + columns // module) % 2
+    else:
+        ink = np.asarray(Image.fromarray(np.uint8(dead_leaves(rng, side).clip(0, 255))).convert("1"))
+    paper, full = rng.uniform(0, 70), rng.uniform(120, 255)
+    return paper + (full - paper) * ndimage.gaussian_filter(ink * 1.0, max(rng.uniform(-0.9, 0.9), 0))
+
+
+def recoloured(picture, rng):
+    """The same shapes in other and stronger colours, or in tints that change from one object to the next."""
+    grey = picture.mean(axis=-1, keepdims=True)
+    if rng.random() < 0.5:
+        chroma = (picture - grey)[..., rng.permutation(3)] * rng.uniform(1, 3)
+        return np.clip(grey + chroma + grey * rng.normal(0, 0.25, 3), 0, 255)
+    guide = ndimage.gaussian_filter(picture @ rng.normal(size=3), rng.uniform(0.5, 3))
+    knots = np.quantile(guide, np.linspace(0, 1, count := rng.integers(2, 6)))
+    tints = [np.interp(guide, knots, rng.random(count) ** 1.5 * 1.5) for _ in range(3)]
+    return np.clip(picture * np.stack(tints, axis=-1), 0, 255)

@@ -1,6 +1,6 @@
 """Train the gains for emission scenes: python training/train_emission.py PAIRS FOLDER... (needs PyTorch).
 
-It starts from the first network of train_gains.py. Run it again to go on from its checkpoint.
+It learns from photographs first. It uses CUDA where there is one. Run it again to go on from its checkpoints.
 """
 
 import argparse
@@ -11,12 +11,11 @@ import emission_scenes
 import numpy as np
 import scenes
 import torch
-from examples import examples, exposure
+from examples import exposure
+from gains import GainNetwork, examples, train
 from torch.nn import functional
-from train_gains import Network, train
 
 import clearbayes as cb
-from clearbayes.estimators.learned import network
 
 SIDE = 128
 REAL_SHARE, PHOTOGRAPH_SHARE = 0.3, 0.07  # a few photographs keep a wrong choice of prior harmless
@@ -27,7 +26,7 @@ def _blurred(planes, width):
     side = planes.shape[-1]
     matrix = functional.conv1d(torch.eye(side)[:, None], taps[None, None], padding="same")[:, 0]
     matrix = matrix / matrix.sum(dim=1, keepdim=True)
-    return matrix @ planes @ matrix.T
+    return matrix.to(planes) @ planes @ matrix.to(planes).T
 
 
 def emphasis(planes, change):
@@ -63,16 +62,16 @@ def main():
     parser.add_argument("--first", type=int, default=24, help="pairs to train on; the others are left for testing")
     parser.add_argument("--images", type=int, default=3000, help="noisy images to simulate")
     parser.add_argument("--seed", type=int, default=0, help="of the first image; a resumed run may take new ones")
-    parser.add_argument("--minutes", type=float, default=15, help="of processor time")
+    parser.add_argument("--minutes", type=float, default=[30, 15], nargs=2, help="for photographs, then emission")
     parser.add_argument("--checkpoint", type=Path, default=Path("emission.checkpoint"))
     options = parser.parse_args()
     torch.manual_seed(0)
-    torch.set_num_threads(1)
-    torch.set_flush_denormal(True)
     seeds = range(options.seed, options.seed + options.images)
-    data = gather(scenes.pairs(options.pairs)[: options.first], scenes.photographs(options.folders), seeds)
-    net = Network(network.EMISSION).load(network.FIRST)
-    train(net, data, options.minutes, rate=1.2, emphasis=emphasis, checkpoint=options.checkpoint).save()
+    pictures, first = scenes.photographs(options.folders), options.checkpoint.with_suffix(".photographs")
+    data = [example for seed in seeds for example in examples(*exposure(pictures, np.random.default_rng(seed)))]
+    net = train(GainNetwork(), data, options.minutes[0], 1.0, first)
+    data = gather(scenes.pairs(options.pairs)[: options.first], pictures, seeds)
+    train(net, data, options.minutes[1], 0.42, options.checkpoint, emphasis).save()
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ import numpy as np
 import problems
 import scenes
 from descent import constants, maximise
-from tune_presets import correlated, source, volume, white
+from tune_presets import source, white
 
 from clearbayes.core.threads import using_workers
 from clearbayes.estimators import image_prior, under_law
@@ -33,9 +33,8 @@ TARGETS = {  # the problems, and the module of each constant
     "frames": (problems.frames, {"FRAMES": schedules}),
     "other-laws": (problems.other_laws, {"TUNING": under_law}),
     "white-denoiser": (problems.white_denoiser, {"PRIOR_WEIGHT": image_prior}),
-    "balanced": (problems.denoising([white], "balanced"), {"UNDER_GAINS": presets}),
-    "best": (problems.denoising([white, correlated], "best"), {"AGAIN": presets}),
-    "best-volume": (problems.denoising([volume], "best"), {"AGAIN_VOLUME": presets}),
+    "balanced": (problems.denoising([white], "balanced"), {"QUICK_DRAFT": presets}),
+    "best": (problems.denoising([white], "best"), {"THOROUGH_DRAFT": presets}),
 }
 
 

@@ -27,6 +27,8 @@ class Calibration:
     ----------
     scale, emission_scale : float
         Multiply the predicted variance, for photographs and for emission scenes.
+    skewed_scale : float
+        Takes the place of `scale` under skewed noise, where the first estimate's error stays in the result.
     grain : float
         Multiplies the assumed grain.
     emission_floor : float
@@ -37,12 +39,15 @@ class Calibration:
 
     scale: float
     emission_scale: float
+    skewed_scale: float
     grain: float
     emission_floor: float
     excess_error: float
 
 
-CALIBRATION = Calibration(scale=0.95, emission_scale=0.95, grain=1.073, emission_floor=0.003, excess_error=0.031)
+CALIBRATION = Calibration(
+    scale=0.95, emission_scale=0.95, skewed_scale=1.3, grain=1.073, emission_floor=0.003, excess_error=0.031
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +77,8 @@ class ErrorTerms:
     def variance(self, calibration: Calibration = CALIBRATION) -> Floats:
         """The variance of the error. Grain has a prior as wide as its mean, which the excess updates."""
         constants, emission = calibration, self.emission
-        scale = (1 - emission) * constants.scale + emission * constants.emission_scale
+        photograph = constants.scale + (constants.skewed_scale - constants.scale) * self.skewed
+        scale = (1 - emission) * photograph + emission * constants.emission_scale
         assumed = assumed_grain(self.grain, emission, constants)
         trust = assumed**2 / (assumed**2 + constants.excess_error**2) * (1 - self.skewed)
         grain = np.clip(assumed + trust * (self.excess - assumed), assumed / 4, _MOST_GRAIN)

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from clearbayes.estimators.emission.refitting import Refitted
-from clearbayes.estimators.learned.gains import BothWays, LearnedGains, SecondRound
-from clearbayes.estimators.learned.network import EMISSION, FIRST, SECOND
+from clearbayes.estimators.learned.corrected import BothWays, Corrected
+from clearbayes.estimators.learned.gains import EMISSION
+from clearbayes.estimators.learned.photographs import PhotographNetwork
 from clearbayes.estimators.nonlocal_bayes import presets
 from clearbayes.estimators.nonlocal_bayes.scheme import Scheme
 from clearbayes.estimators.prior import Prior
@@ -64,21 +65,24 @@ def _nlbayes(setting: Setting) -> Prior:
     return _scheme(setting)
 
 
+def is_thorough(setting: Setting) -> bool:
+    """Whether the networks need a thorough draft. Only that for photographs, under white noise, mends a quick one."""
+    return setting.effort > 1 or setting.correlated or setting.related_planes or bool(setting.emission)
+
+
 def ready_denoiser(setting: Setting) -> Prior:
     """The best one for its time that needs no fit."""
     if setting.thin or not setting.effort:
         return _nlbayes(setting)
-    # A network sees one plane, and cannot tell how much its neighbours have already added.
-    scheme, share = _scheme(replace(setting, effort=1)), 0.5 if setting.related_planes else 1.0
-    shares = (FIRST, 1 - setting.emission), (EMISSION, setting.emission)
-    networks = tuple((network, weight) for network, weight in shares if weight)
-    balanced = LearnedGains(presets.UNDER_GAINS if scheme is presets.WHITE[1] else scheme, networks, share)
-    if setting.effort == 1:
-        return balanced
-    if setting.emission > 0.5:  # the second network knows photographs only
-        return BothWays(balanced)
-    again = (presets.AGAIN_VOLUME if setting.related_planes else presets.AGAIN)[setting.correlated]
-    return LearnedGains(SecondRound(balanced, again), ((SECOND, 1.0),), share)
+    thorough, related = is_thorough(setting), setting.related_planes
+    draft = presets.THOROUGH_DRAFT if thorough else presets.QUICK_DRAFT
+    shares = (PhotographNetwork(thorough, related), 1 - setting.emission), (EMISSION, setting.emission)
+    once = Corrected(
+        _scheme(replace(setting, effort=1)) if setting.correlated or related else draft,
+        tuple((network, weight) for network, weight in shares if weight),
+        1 - setting.emission * related / 2,  # that network is not told how much other planes have already added
+    )
+    return once if setting.effort == 1 else BothWays(once)
 
 
 def _auto(setting: Setting) -> Prior:

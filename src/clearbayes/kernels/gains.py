@@ -4,11 +4,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clearbayes.kernels.compiling import kernel, routine
-from clearbayes.kernels.convolution import CHANNELS
 from clearbayes.kernels.lanes import Pointer, Value, address, fill8, fill16, load8, load16, maximum, minimum, store
 from clearbayes.kernels.matrices import load4x4, negative_exponential
 
-FEATURES = 24
+FEATURES, CHANNELS = 24, 32
 SHRINK_LIMIT = 3.0
 """No term moves a coefficient of an estimate by more than this many sigmas, except towards the data."""
 _SOFT_LIMIT = 12.0  # sigmas; features saturate here, so that a bright star stays in the trained range

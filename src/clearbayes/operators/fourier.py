@@ -68,14 +68,21 @@ class Filter(Operator):
         self.transfer, self.in_shape, self.out_shape = transfer, tuple(shape), tuple(shape)
 
     def _forward(self, x: Floats) -> Floats:
-        return multiply_spectrum(x, self.transfer)
+        return multiply_spectrum(x, self._transfer_for(x, conjugate=False))
 
     def _backward(self, y: Floats) -> Floats:
-        return multiply_spectrum(y, self._conjugate)
+        return multiply_spectrum(y, self._transfer_for(y, conjugate=True))
 
     @cached_property
-    def _conjugate(self) -> Floats:
-        return self.transfer.conj()
+    def _transfers(self) -> dict[tuple[bool, bool], Floats]:
+        return {}
+
+    def _transfer_for(self, values: Floats, *, conjugate: bool) -> Floats:
+        """In their precision, since a product of mixed precisions takes as long as a transform."""
+        if (form := (values.real.dtype == np.float32, conjugate)) not in self._transfers:
+            transfer = self.transfer.conj() if conjugate else self.transfer
+            self._transfers[form] = transfer.astype(np.complex64, copy=False) if form[0] else transfer
+        return self._transfers[form]
 
 
 class Identity(Filter):

@@ -74,10 +74,10 @@ def denoise(
 
     Non-local Bayes groups similar patches, takes their mean mu and covariance L as a Gaussian
     prior, and averages the overlapping estimates ``mu + L (L + N)^-1 (y - mu)``, where N is the
-    noise's covariance. With ``method="auto"``, the two slower presets then apply learned Wiener
-    gains, which weigh that estimate against the data band by band. A series also gets a Gaussian
+    noise's covariance. With ``method="auto"``, the two slower presets then correct that estimate
+    with a small network, which reads it and the data in units of the noise. A series also gets a Gaussian
     prior across its views, fitted in each block and along the motion. Stars and fluorescence get
-    gains of their own, and significant point sources keep their least-squares flux.
+    a network of their own, and significant point sources keep their least-squares flux.
 
     Parameters
     ----------

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from math import ceil
 from numbers import Integral
 from typing import Any
 
@@ -179,11 +180,12 @@ class Channel:
 
         For `exact` data, the schedule ends at its own lowest level, whatever the noise. See `Schedule` for `passed`.
         """
-        denoise, iterations = adapt(self.priors.for_one_solve()), self.settings.iterations
+        priors, schedule, learned = self.priors.planned(schedule, self.contrast, sigma := 0.0 if exact else self.sigma)
+        denoise, iterations = adapt(priors.for_one_solve()), self.settings.iterations
         if self.priors.final.proximal:
             found = alternating_directions(data, denoise, start, iterations or _MOST_ADMM_ROUNDS, self.contrast)
         else:
-            schedule = replace(schedule, rounds=iterations or round(schedule.rounds * _ROUNDS[self.settings.effort]))
-            levels = schedule.levels(self.contrast, 0.0 if exact else self.sigma, passed)
-            found = plug_and_play(data, denoise, start, schedule, levels, self.contrast)
+            schedule = replace(schedule, rounds=iterations or ceil(schedule.rounds * _ROUNDS[self.settings.effort]))
+            levels = schedule.levels(self.contrast, sigma, passed)
+            found = plug_and_play(data, denoise, start, schedule, levels, self.contrast, learned)
         return judged(found, data)

@@ -8,11 +8,12 @@ import numpy as np
 from clearbayes.core.filters import halve, regional_mean
 from clearbayes.core.threads import thread_map
 from clearbayes.core.types import Floats
+from clearbayes.estimators.inverse.dual_step import dual_step
 from clearbayes.estimators.solving import backtracked, conjugate_gradients
 from clearbayes.noise import NoiseLaw
 from clearbayes.noise.correlated import filter_by_spectrum
 from clearbayes.observation.model import ObservationModel
-from clearbayes.operators.fourier import multiply_spectrum
+from clearbayes.operators.fourier import ValidConvolution, multiply_spectrum
 
 DAMPING = 0.22
 """What the preconditioner adds to ``H.T H`` unless it is exact; fitted by ``training/tune_constants.py``."""
@@ -95,7 +96,25 @@ class NoisyData:
 
     def step(self, x: Floats, precision: Floats | float, guess: Floats) -> Floats:
         """A few preconditioned conjugate-gradient steps from `guess`; one is exact for periodic blur."""
+        blur = self.model.linear
+        if (
+            x is guess
+            and isinstance(blur, ValidConvolution)
+            and all(noise.law.spectrum is None for noise in self.noises)
+        ):
+            return np.array(thread_map(lambda at: self._dual_step(blur, at, x[at], precision), range(len(x))))
         return np.array(thread_map(lambda at: self._step(at, x[at], precision, guess[at]), range(len(x))))
+
+    def _dual_step(self, blur: ValidConvolution, colour: int, x: Floats, precision: Floats | float) -> Floats:
+        noise = self.noises[colour]
+        residual, weights = noise.weighed(self.observed[colour], blur(x))
+        step = dual_step(blur, residual, weights * self.counts[colour], precision * noise.sigma**2)
+        return self._as_light(noise, x + np.multiply(step, noise.sigma, dtype=x.dtype))
+
+    def _as_light(self, noise: ColourNoise, x: Floats) -> Floats:
+        """Where the law allows only light, x is taken to be light too."""
+        floor = noise.law.least_clean / self.gain if self.gain else 0 if noise.law.least_clean >= 0 else -np.inf
+        return np.maximum(x, floor)
 
     def _step(self, colour: int, x: Floats, precision: Floats | float, guess: Floats) -> Floats:
         model, noise, spectrum = self.model, self.noises[colour], self.noises[colour].law.spectrum
@@ -128,9 +147,7 @@ class NoisyData:
         ).image
         if model.linear is None:
             return backtracked(cost, guess, noise.sigma * step)
-        # Where the law allows only light, x is taken to be light too.
-        floor = noise.law.least_clean / self.gain if self.gain else 0 if noise.law.least_clean >= 0 else -np.inf
-        return np.maximum(guess + noise.sigma * step, floor).astype(x.dtype, copy=False)
+        return self._as_light(noise, guess + noise.sigma * step).astype(x.dtype, copy=False)
 
     def misfit(self, x: Floats) -> float:
         """`misfit_of` what x predicts."""

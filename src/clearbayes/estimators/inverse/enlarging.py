@@ -49,9 +49,12 @@ class Enlarging(Problem):
         clean = values + (clean - values) * self.removed
         start = self.enlarged(clean) if observed.start is None else observed.start
         blocks, count = Downsampling((1, *factors), start.shape), math.prod(factors)
-        channel = replace(
-            self.channel, priors=self.channel.priors.for_interpolation(_PATCH, np.ones(start.shape[1:], bool))
-        )
+        down, across = (1 - np.arange(side, dtype=np.float32) // factors[-1] % 2 * 2 for side in start.shape[2:])
+        chequer = np.broadcast_to(np.outer(down, across), start.shape[1:])
+        channel = replace(self.channel, priors=self.channel.priors.for_interpolation(_PATCH, chequer != 0, chequer))
         exact = ExactData(lambda x: x + count * blocks.adjoint((clean - blocks(x)) * known))
-        found = channel.iterate(exact, start, schedules.ENLARGING, exact=True)
+        # A round spreads detail by a few pixels, so wider blocks take more of them.
+        short = schedules.ENLARGING.hastened
+        schedule = replace(schedules.ENLARGING, hastened=short and short.lengthened(min(factors[-1], 5) / 2))
+        found = channel.iterate(exact, start, schedule, exact=True)
         return self.judged(found, observed)

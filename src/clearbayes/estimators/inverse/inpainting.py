@@ -15,7 +15,7 @@ from clearbayes.estimators.inverse.problem import Observed, Problem
 from clearbayes.estimators.solving import Solution
 from clearbayes.estimators.under_law import LawDenoiser
 
-_PATCH = 48
+_PATCH = 64
 _CONTEXT = 48
 _LEAST_SIDE = 8
 _SMOOTHING_SWEEPS = 12
@@ -52,9 +52,10 @@ class Inpainting(Problem):
         schedule = schedules.FILLING if channel.settings.prior else schedules.INPAINTING
         # Pixels with known ones close by settle in half the rounds.
         crowding = float(np.quantile(smooth(smooth(~known))[~known], 0.95))
-        schedule = replace(schedule, rounds=round(schedule.rounds * np.clip(crowding / 0.85, 0.5, 1)))
+        schedule = schedule.lengthened(float(np.clip(crowding / 0.85, 0.5, 1)))
         if not channel.settings.prior:
-            channel = replace(channel, priors=channel.priors.for_interpolation(_PATCH, ~known.all(axis=0)))
+            pattern = known.mean(axis=0, dtype=np.float32)
+            channel = replace(channel, priors=channel.priors.for_interpolation(_PATCH, pattern < 1, pattern))
         start = self._start(values, known) if start is None else start[box]
         found = channel.iterate(ExactData(lambda x: np.where(known, values, x)), start, schedule, exact=True)
         result[box] = found.image

@@ -11,7 +11,9 @@ from clearbayes.core.thinning import thinned
 from clearbayes.core.types import Floats
 from clearbayes.estimators.any_prior import Builder
 from clearbayes.estimators.colour import ColourAxes
-from clearbayes.estimators.methods import METHODS, Setting
+from clearbayes.estimators.inverse.schedules import Schedule
+from clearbayes.estimators.learned.solving import LearnedRound
+from clearbayes.estimators.methods import METHODS, PRESETS, Setting
 from clearbayes.estimators.nonlocal_bayes.presets import interpolating
 from clearbayes.estimators.nonlocal_bayes.search import references_near
 from clearbayes.estimators.prior import Prior
@@ -33,13 +35,16 @@ def contrast_of(survey: Survey) -> float:
 class RoundPriors:
     """Removes white noise from arrays of shape (colours, planes, rows, columns).
 
-    The `early` priors take turns, until `final` takes over for the last `final_rounds`.
+    The `early` priors take turns, until `final` takes over for the last `final_rounds`. The default priors of a
+    picture have an `effort`, the preset's rank, and may end with a `LearnedRound`, which is given the `pattern`.
     """
 
     axes: ColourAxes
     early: tuple[Prior, ...]
     final: Prior
     final_rounds: float
+    effort: int | None = None
+    pattern: Floats | None = None
 
     @classmethod
     def fit(cls, survey: Survey, extent: tuple[int, ...], effort: int, build: Builder | None) -> "RoundPriors":
@@ -53,14 +58,28 @@ class RoundPriors:
         if build:
             return cls(axes, (), build(setting), np.inf)
         early, final = (METHODS["auto"](replace(setting, effort=rank)) for rank in (0, min(effort, 1)))
-        return cls(axes, (early,), final, _FINAL_ROUNDS[effort])
+        is_picture = not (setting.thin or setting.related_planes)
+        return cls(axes, (early,), final, _FINAL_ROUNDS[effort], effort if is_picture else None)
 
-    def for_interpolation(self, pixels: int, unknown: NDArray[np.bool_]) -> "RoundPriors":
+    def planned(
+        self, schedule: Schedule, contrast: float, sigma: float
+    ) -> tuple["RoundPriors", Schedule, LearnedRound | None]:
+        """The priors and the schedule to run, and the learned round that follows them. Exact data have no `sigma`."""
+        if self.effort is not None and contrast and (short := schedule.hastened):
+            # Each further digit that the data resolve takes as many rounds as the first two.
+            digits = np.log10(contrast / sigma) if sigma else 0
+            is_best = self.effort == PRESETS["best"]
+            schedule = replace(schedule, learned=short.learned) if is_best else short.lengthened(max(digits - 1, 1))
+        kind = schedule.learned
+        learned = None if kind is None else LearnedRound(kind, self.axes.basis, contrast, self.pattern)
+        return replace(self, final_rounds=self.final_rounds * schedule.final_share), schedule, learned
+
+    def for_interpolation(self, pixels: int, unknown: NDArray[np.bool_], pattern: Floats) -> "RoundPriors":
         """The priors that fill in the `unknown` of (planes, rows, columns), with patches of so many `pixels`."""
         if Setting(0, unknown.shape, False).thin:
             return self
         within = None if unknown.all() else references_near(unknown)
-        return replace(self, early=tuple(interpolating(pixels, phase, within) for phase in (0, 1)), final_rounds=0)
+        return replace(self, early=interpolating(pixels, within), final_rounds=0, pattern=pattern)
 
     def for_one_solve(self) -> "RoundPriors":
         """A proximal map may remember its last call, so each solve has its own."""

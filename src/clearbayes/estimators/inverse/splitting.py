@@ -7,6 +7,7 @@ import numpy as np
 
 from clearbayes.core.types import Floats
 from clearbayes.estimators.inverse.schedules import Schedule
+from clearbayes.estimators.learned.solving import LearnedRound
 from clearbayes.estimators.solving import Solution
 
 Denoise = Callable[[Floats, Floats | float, int], Floats]
@@ -33,9 +34,18 @@ def _rms(values: Floats) -> float:
 
 
 def plug_and_play(
-    data: DataTerm, denoise: Denoise, start: Floats, schedule: Schedule, levels: list[float], contrast: float
+    data: DataTerm,
+    denoise: Denoise,
+    start: Floats,
+    schedule: Schedule,
+    levels: list[float],
+    contrast: float,
+    learned: LearnedRound | None = None,
 ) -> Solution:
-    """Half-quadratic splitting, with a denoiser at each of these falling `levels`, in the units of x."""
+    """Half-quadratic splitting, with a denoiser at each of these falling `levels`, in the units of x.
+
+    A `learned` round follows at the last level.
+    """
     if not levels:
         return Solution(start)
     x = before = start
@@ -43,8 +53,10 @@ def plug_and_play(
         sigmas, ahead = level * data.scale(x), x + schedule.momentum * (x - before)
         fitted = data.step(ahead, schedule.prior_weight / sigmas**2, ahead)
         x, before = denoise(fitted, sigmas, len(levels) - done), x
+    if learned is not None:
+        x, before = learned(data.step(x, schedule.prior_weight / sigmas**2, x), x, sigmas), x
     settled = _rms(x - before) <= _SETTLED * max(contrast, levels[-1], float(x.std()))
-    return Solution(data.step(x, schedule.final_weight / sigmas**2, x), settled, len(levels))
+    return Solution(data.step(x, schedule.final_weight / sigmas**2, x), settled, len(levels) + bool(learned))
 
 
 def alternating_directions(data: DataTerm, denoise: Denoise, start: Floats, most: int, contrast: float) -> Solution:

@@ -99,6 +99,7 @@ def _at_once(views: Floats, model: ObservationModel, layout: Layout, settings: S
     channel = Channel(data.noises, contrast_of(survey), priors, settings, information**0.5)
     start, adapt = rough if settings.start is None else settings.start, partial(_by_units, layout, len(parts))
     schedule = schedules.PROJECTIONS if getattr(model.linear, "transfer", None) is None else schedules.DEBLURRING
+    schedule = replace(schedule, hastened=None)  # x is not laid out in colours and planes
     found = channel.iterate(data, start[None], schedule, passed=white / information, adapt=adapt)
     return replace(found, image=found.image[0]), channel
 

@@ -19,18 +19,16 @@ Gram = partial(GroupPass, form=ACROSS_PATCHES, pixels=64)
 Opening = partial(Gram, size=16, ridge=0.22, boost=6.8, flat=0.66)
 
 _LOCAL = Scheme((Cosine(ridge=7.0, slope=0.2), Cosine(ridge=0.8)), (Cosine(ridge=10.0, slope=0.2), Cosine()))
+_CHROMA_SPARSE = Cosine(ridge=12.8, slope=0.45, step=4, taper=0.4)
 _WHITE_FAST = Scheme(
     (
         Opening(search=Search(SMALL, 16, skip=4, pull=1.36), boost=6.4, flat=0.78),
         Gram(size=16, kept=0.45, taper=0.2, ridge=1.54, flat=0.94, pilot_mean=0.55),
-        Cosine(kept=0.85, share=0.7, ridge=0.7, slope=1.43),
+        Cosine(kept=0.85, share=0.7, ridge=0.7, slope=1.43, step=3),
     ),
-    (
-        Cosine(ridge=12.8, slope=0.45),
-        Gram(size=16, kept=0.55, share=1.2, ridge=2.75, flat=1.12, pilot_mean=0.45),
-        Cosine(kept=0.76, share=0.56, slope=0.75),
-    ),
+    (_CHROMA_SPARSE, Gram(size=16, kept=0.6, share=1.1, ridge=2.75, flat=1.12, pilot_mean=0.45)),
 )
+_CHROMA_GRAM = Gram(size=16, kept=0.55, share=1.2, ridge=2.75, flat=1.12, pilot_mean=0.45)
 _WHITE_BALANCED = Scheme(
     (
         Opening(search=Search(MEDIUM, 16, skip=3, pull=1.7)),
@@ -77,7 +75,24 @@ _WHITE_BEST = Scheme(
     (0.7, 0.5),
 )
 WHITE = _WHITE_FAST, _WHITE_BALANCED, _WHITE_BEST
-UNDER_GAINS = Scheme(
+QUICK_DRAFT = Scheme(
+    (
+        Opening(search=Search(MEDIUM, 16, skip=4, pull=1.7), flat=0.6),
+        Cosine(kept=0.62, share=0.34, ridge=0.73, slope=2.47, step=3),
+        Gram(
+            search=Search(LARGE, 32, skip=4, phase=1, pull=0.1),
+            size=16,
+            kept=0.57,
+            taper=-0.5,
+            ridge=1.1,
+            flat=0.8,
+            pilot_mean=0.1,
+        ),
+        Bayes(kept=0.55, share=1.05, taper=1.0, flat=0.74, pilot_mean=1.15),
+    ),
+    (_CHROMA_SPARSE, _CHROMA_GRAM, Cosine(kept=0.7, share=0.5, slope=0.75, step=4, taper=0.4)),
+)
+THOROUGH_DRAFT = Scheme(
     (
         Opening(search=Search(MEDIUM, 16, skip=3, pull=1.7), flat=0.6),
         Cosine(kept=0.62, share=0.34, ridge=0.73, slope=2.47),
@@ -91,9 +106,9 @@ UNDER_GAINS = Scheme(
         ),
         Bayes(kept=0.55, share=1.05, taper=1.0, flat=0.74, pilot_mean=1.15),
     ),
-    (_WHITE_BALANCED.following[0], _WHITE_FAST.following[1], _WHITE_BALANCED.following[2]),
+    (_WHITE_BALANCED.following[0], _CHROMA_GRAM, _WHITE_BALANCED.following[2]),
 )
-"""`balanced` for white noise when the learned gains follow, in place of a last pass and a coarse scale."""
+"""For white noise when a network follows, in place of a last pass and a coarse scale."""
 
 
 def across_planes(scheme: Scheme, coarse: Scheme | None = None) -> Scheme:
@@ -212,33 +227,17 @@ CORRELATED_VOLUME = tuple(
     across_planes(scheme, _VOLUME_BALANCED if effort else None) for effort, scheme in enumerate(CORRELATED)
 )
 
-_WHITE_AGAIN = Scheme(
-    (
-        Gram(search=Search(HUGE, 64, pull=0.4), kept=0.5, taper=0.0, ridge=0.9, flat=0.8),
-        Bayes(size=64, kept=0.61, taper=1.5, flat=0.74, pilot_mean=1.15),
-    ),
-    (Bayes(size=64, kept=0.7, ridge=1.2, pilot_mean=0.65),),
-    opens=False,
-)
-_CORRELATED_AGAIN = Scheme(
-    (Bayes(search=Search(LARGE, 64, skip=3, pull=0.5), size=64, pixels=48, kept=0.88, taper=2.2, pilot_mean=1.16),),
-    (Bayes(size=48, kept=0.94, taper=0.4, ridge=1.91, pilot_mean=0.8),),
-    opens=False,
-)
-AGAIN = _WHITE_AGAIN, _CORRELATED_AGAIN
-"""For `best`, under white and under correlated noise: groups found anew on the result of `balanced`."""
-AGAIN_VOLUME = (
-    across_planes(replace(_WHITE_AGAIN, leading=(_VOLUME_AGAIN, _VOLUME_CLOSING[0]), following=(Bayes(kept=0.7),))),
-    across_planes(_CORRELATED_AGAIN),
-)
-
 # Our variant of non-local means weighs only a group of the 32 nearest patches.
 # Here `boost` is the width of the weights exp(-(distance - 2) / width).
 _MEAN = Bayes(form=MEAN_ONLY, size=32, boost=0.4)
 MEANS = Scheme((replace(_MEAN, search=Search(MEDIUM, 32, skip=1, pull=1.0)),), (_MEAN,))
 
 
-def interpolating(pixels: int, phase: int, within: Any = None) -> Scheme:
-    """A single pass, with each group's Gaussian fitted to the current image. Inpainting repeats it."""
-    step = Bayes(search=Search(LARGE, 32, phase=phase, pull=0.3), within=within, pixels=pixels, share=1.5)
-    return Scheme((step,), (replace(step, search=None),))
+def interpolating(pixels: int, within: Any = None) -> tuple[Scheme, ...]:
+    """Single passes that take turns, each with every group's Gaussian fitted to the current image.
+
+    Each takes a third of the references. For patches of 64 `pixels`, the form across patches is the quicker.
+    """
+    form = partial(Gram if pixels == 64 else Bayes, within=within, pixels=pixels, share=1.5)
+    steps = (form(search=Search(LARGE, 32, skip=3, phase=phase, pull=0.3)) for phase in range(3))
+    return tuple(Scheme((step,), (replace(step, search=None),)) for step in steps)
