@@ -130,6 +130,20 @@ def test_a_true_psf_is_kept_and_adds_no_noise(scene, psf):
     assert blur.error < 0.1 * 1.5**2 and blur.noise == pytest.approx(1.5**2, rel=0.35)
 
 
+@pytest.mark.parametrize("kind", ["overexposed", "overexposed print", "a step", "a huge step", "chequers"])
+def test_a_true_psf_is_kept_where_the_scene_is_unlike_a_photograph(kind):
+    small, (down, across) = data.camera()[60:316:2, 160:416:2], np.indices((128, 128))
+    psf, top, scene = {
+        "overexposed": (SOFT, 255, 1.6 * small),
+        "overexposed print": (SOFT, 255, 1.6 * data.page()[:, :256]),
+        "a step": (SOFT, np.inf, small + 1e4 * (across > 100)),
+        "a huge step": (SOFT, np.inf, small + 1e5 * (across > 100)),
+        "chequers": (np.eye(9) / 9, np.inf, 200.0 * ((down // 4 + across // 4) % 2)),
+    }[kind]
+    blur = blur_of(np.minimum(through(psf, scene, 2), top), psf)
+    assert left_of(blur.psf, psf) < 1e-5 and not blur.note
+
+
 @pytest.mark.parametrize(
     ("true", "given", "noise", "cause"),
     [

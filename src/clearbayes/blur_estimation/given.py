@@ -20,7 +20,7 @@ _WIDTHS, _FINE_STEP = (0.93, 0.85, 0.77, 0.68, 0.58, 0.48, 0.38, 0.25, 0.0), 0.0
 _NARROWEST = 0.7  # a PSF that must shrink further was not meant for this image
 _TRUST = (2.5, 6.0), (10.0, 25.0)
 """The log of the prior odds for the given width: against a small change and a large one, each for an ordinary scene
-and for bright objects, whose spectrum has a pattern of its own."""
+and for one whose spectrum has a pattern of its own."""
 _TRUST_FOR_VOLUMES = 50.0  # their planes may also differ in gain
 _RESHAPING = 30.0  # the same against another shape, which has far more freedom
 _NOTABLE_ERROR, _LARGEST_ERROR = 0.25, 0.5  # shares of the PSF's power
@@ -69,8 +69,12 @@ def _best_width(
         elif best.fit.evidence > sharp.evidence:
             break
 
+    is_unusual = not spectrum.is_ordinary(given, sharp)
+
     def is_demanded(trial: _Trial) -> bool:
-        trust = _TRUST_FOR_VOLUMES if psf.ndim == 3 else _TRUST[trial.width < _NARROWEST][spectrum.has_points]
+        # Points show a small change in width well. Clipping and huge edges only feign one.
+        needs_more = trial.width < _NARROWEST or (is_unusual and not spectrum.has_points)
+        trust = _TRUST_FOR_VOLUMES if psf.ndim == 3 else _TRUST[needs_more][is_unusual]
         return trial.fit.evidence > given.evidence + trust
 
     if (best := next(filter(is_demanded, (best, mild)), first)) is first:
@@ -97,7 +101,9 @@ def _against_a_blind_estimate(picture: Picture, spectrum: Spectrum, psf: Floats,
         _refuse_other_way_round(spectrum, psf, max(trial.fit.evidence + _RESHAPING, fit.evidence - _RESHAPING))
     if rival.psf.size == 1:
         is_sharp = trial.fit.error_share > _LARGEST_ERROR or fit.evidence > trial.fit.evidence - _TRUST[1][0]
-        return replace(rival, note=_TOO_SHARP) if is_sharp else None
+        # The search can miss a blur. A soft picture that allows nearly the given width has one all the same.
+        is_soft = fit.softness > SOFTEST and trial.width >= _NARROWEST
+        return replace(rival, note=_TOO_SHARP) if is_sharp and not is_soft else None
     if not is_better:
         # A rough texture has a spectrum like that under a narrower PSF. Its edges may still vouch for the given one.
         vouched = trial.width < _NARROWEST and mismatch(psf, rival.psf) < mismatch(trial.psf, rival.psf)
@@ -127,7 +133,8 @@ def tested(picture: Picture, psf: Floats) -> Blur:
     ways = [(True,) * psf.ndim] + [(True, False, False)] * int(ends_in_depth)
     given, sharp = spectrum.fit(psf), spectrum.fit(point)
     trial = max((_best_width(spectrum, psf, way, given, sharp) for way in ways), key=lambda each: each.fit.evidence)
-    is_plane, is_typical = psf.ndim == 2 and min(sides) >= LEAST_SIDE, psf.ndim < 3 and not spectrum.has_points
+    is_plane = psf.ndim == 2 and min(sides) >= LEAST_SIDE
+    is_typical = psf.ndim < 3 and spectrum.is_ordinary(given, sharp)
     in_doubt = trial.width < _NARROWEST or (is_typical and (trial.width < 1 or given.error_share > _NOTABLE_ERROR))
     if is_plane and in_doubt and (rival := _against_a_blind_estimate(picture, spectrum, psf, trial)):
         return rival

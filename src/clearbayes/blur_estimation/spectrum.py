@@ -28,6 +28,8 @@ _POINT_SKEWNESS = 1.5
 _LEAST_TRUSTED = 0.4
 _FADE, _POINT_FADE = 4, 10  # pixels around those that are not trusted
 _UNEVEN = 4.0  # a photograph's mean local power is up to so many times its median; a star field's is far more
+_MOSTLY_CLEAR, _LEAST_EVENNESS = 0.8, 0.05
+_PEAK, _MOST_PEAKS = 10.0, 0.01  # the model lets 0.1% of the values be so many times their mean
 # The parameters, as logs but for the slope. Those of the wandering follow.
 _LEVEL, _SLOPE, _SOFTNESS, _POINTS, _ERROR, _WHITE, _COLOURED, _FIXED = range(8)
 
@@ -89,10 +91,12 @@ class Spectrum:
         self.has_points = has_points(picture)
         self.is_sound = True
         """False if so much is missing or saturated around bright points that the gaps make the spectrum."""
+        self._clear = 1.0
         if weights.min() < 1:
             reach = _POINT_FADE if self.has_points else _FADE
             faded = ndimage.uniform_filter(ndimage.minimum_filter(weights, 2 * reach + 1), reach | 1)
-            is_enough = faded.mean() > _LEAST_TRUSTED
+            self._clear = float(faded.mean())
+            is_enough = self._clear > _LEAST_TRUSTED
             weights, self.is_sound = faded if is_enough else np.ones_like(faded), is_enough or not self.has_points
         # The Laplacian flattens the spectrum, so that the taper does not leak the strong part into the weak.
         detail = -ndimage.laplace(window, mode="nearest")
@@ -207,6 +211,15 @@ class Spectrum:
         white = float(np.exp(at[_WHITE] - doubt)) * unit
         error, share, softness = np.exp([at[_ERROR], at[_ERROR] - size, at[_SOFTNESS] / 2]).tolist()
         return SpectralFit(evidence, blur, error, scene * unit, noise * unit, share, white, softness / (2 * np.pi), at)
+
+    def is_ordinary(self, *fits: SpectralFit) -> bool:
+        """Whether the model suits the scene. Bright points, gaps, one huge edge or a periodic pattern do not suit it.
+
+        Each has a spectrum of its own, which passes for a fault in the PSF.
+        """
+        totals = ((fit.blur + fit.error) * fit.scene + fit.noise for fit in fits)
+        is_periodic = all(np.mean(self.power * self.unit > _PEAK * total) > _MOST_PEAKS for total in totals)
+        return self._clear > _MOSTLY_CLEAR and self._evenness > _LEAST_EVENNESS and not (self.has_points or is_periodic)
 
     def defocus(self, sharp: SpectralFit) -> float:
         """The radius of the disc whose dark rings best match what a fit without blur leaves unexplained."""
