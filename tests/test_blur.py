@@ -91,6 +91,18 @@ def test_oriented_texture_in_noise_is_no_shake(psf):
     assert np.sum(found**2) >= np.sum(psf**2) / 1.5
 
 
+@pytest.mark.parametrize("width", [2, 3, 5])
+def test_smooth_terrain_is_no_defocus(rng, width):
+    assert blur_of(2000 + 3000 * ndimage.gaussian_filter(rng.normal(size=(128, 128)), width)).psf.size == 1
+
+
+def test_beads_that_a_thin_stack_cuts_off_are_not_called_sharp(rng):
+    beads = np.zeros((24, 48, 48))
+    beads[[5, 6, 18, 19], [12, 12, 36, 36], [12, 36, 12, 36]] = 3e4
+    blur = blur_of(rng.poisson(20 + ndimage.gaussian_filter(beads, (2, 1.3, 1.3))), axes="ZYX")
+    assert "too few whole, isolated beads" in blur.note
+
+
 def test_a_true_psf_is_not_refused_under_correlated_noise(scene):
     law, psf = cb.noise.Correlated.from_kernel(np.ones((2, 2)), 8, (16, 16)), np.outer([1, 2, 1], [1, 2, 1]) / 16
     seen = law.sample(ndimage.convolve(scene[:72, :72], psf), rng=0)

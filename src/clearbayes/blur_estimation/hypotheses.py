@@ -102,6 +102,8 @@ def find_blur(picture: Picture) -> Blur:
     if defocused.evidence > max(fit.evidence - _DECISIVE / 2, sharp.evidence + _DECISIVE / 2):
         most_scattering = _MOST_SCATTERING
         psf, fit, note = disc, defocused, f"estimated a defocus of radius {radius:.1f} pixels from the image"
+    if fit.softness > SOFTEST:  # no sharp scene has appeared, so the edges must vouch for the blur
+        most_scattering = _SOFT_SCATTERING
     looks_sharp = sharp.softness < SOFTEST and fit.evidence < sharp.evidence + _DECISIVE
     # Long straight lines give a spectrum like a shake's. Only the edges can tell them apart.
     if looks_sharp or np.sum(psf**2) > 1 / _LEAST_AREA or scattering(picture, psf) > most_scattering:

@@ -168,6 +168,8 @@ def _found(source: Source, channel: int) -> Blur:
     if has_points(picture) and (psf := psf_if_points(_star_field(source, channel))) is not None:
         return Blur(psf, note="measured the PSF from stars or beads")
     blur, is_volume = find_blur(picture), source.layout.size("Z") > 1
+    if is_volume and blur.psf.size == 1 and has_points(picture):
+        return replace(blur, note="too few whole, isolated beads to measure a PSF, so only noise was removed; pass one")
     if source.layout.mosaic != (1, 1) and blur.psf.size > 1:  # it was found on the grid of one site
         finer = cleaning.resampled(np.array(blur.psf, ndmin=3)[0], [1 / period for period in source.layout.mosaic])
         blur = replace(blur, psf=checked_psf(finer))
