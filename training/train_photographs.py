@@ -20,7 +20,7 @@ ALONE, THOROUGH = 0.12, 0.45  # shares of the time, and of the examples
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", nargs="+", help="clean photographs of at least 180x180; some must be in colour")
-    parser.add_argument("--minutes", type=float, default=70, help="of processor time")
+    parser.add_argument("--minutes", type=float, default=79, help="of processor time")
     parser.add_argument("--checkpoint", type=Path, default=Path("photographs.checkpoint"))
     options = parser.parse_args()
     pictures = scenes.photographs(options.folders)
