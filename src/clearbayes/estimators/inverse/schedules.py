@@ -88,7 +88,7 @@ ENLARGING = Schedule(
 FRAMES = Schedule(
     12, first=0.3, least=0.04, momentum=0.5, last=0.9, prior_weight=0.27, final_weight=12.0,
     hastened=Schedule(
-        3, first=0.2, least=0.04, momentum=0.3, last=0.9, prior_weight=0.2, final_weight=24.0,
+        3, first=0.14, least=0.04, momentum=0.3, last=0.9, prior_weight=0.2, final_weight=24.0,
         final_share=0.2, learned=Degradation.FRAMES
     ),
 )  # fmt: skip
