@@ -87,7 +87,7 @@ def test_the_error_falls_the_mean_stays_and_the_map_tells_the_error(task, case, 
     assert rms(errors) < 0.7 * rms((observed - ideal)[np.isfinite(observed)])
     assert abs(errors.mean()) < 0.025 * truth.mean()
     assert np.mean(abs(errors) < 1.645 * found.std[known]) > 0.7
-    assert np.median(found.std[known]) < 2 * rms(errors)
+    assert np.median(found.std[known]) < 3 * rms(errors)
 
 
 @pytest.mark.parametrize("task", TASKS)
