@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from clearbayes.core.survey import Survey
-from clearbayes.core.thinning import thinned
+from clearbayes.core.thinning import quantile, thinned
 from clearbayes.core.types import Floats
 from clearbayes.estimators.colour import ColourAxes
 from clearbayes.estimators.emission.scene import emission_share
@@ -59,7 +59,7 @@ def _grain(stabilised: Floats) -> float:
     sample = thinned(stabilised[0], 20_000).astype(np.float64)
     if not (sample := sample[np.isfinite(sample)]).size:
         return 0.0
-    contrast = (1.48 * np.median(abs(sample - np.median(sample)))) ** 2 - 1  # a few stars do not count
+    contrast = (1.48 * quantile(abs(sample - quantile(sample, 0.5)), 0.5)) ** 2 - 1  # a few stars do not count
     return float(_GRAIN**2 * max(contrast, 0))
 
 

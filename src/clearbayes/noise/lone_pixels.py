@@ -40,6 +40,8 @@ def lone_pixels(values: Floats, stabilised: Floats) -> Places:
     ring, peak = _around(stabilised, places, _RING), stabilised[places]
     high = (peak - ring.mean(axis=0) > HEIGHT) & (peak - ring.max(axis=0) > HEIGHT / 2)
     places = tuple(index[high] for index in places)
+    if not high.any():
+        return places
     ground = np.median(_around(values, places, 2 * _RING), axis=0)
     sharp = _around(values, places, _SIDES).mean(axis=0) - ground < LEAST_SPILL * (values[places] - ground)
     return tuple(index[sharp] for index in places)

@@ -1,5 +1,6 @@
 """The padded float32 layout in which the kernels work."""
 
+import math
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cached_property
@@ -25,7 +26,7 @@ LEAST_SIDE = 20  # enough patches for the largest group
 
 def aligned_zeros(*shape: int) -> NDArray[np.float32]:
     """Zeros that start on a cache line."""
-    size = int(np.prod(shape))
+    size = math.prod(shape)
     raw = np.zeros(size + 16, np.float32)
     return raw[-raw.ctypes.data % 64 // 4 :][:size].reshape(shape)
 
