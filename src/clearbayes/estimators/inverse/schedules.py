@@ -68,8 +68,8 @@ DEBLURRING = Schedule(
     17, first=0.197, least=0.0225, momentum=0.56, last=0.73, prior_weight=0.3, final_weight=3.97,
     excess=0.736, falloff=13.2,
     hastened=Schedule(
-        4, first=0.6, least=0.0225, momentum=0.5, last=0.73, prior_weight=0.22, final_weight=4.0,
-        excess=0.736, falloff=13.2, final_share=0.4
+        5, first=0.5, least=0.0225, momentum=0.5, last=0.73, prior_weight=0.24, final_weight=4.0,
+        excess=0.736, falloff=13.2, final_share=0.8
     ),
 )  # fmt: skip
 PROJECTIONS = Schedule(
