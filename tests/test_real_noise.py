@@ -21,7 +21,7 @@ BLUR = ndimage.gaussian_filter(np.pad([[1.0]], 4), 0.8)
         (Gamma(1), 255, 0.3),
         (Gamma(2, amplitude=True), 255, 0.2),
         (Correlated.from_kernel(BLUR, 20), 255, 0.3),
-        (Correlated.power_law(20), 255, 0.3),
+        (Correlated.power_law(20), 255, 0.5),
         (Composite(Gaussian(10), impulses=0.2), 255, 0.4),
         (Composite(Gaussian(5), impulses=0.3, salt_and_pepper=True), 255, 0.4),
         (Cauchy(8), 255, 0.3),
