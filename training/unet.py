@@ -125,7 +125,7 @@ def batch(pool, rng):
         kept = min(count, COLOURS - (rng.random() < 0.12))  # some images have two colours
         removed, detail, targets[0, slot, :kept] = crop[:-2].reshape(3, count, *crop.shape[1:])[:, :kept]
         targets[1, slot, :kept] = example.weights[:kept, None, None] * crop[-1]
-        write_cells(*Evidence(removed, crop[-2:-1], detail, example.context).planes, 0, CROP, 0, cells[slot])
+        write_cells(*Evidence(removed, crop[-2:-1], detail, example.context).planes(), 0, CROP, 0, cells[slot])
         contexts.append(example.context)
     errors, weights = functional.pixel_unshuffle(torch.from_numpy(targets), 2).permute(0, 1, 3, 4, 2).contiguous()
     return (torch.as_tensor(array).to(DEVICE) for array in (cells, np.array(contexts), errors, weights))

@@ -40,6 +40,13 @@ class NoiseField:
         centre = len(self.correlation) // 2
         return self.correlation[np.subtract.outer(rows, rows) + centre, np.subtract.outer(columns, columns) + centre]
 
+    def lag_sums(self, lags: tuple[int, ...]) -> list[float]:
+        """At each of these distances, the correlation along rows plus that along columns."""
+        if self.correlation is None:
+            return [0.0] * len(lags)
+        centre = len(self.correlation) // 2
+        return [self.correlation[centre, centre + lag] + self.correlation[centre + lag, centre] for lag in lags]
+
     def power(self, sides: tuple[int, ...]) -> Floats:
         """The power spectrum on a plane of these sides, as `rfft2` orders it, where the variance is 1."""
         correlation, wrapped = np.ones((1, 1)) if self.correlation is None else self.correlation, np.zeros(sides)

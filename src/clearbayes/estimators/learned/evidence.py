@@ -1,7 +1,6 @@
 """What a U-Net reads. All of it is in units of the noise and free of the image's offset."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -49,7 +48,6 @@ class Evidence:
             detail /= sigma
         return cls(removed, in_whole_blocks(hint), detail, context)
 
-    @cached_property
     def planes(self) -> tuple[Floats, Floats, Floats, Floats]:
         """The first arguments of `write_cells`."""
         return self.removed, self.hint, self.detail, smooth(halve(self.detail))

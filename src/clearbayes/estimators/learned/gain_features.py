@@ -70,8 +70,4 @@ def features_of(draft: Draft) -> Iterator[GainFeatures]:
 
 def context_of(noise: NoiseField, *, leading: bool, coloured: bool, refining: bool) -> Plane:
     """Six numbers: the noise's correlation at three distances, and the component's role."""
-    lags = [0.0] * 3
-    if noise.correlation is not None:
-        centre = len(noise.correlation) // 2
-        lags = [noise.correlation[centre, centre + lag] + noise.correlation[centre + lag, centre] for lag in (1, 2, 4)]
-    return np.array([*lags, not leading, leading and coloured, refining], np.float32)
+    return np.array([*noise.lag_sums((1, 2, 4)), not leading, leading and coloured, refining], np.float32)

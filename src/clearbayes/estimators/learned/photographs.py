@@ -26,10 +26,7 @@ class PhotographNetwork:
     def evidence(self, draft: Draft, chosen: Chosen) -> Evidence:
         """On these components. The hint is how the first estimate of the first one differed from the last."""
         lags, numbers = np.zeros((COLOURS, len(_LAGS))), np.arange(len(draft.data))[chosen]
-        for row, correlation in zip(lags, (draft.noises[index].correlation for index in numbers), strict=False):
-            if correlation is not None:
-                centre = len(correlation) // 2
-                row[:] = [correlation[centre, centre + lag] + correlation[centre + lag, centre] for lag in _LAGS]
+        lags[: len(numbers)] = [draft.noises[index].lag_sums(_LAGS) for index in numbers]
         context = np.array([len(numbers) > 1, self.thorough, draft.refining, self.related_planes, *lags.flat], "f")
         revised, sigma = draft.first[:1] - draft.last[:1], None if draft.sigma is None else draft.sigma[chosen]
         hint = revised if sigma is None else revised / sigma[:1]

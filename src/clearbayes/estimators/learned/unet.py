@@ -86,8 +86,8 @@ class UNet:
             for depth, entry in enumerate(("head", "down.0", "down.1"))
         ]
         scales = [_Scale(height >> depth, width >> depth, len(bias)) for depth, bias in enumerate(biases, 1)]
-        finest = scales[0]
-        finest.in_bands(lambda top, rows: write_cells(*evidence.planes, top, rows, finest.origin(top), finest.spare))
+        finest, planes = scales[0], evidence.planes()
+        finest.in_bands(lambda top, rows: write_cells(*planes, top, rows, finest.origin(top), finest.spare))
         finest.convolve((convolution_of(self.name, "head")[0], biases[0]), finest.spare, finest.state, _NO_FLOOR)
         for depth, scale in enumerate(scales):
             if depth:
