@@ -55,6 +55,13 @@ def test_shifts_to_a_twentieth_of_a_pixel_and_honest_errors(scene, rng, noise):
     assert 0.93 < coverage(found, view(scene)) < 0.97
 
 
+@pytest.mark.parametrize("step", [0.1, 0.5])
+def test_tiny_frames_are_aligned_too(scene, rng, step):
+    shifts = np.outer(np.arange(6), [0.3 * step, step])
+    found = cb.stack([rng.normal(view(scene, shift, side=36), 1) for shift in shifts])
+    assert abs(found.details.shifts - shifts).max() < 0.15
+
+
 @pytest.mark.parametrize(("degrees", "scale"), [(0.5, 1), (4, 1.02), (37, 1), (180, 1), (-20, 1.15)])
 def test_rotation_and_scale(scene, rng, degrees, scale):
     found = cb.stack([rng.normal(view(scene, *motion), 8) for motion in ((), ((3.3, -5.6), degrees, scale))])

@@ -131,15 +131,22 @@ class Aligner:
         return Fit(motion, fit.correlation, fit.moved or motion.flow is not None)
 
     def _gains_by(self, image: Floats, motion: Motion) -> bool:
-        """Whether moving a frame clearly raises its correlation. A glow or a flat agrees about as well anywhere."""
+        """Whether moving a frame lowers its squared difference from the reference by more than noise could.
+
+        A glow or a flat agrees about as well anywhere. The noise is what the move leaves unexplained.
+        """
         inner = np.s_[_RIM:-_RIM, _RIM:-_RIM]  # the filter's response to a gradient at the border stays with the sensor
         reference = self._levels[self._start].image[inner]
         motion = motion.on_level(self._start)
         moved, inside = (motion.resample(part)[inner] for part in (image, np.pad(np.ones_like(reference), _RIM)))
         known = inside > 0.99
-        reference, change = reference[known], (moved - image[inner])[known]
-        spread = np.sqrt(_POOLED * np.sum(reference**2) * np.sum(change**2) / max(len(change), 1))
-        return bool(np.sum(reference * change) > _SURE_GAIN * spread)
+        reference, moved, still = reference[known], moved[known], image[inner][known]
+        if not (shared := float(np.sum(reference * moved))) > 0:
+            return False
+        gain = shared / np.sum(moved**2)
+        before, after = reference - gain * still, reference - gain * moved
+        spread = 2 * np.sqrt(_POOLED * np.sum((before - after) ** 2) * np.mean(after**2))
+        return bool(np.sum(before**2 - after**2) > _SURE_GAIN * spread)
 
     def _search_turns(self, images: list[Floats], best: Fit) -> Fit:
         """Try every rotation; then scales at the likeliest ones; and every pair only before a frame is given up."""
