@@ -25,7 +25,7 @@ from clearbayes.noise.clipping import Limits
 from clearbayes.noise.colour import shared_sigma, typical_sigmas
 from clearbayes.noise.law import NoiseLaw, Stabilisable
 from clearbayes.noise.lone_pixels import Places, lone_pixels, surroundings
-from clearbayes.noise.scatterers import point_targets, tempered, with_means_of
+from clearbayes.noise.scatterers import point_targets, tempered, with_means_of, without_nulls
 
 
 @dataclass(frozen=True)
@@ -232,11 +232,19 @@ class LawDenoiser:
             lambda change: per_colour(lambda law, *parts: law.corrected(*parts), laws, observed, stabilised, change),
         )
 
+    def _speckle_pilot(self, observed: Floats, reduction: Reduction) -> Floats:
+        """A first estimate, from the logarithms."""
+        plan = self.plan
+        if plan.skewed:
+            raised = plan.from_linear(per_colour(without_nulls, plan.to_linear(observed), plan.looks))
+            reduction = self._stabilised(raised, plan.stabilise(raised))
+        return _solved(reduction, self.quick)
+
     def _speckled(self, observed: Floats, reduction: Reduction) -> Reduction:
         """Point targets are set aside and keep their values, and regions keep their mean intensity."""
         plan = self.plan
         looks: Any = plan.looks
-        intensities, pilot = plan.to_linear(observed), _solved(reduction, self.quick)
+        intensities, pilot = plan.to_linear(observed), self._speckle_pilot(observed, reduction)
         ground = np.exp(regional_mean(np.log(np.maximum(plan.to_linear(pilot), 1e-30)), 1))
         ground = np.maximum(ground, median(plan.to_linear(pilot)))  # the bright side of an edge is no target
         targets = per_colour(point_targets, intensities, ground, looks)

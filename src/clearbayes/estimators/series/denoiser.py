@@ -12,7 +12,7 @@ from clearbayes.estimators.prior import Prior
 from clearbayes.estimators.series.prior import BandPrior
 from clearbayes.estimators.under_law import LawDenoiser, Reduction
 from clearbayes.noise.lone_pixels import HEIGHT, Places
-from clearbayes.noise.scatterers import point_targets, with_means_of
+from clearbayes.noise.scatterers import passing_targets, point_targets, with_means_of
 
 _TARGET_LOOKS = 1.0  # a target outshines even one look's speckle, by 12 dB; fainter points gain more from the prior
 
@@ -40,6 +40,9 @@ class SeriesDenoiser(LawDenoiser):
         if self.plan.looks and not any(self.plan.outliers):
             estimate = fill_missing(outputs[0], valid)
             targets, ground = self._targets(estimate)
+            observed = self.plan.to_linear(np.where(valid, values, estimate))
+            passing, usual = passing_targets(observed, self.plan.to_linear(estimate), self.plan.looks)
+            targets, ground = targets | passing, np.where(targets, ground, self.plan.from_linear(usual))
             if not (targets := targets & valid).any():
                 return outputs
             # Regions keep their means, so what a target lost has gone to its surroundings, which must give it back.
@@ -72,8 +75,7 @@ class SeriesDenoiser(LawDenoiser):
 
     def _speckled(self, observed: Floats, reduction: Reduction) -> Reduction:
         """Always by the linear step, so that dates are averaged as intensities and keep their means."""
-        plan, (first, estimate) = self.plan, reduction
-        pilot = estimate(first.denoised(self.quick).change)
+        plan, pilot = self.plan, self._speckle_pilot(observed, reduction)
         components, finish = self._refining(plan.to_linear(observed), plan.to_linear(pilot))
         return components, lambda change: plan.from_linear(finish(change))
 
