@@ -84,6 +84,13 @@ def test_filters_are_mixed_only_on_request(rng, capsys):
         assert (image.mean(), header["NCOMBINE"]) == (pytest.approx(level, abs=0.1), count)
 
 
+def test_a_filter_may_be_named_by_its_first_word():
+    for at, name in enumerate(["r SDSS c0002", "z SDSS c0004"] * 2):
+        saved(f"lights/{at}.fits", np.full(SHAPE, 1.0 + at % 2), FILTER=name)
+    assert run("stack lights --filter z") == 0
+    assert np.all(fits.getdata("lights_z_stacked.fits") == 2)
+
+
 def test_flats_of_two_filters_make_no_master():
     flats = [saved(f"{name}.fits", np.ones(SHAPE), FILTER=name) for name in "RB"]
     with pytest.raises(cb.InputError, match="different filters"):

@@ -63,7 +63,7 @@ def align(
             lost = output.write(target, estimate, target.name)
             with replacing(table) as staged:
                 staged.write_text(_table(estimate.details), "ascii")
-    summary = summary_of(estimate, [*lost, f"shifts in {table}"], is_given=False)
+    summary = summary_of(estimate, [*lost, f"shifts in {table}"])
     say(f"{target} ({time.perf_counter() - start:.1f} s)", summary)
     for path, kind in others.items():
         say(f"left out: {path}, which is {kind}")

@@ -7,7 +7,9 @@ from clearbayes.cli.cluster import Cluster
 from clearbayes.cli.options import Flag, Inputs, KnownNoise, Preset, Reading
 from clearbayes.cli.output import Output
 from clearbayes.cli.prior import ChosenPrior
+from clearbayes.cli.series import run_series
 from clearbayes.cli.task import run_task
+from clearbayes.core.errors import InputError
 
 
 def denoise(
@@ -20,6 +22,7 @@ def denoise(
     method: str = "auto",
     amount: float = 1.0,
     hot_pixels: Flag = False,
+    series: Flag = False,
     chosen: ChosenPrior = ChosenPrior(),
     reading: Reading = Reading(),
     cluster: Cluster = Cluster(),
@@ -41,8 +44,15 @@ def denoise(
         The share of the noise to remove, from 0 to 1. Under 1, grey grain stays, but colour noise is removed.
     hot_pixels
         Replace single bright pixels by their surroundings. By default they are kept, since they may be stars.
+    series
+        The files, in order, are the frames or dates of one scene: restore them together, and write a result for each.
+        Of a single file, the bands are the dates.
     """
     task = partial(
         cb.denoise, method=method, preset=preset, prior=chosen.loaded(), amount=amount, hot_pixels=hot_pixels
     )
+    if series:
+        if cluster.scheduler:
+            raise InputError("--series holds its files in memory, and uses no cluster; leave out --scheduler.")
+        return run_series(task, inputs, output, known, reading)
     return run_task(task, "denoised", inputs, output, known, reading, cluster)

@@ -60,9 +60,10 @@ def level_in(places: Sequence[Path] | None) -> float | None:
 
 
 def taken_through(paths: Sequence[Path], name: str) -> list[Path]:
-    """The frames whose header names this filter, in any letter case."""
+    """The frames whose header names this filter, in any letter case. Its first word is enough, as in "r DECam"."""
     filters = {path: str(cb.read(path, in_memory=0).metadata.get("filter", "")) for path in paths}
-    if not (chosen := [path for path in paths if filters[path].casefold() == name.casefold()]):
+    chosen = [path for path in paths if filters[path].casefold() == name.casefold()]
+    if not (chosen := chosen or [path for path in paths if filters[path].casefold().split()[:1] == [name.casefold()]]):
         stated = ", ".join(sorted(set(filters.values()) - {""})) or "none"
         raise InputError(f"no frame was taken through the filter {name}; their FILTER cards name {stated}.")
     return chosen

@@ -137,7 +137,6 @@ def stack(
             **reading.keywords(),
         )
     lost = output.write(target, estimate, target.name)
-    is_given = known != KnownNoise()
-    say(f"{target} ({time.perf_counter() - start:.1f} s)", summary_of(estimate, lost, is_given=is_given))
+    say(f"{target} ({time.perf_counter() - start:.1f} s)", summary_of(estimate, lost, known))
     for path, kind in others.items():
         say(f"left out: {path}, which is {kind}")

@@ -5,8 +5,10 @@ from bisect import bisect
 from collections.abc import Sequence
 from typing import Any
 
+from clearbayes.cli.options import KnownNoise
+
 _WIDTH = 96
-_LONGEST_LAW = 52
+_LONGEST_LAW = 56
 _WINDOW = 256
 _STRENGTHS = (0.01, 0.03, 0.08), ("faint", "light", "moderate", "heavy")  # by the share of the image's range
 
@@ -36,14 +38,16 @@ def _noise_line(estimate: Any, verb: str) -> str:
     law = str(estimate.noise)
     if len(law) > _LONGEST_LAW:
         first = re.sub(r"^channel \d+: ", "", law.split(";")[0])
-        law = f"{first if len(first) <= _LONGEST_LAW else first.split(',')[0]}, ..."
+        while len(first) > _LONGEST_LAW and "," in first:
+            first = first.rpartition(",")[0]
+        law = f"{first}, ..."
     if estimate.origin is None or not (share := _share_of_range(estimate)):
         return f"{verb} {law}"
     strength, percent = _STRENGTHS[1][bisect(_STRENGTHS[0], share)], float(f"{100 * share:.2g}")
     return f"{verb} {strength} noise, {percent:g}% of the range ({law})"
 
 
-def summary_of(estimate: Any, further: Sequence[str], *, is_given: bool) -> list[str]:
+def summary_of(estimate: Any, further: Sequence[str], known: KnownNoise = KnownNoise()) -> list[str]:
     """The noise in one line; then the estimate's other notes and `further` ones, several to a line."""
     found = f"found {estimate.noise}"
     others = [note for note in estimate.notes if not note.startswith(found)]
@@ -53,5 +57,6 @@ def summary_of(estimate: Any, further: Sequence[str], *, is_given: bool) -> list
             lines[-1] += f"; {note}"
         else:
             lines.append(note)
-    has_noise = is_given or len(others) < len(estimate.notes)
+    has_noise = known != KnownNoise() or len(others) < len(estimate.notes)
+    is_given = known.sigma is not None or known.noise is not None
     return [_noise_line(estimate, "given" if is_given else "found"), *lines] if has_noise else lines

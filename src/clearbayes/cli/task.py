@@ -29,7 +29,7 @@ def run_task(
         given = law or known.for_image(image, keywords)
         estimate = task(image, noise=given, uncertainty=options.needs_std, **keywords)
         count = [f"{done} {len(estimate.companions) + 1} images"] * bool(estimate.companions)
-        return summary_of(estimate, count + options.write(target, estimate, source.name), is_given=given is not None)
+        return summary_of(estimate, count + options.write(target, estimate, source.name), known)
 
     protected = [path for path in (reading.mask, known.noise, *also_read) if path]
     with cluster.connected():

@@ -199,6 +199,11 @@ class Description:
         """``"top-down"`` or ``"bottom-up"``; None if the file does not say, or if the picture is turned."""
         return {TOP_DOWN: "top-down", BOTTOM_UP: "bottom-up"}.get(self.orientation or 0)
 
+    def has_scale_of(self, other: "Description") -> bool:
+        """Whether equal values measure the same in both."""
+        mine, theirs = ({(line.scale, line.offset) for line in each.calibration} - {(1, 0)} for each in (self, other))
+        return mine == theirs
+
     def fitted(self, axes: str, shape: Sequence[int]) -> "Description":
         """Without what describes axes or channels that an array of this shape does not have."""
         sides = dict(zip(axes, shape, strict=True))

@@ -27,10 +27,6 @@ _AT_ONCE = 4
 _PIXELS_AT_ONCE = 50_000_000
 
 
-def _scaling(image: Image) -> set[tuple[float, float]]:
-    return {(line.scale, line.offset) for line in image.metadata.get("calibration", ())} - {(1, 0)}
-
-
 def filter_of(image: Image) -> str:
     """The name of the filter that an image was exposed through, in one letter case; empty if none is known."""
     return "" if image.metadata.get("role") in ("dark", "bias") else str(image.metadata.get("filter", "")).casefold()
@@ -165,7 +161,7 @@ class Frames:
         The last value says that the planes are the user's own array, which may be of any type.
         """
         image, name = self.image(index), f"frame {index}"
-        if _scaling(image) != _scaling(self.first.image):
+        if not image.description.has_scale_of(self.first.image.description):
             raise InputError(f"{name} has another scale or offset than the first; save all frames in the same units.")
         if self.normalised or not self.is_master:  # no light reaches a dark, so its filter does not matter
             self._check_filter(image)

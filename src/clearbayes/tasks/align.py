@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clearbayes.core.errors import InputError, choose
-from clearbayes.core.image import Image
 from clearbayes.core.layout import Layout, guess_axes
 from clearbayes.core.source import Source, as_array, as_image
 from clearbayes.core.threads import using_workers
@@ -21,6 +20,7 @@ from clearbayes.estimators.tiled import apply_plans
 from clearbayes.registration.motion import Motion
 from clearbayes.tasks.estimate import Estimate
 from clearbayes.tasks.estimate_noise import estimate_noise
+from clearbayes.tasks.frames import joined
 from clearbayes.tasks.metadata import carried_metadata, notes_on_scenes
 
 
@@ -55,25 +55,10 @@ class _Warp:
         return [np.array([list(map(Motion.warp, motions, colour)) for colour in values])]
 
 
-def _joined(frames: Sequence[Any], axes: str | None) -> tuple[Image, str | None]:
-    """Separate frames as one series, and the axes of that. `axes` may name those of one frame, or of all."""
-    images = [as_image(frame) for frame in frames]
-    arrays = [as_array(image.data, f"frame {index}") for index, image in enumerate(images)]
-    for index, array in enumerate(arrays):
-        if array.shape != arrays[0].shape:
-            raise InputError(
-                f"frame {index} has the shape {array.shape} and the first {arrays[0].shape}; they must agree."
-            )
-    named = (axes or images[0].axes or guess_axes(arrays[0].shape)).upper()
-    joined = np.ma.stack(arrays) if any(map(np.ma.isMaskedArray, arrays)) else np.stack(arrays)
-    whole = named if len(named) == joined.ndim else "T" + named
-    return Image(joined, whole, images[0].metadata, images[0].companions), whole
-
-
 def _series(frames: Any, axes: str | None, mask: Any) -> Source:
     """The input, with its frames as the planes."""
     if isinstance(frames, Sequence) and not isinstance(frames, str) and len(frames):
-        frames, axes = _joined(frames, axes)
+        frames, axes = joined(frames, axes), None
     image = as_image(frames)
     shape = as_array(image.data, "frames").shape
     axes = axes or image.axes or ("T" + guess_axes(shape[1:]) if 2 < len(shape) < 5 else None)

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from clearbayes.core.errors import InputError, choose
+from clearbayes.core.image import Image
 from clearbayes.core.source import Source
 from clearbayes.core.survey import Survey
 from clearbayes.core.tiling import plan_tiles
@@ -21,6 +22,7 @@ from clearbayes.noise.gaussian import as_law
 from clearbayes.noise_estimation.fit_law import estimate_law
 from clearbayes.tasks.estimate import Estimate, Origin, recorded
 from clearbayes.tasks.estimate_noise import as_intensity
+from clearbayes.tasks.frames import joined
 from clearbayes.tasks.metadata import carried_metadata
 
 
@@ -83,7 +85,8 @@ def denoise(
     ----------
     image : array_like or Image
         Any real type and units. NaN, infinities and masked values are missing. Of a complex image, such as a
-        radar's single-look product, the intensity ``abs(z)**2`` is restored.
+        radar's single-look product, the intensity ``abs(z)**2`` is restored. A list of `Image` is one series,
+        along a new first axis ``T``.
     noise : NoiseLaw, float or array_like, optional
         A noise law, or the standard deviation of Gaussian noise in the image's units.
         By default it is estimated.
@@ -120,6 +123,10 @@ def denoise(
         In the input's units, with NaN where pixels are missing. It is float32, or float64 if the
         input has more digits than that.
     """
+    if isinstance(image, list | tuple) and image and all(isinstance(frame, Image) for frame in image):
+        if any(frame.companions for frame in image):
+            raise InputError("a series takes one image from each file, and these hold several; pass one of each.")
+        image, axes = joined(list(map(as_intensity, image)), axes), None
     source, given = Source.of(as_intensity(image), axes, mask), None if noise is None else as_law(noise)
     layout, amount = source.layout, checked_amount(amount)
     level = choose(PRESETS, preset, "preset")

@@ -8,7 +8,7 @@ import numpy as np
 from clearbayes.core.source import Source, as_image, is_dask
 from clearbayes.core.survey import survey_of
 from clearbayes.core.threads import thread_map, using_workers
-from clearbayes.noise import NoiseLaw
+from clearbayes.noise import Gamma, NoiseLaw
 from clearbayes.noise.per_channel import join_channels
 from clearbayes.noise_estimation.fit_law import estimate_law
 from clearbayes.noise_estimation.sensor import Sensor
@@ -62,8 +62,15 @@ def estimate_noise(
     """
     source, sensor = Source.of(as_intensity(image), axes, mask), Sensor(gain, offset, read_noise, looks, radar)
 
-    def fit(channel: int) -> NoiseLaw:
-        return estimate_law(survey_of(source, channel), may_vary=True, sensor=sensor)
+    def fit(channel: int) -> tuple[NoiseLaw, bool]:
+        survey = survey_of(source, channel)
+        return estimate_law(survey, may_vary=True, sensor=sensor), survey.paired
 
     with using_workers(workers):
-        return join_channels(thread_map(fit, range(source.layout.size("C"))))
+        laws, paired = zip(*thread_map(fit, range(source.layout.size("C"))), strict=True)
+    speckles = [law.inliers for law in laws if isinstance(law.inliers, Gamma)]
+    if speckles and looks is None and all(paired):
+        from clearbayes.estimators.series.view_noise import speckle_between_dates  # it imports SciPy's FFT
+
+        return speckle_between_dates(source, speckles) or join_channels(laws)
+    return join_channels(laws)

@@ -28,7 +28,6 @@ from clearbayes.estimators.series.view_noise import band_law, plane_law, speckle
 from clearbayes.estimators.tiled import fit_channels
 from clearbayes.estimators.under_law import ALIGNMENT, LawDenoiser
 from clearbayes.noise import Gamma, NoiseLaw
-from clearbayes.noise.per_channel import join_channels
 
 Fit = Callable[[Survey, NoiseLaw | None], tuple[NoiseLaw, LawDenoiser]]
 STILL_VIEWS, MOVING_VIEWS = 256, 64
@@ -75,17 +74,6 @@ def _across_views(
     return fitted
 
 
-def _speckle_of_dates(source: Source, laws: Sequence[Gamma]) -> NoiseLaw | None:
-    """The speckle of each channel measured anew between its dates, if `laws` say that they are plain values."""
-    if any(law != Gamma(law.looks, law.amplitude) for law in laws):
-        return None
-    amplitude = all(law.amplitude for law in laws)
-    measured = [
-        speckle_between_dates(source, channel, amplitude=amplitude) for channel in range(source.layout.channels)
-    ]
-    return None if None in measured else join_channels(list(filter(None, measured)))
-
-
 def fit_series(
     source: Source, given: NoiseLaw | None, fit: Fit, build: Builder, effort: int, workers: int | None
 ) -> tuple[Source, NoiseLaw, Sequence[LawDenoiser], Any, list[str]]:
@@ -107,7 +95,7 @@ def fit_series(
         speckles = [law for fitted, _ in found for law in fitted.plan.laws if isinstance(law, Gamma)]
         radar, again = layout.extent[0] > 1 and len(speckles) == layout.channels * layout.colours, False
         dates = radar and blind and all(paired for _, paired in found)
-        if dates and (measured := _speckle_of_dates(source, speckles)) is not None:
+        if dates and (measured := speckle_between_dates(source, speckles)) is not None:
             law, again = measured, True
         together = bands or (radar and layout.channels > 1)
         if grouping.can_join(layout) and (together or grouping.joins_slices(layout)):

@@ -1,9 +1,9 @@
 """Blind noise of views that each have their own: the bands of a cube, a few unequal planes, or radar dates."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import polygamma
 
 from clearbayes.core.filters import fill_missing, regional_mean
 from clearbayes.core.source import Source
@@ -18,6 +18,8 @@ from clearbayes.noise.curve import stabiliser_of
 from clearbayes.noise.field import NoiseField
 from clearbayes.noise.gaussian import Gaussian
 from clearbayes.noise.law import NoiseLaw
+from clearbayes.noise.per_channel import join_channels
+from clearbayes.noise.speckle import looks_of
 from clearbayes.noise_estimation.fit_law import estimate_law
 
 _MOST_PLANES = 64
@@ -126,21 +128,13 @@ def plane_law(source: Source) -> NoiseLaw | None:
     return Gaussian(sigmas.reshape([-1 if at == axis else 1 for at in range(len(layout.shape))]))
 
 
-def _looks_of(log_variance: float) -> float:
-    """The looks whose intensity has a log of this variance, by Newton's method on the reciprocal of the trigamma."""
-    looks = 1 / log_variance + 0.5
-    for _ in range(5):
-        trigamma = polygamma(1, looks)
-        looks += trigamma * (1 - trigamma / log_variance) / polygamma(2, looks)
-    return float(looks)
-
-
-def speckle_between_dates(source: Source, channel: int, *, amplitude: bool) -> NoiseLaw | None:
+def _speckle_of_channel(source: Source, channel: int, scale: Gamma) -> NoiseLaw | None:
     """Speckle as it shows in the ratios of successive dates, which hold no texture. None if the scene moves.
 
     Whatever changes from date to date in patches of a few pixels counts as speckle; wider changes do not.
     """
     values, valid = source.read(middle(source.layout, channel, _DATES, _SIDE // 2))
+    values = scale.to_linear(values)
     valid = valid & (values > 0) & (np.ptp(values, axis=(2, 3), keepdims=True) != 0)  # a blank date has no speckle
     if len(values) > 1 or min(values.shape[2:]) < 24 or values.shape[1] < 3 or valid.mean() < 0.5:
         return None
@@ -156,6 +150,15 @@ def speckle_between_dates(source: Source, channel: int, *, amplitude: bool) -> N
     near, kept = np.arange(-_SPECKLE_LAG, _SPECKLE_LAG + 1), np.zeros((_SPECTRUM_SIDE, _SPECTRUM_SIDE))
     kept[np.ix_(near, near)] = lags[np.ix_(near, near)] / lags[0, 0]
     spectrum = np.maximum(np.fft.fft2(kept).real, 0.02)
-    speckle = Gamma(_looks_of(lags[0, 0] * (4 if amplitude else 1)), amplitude)
+    speckle = scale.replace(looks=looks_of(lags[0, 0]))
     white = np.sum(kept**2) - 1 < 3 * near.size**2 / known.sum() + 0.005
     return speckle if white else Composite(speckle, spectrum[None] / spectrum.mean())
+
+
+def speckle_between_dates(source: Source, laws: Sequence[Gamma]) -> NoiseLaw | None:
+    """The speckle of each channel measured anew between its dates, on the scale of its law in `laws`."""
+    if len(laws) != source.layout.channels:
+        return None
+    amplitude = all(law.amplitude for law in laws)
+    measured = [_speckle_of_channel(source, at, law.replace(amplitude=amplitude)) for at, law in enumerate(laws)]
+    return None if None in measured else join_channels(list(filter(None, measured)))
