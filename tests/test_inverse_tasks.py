@@ -86,6 +86,12 @@ def test_bright_stars_get_no_rings(rng, kind):
     assert image.max() > 3 * seen.max()
 
 
+def test_a_galaxy_under_the_stars_stays_out_of_their_psf(rng):
+    galaxy = 900 * np.exp(-np.hypot(*np.ogrid[-100:100, -60:140]) / 40)
+    psf = measure_psf(rng.normal(100 + galaxy + stars(200, [(70, 95), (100, 110), (135, 90), (40, 150)], 3, 2e4), 2))
+    assert abs(psf - stars(len(psf), [(len(psf) // 2,) * 2], 3, 1)).sum() < 0.1
+
+
 def test_the_psf_is_measured_from_stars(rng):
     sky = rng.normal(100 + stars(200, rng.uniform(15, 185, (14, 2)), 4, 2e4), 2)
     psf = measure_psf(sky)

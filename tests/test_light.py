@@ -117,3 +117,28 @@ def test_stars_in_a_mosaic_give_the_psf(tmp_path, rng):
     found = cb.deconvolve(cb.read(tmp_path / "raw.fits"), "stars")
     assert found.details.psf.max() == pytest.approx(stars(21, [(10, 10)], 4, 1).max(), rel=0.1)
     assert found.image.max() > 2 * sky.max() and found.image.min() > 80
+
+
+def galaxy_with_stars():
+    """Sharp, and as seen through a Gaussian of sigma 1.3."""
+    sharp = 200 + 600 * np.exp(-np.hypot(*np.ogrid[-64:64, -64:64]) / 25)
+    sharp[[20, 100, 30], [25, 40, 105]] += 1e5
+    return sharp, ndimage.gaussian_filter(sharp, 1.3)
+
+
+def test_defects_are_not_sharpened_into_rings(rng):
+    sharp, blurred = galaxy_with_stars()
+    seen = rng.normal(blurred, 3)
+    seen[70, 80:90], seen[50, 50] = 10, seen[50, 50] + 500
+    found = cb.deconvolve(seen, "gaussian:1.3", noise=3, exact_psf=True)
+    error = found.image - sharp
+    assert found.details.converged and error[50, 50] == pytest.approx(500, abs=20)
+    error[50, 50] = 0
+    assert abs(error[66:75, 76:94]).max() < 10 and abs(error[46:55, 46:55]).max() < 10
+
+
+def test_resampled_noise_is_not_sharpened_into_grain(rng):
+    sharp, blurred = galaxy_with_stars()
+    noise = ndimage.gaussian_filter(rng.normal(size=sharp.shape), 0.6)
+    found = cb.deconvolve(blurred + 6 * noise / noise.std(), "gaussian:1.3", exact_psf=True)
+    assert found.details.converged and rms((found.image - sharp)[40:90, 70:120]) < 6

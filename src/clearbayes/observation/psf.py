@@ -12,6 +12,8 @@ _FINE = 8  # samples per pixel for shapes with hard edges
 _MOST_RADIUS = 200
 _MOST_STARS = 60
 _FEWEST_STARS = 4
+_RIM = 0.9  # of a stamp's half width: beyond this lies the sky
+_CLUTTERED = 3.0  # stamps whose sky is this many times rougher than the second best's would only add noise
 _ALIKE = 0.97  # the correlation of a typical star with their median
 
 
@@ -93,6 +95,29 @@ def checked_psf(psf: Any) -> Floats:
     return psf / psf.sum()
 
 
+def _radii(shape: tuple[int, ...]) -> Floats:
+    """Each pixel's distance from the middle of a plane, where the nearest border is at 1."""
+    return np.hypot(*np.meshgrid(*(np.linspace(-1, 1, side) for side in shape), indexing="ij"))
+
+
+def _rim(stamp: Floats) -> Floats:
+    return stamp[_radii(stamp.shape) > _RIM]
+
+
+def _above_sky(stamp: Floats) -> Floats:
+    """A picture's stamp less the plane that fits its rim best, since a star may lie on the slope of a galaxy."""
+    if stamp.ndim != 2:  # in a volume, the bead's own haze reaches the rim
+        return stamp
+    terms = np.array([np.ones(stamp.shape), *np.indices(stamp.shape)])
+    design, values = np.transpose(list(map(_rim, terms))), _rim(stamp)
+    residuals = values - np.median(values)
+    for _ in range(3):
+        weights = 1 / np.hypot(1, residuals / (2 * np.median(abs(residuals)) or 1))
+        plane = np.linalg.lstsq(design * weights[:, None], values * weights)[0]
+        residuals = values - design @ plane
+    return stamp - np.tensordot(plane, terms, 1)
+
+
 def _stamps(image: Any) -> tuple[list[Floats], int]:
     """An image's bright, isolated, unsaturated points, each centred and scaled to unit flux; and its count of peaks."""
     from scipy import ndimage
@@ -124,16 +149,26 @@ def _stamps(image: Any) -> tuple[list[Floats], int]:
     for peak in peaks:
         near = np.all(abs(peaks - peak) <= reach, axis=1) & (blurred[*peaks.T] > blurred[*peak] / 5)
         if len(stamps) < _MOST_STARS and near.sum() == 1 and np.all((peak >= reach) & (peak + reach < image.shape)):
-            stamp = image[*map(slice, peak - reach, peak + reach + 1)]
+            stamp = _above_sky(image[*map(slice, peak - reach, peak + reach + 1)])
             core = np.maximum(stamp - stamp.max() / 5, 0)
             centred = ndimage.shift(stamp, reach - np.array(ndimage.center_of_mass(core)), mode="nearest")
-            stamps.append(centred / abs(centred.sum()))
+            stamps.append(centred / (abs(centred.sum()) or 1))
     return stamps, len(peaks)
 
 
 def _median_of(stamps: list[Floats]) -> Floats:
-    psf = np.median(stamps, axis=0)
-    return checked_psf(np.maximum(psf - np.median(psf[..., [0, -1]]), 0))
+    if stamps[0].ndim != 2:
+        psf = np.median(stamps, axis=0)
+        return checked_psf(np.maximum(psf - np.median(psf[..., [0, -1]]), 0))
+    # The rims show how much noise, and how much of other objects, each stamp holds.
+    clutter = np.array([_rim(stamp).std() for stamp in stamps])
+    usable = clutter <= _CLUTTERED * np.sort(clutter)[min(1, len(stamps) - 1)]
+    psf = np.median(np.array(stamps)[usable], axis=0)
+    # Where the wings sink into that, only their mean around each ring is known. Clipping them would add light.
+    rings = np.rint(_radii(psf.shape) * (min(psf.shape) // 2)).astype(int)
+    profile = np.array([np.median(psf[rings == ring]) if ring in rings else 0 for ring in range(rings.max() + 1)])
+    wings = np.minimum.accumulate(profile).clip(0)[rings]
+    return checked_psf(np.where(abs(psf - wings) > 4 * _rim(psf).std(), np.maximum(psf, 0), wings))
 
 
 def measure_psf(image: Any) -> Floats:

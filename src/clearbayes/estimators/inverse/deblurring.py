@@ -86,7 +86,8 @@ def emission_for(general: Problem, survey: Survey, source: Source, gaps: float =
         return emission
     box = _liveliest(window, _TRIALS[len(psf) > 1])
     trial = Observed(window[box], known[box].astype(window.dtype), None, None, Tile(box, box))
-    return emission.with_psf_error(emission.inliers(trial))
+    trial = emission.inliers(trial)
+    return (emission.with_residual_noise(trial) if len(psf) == 1 else emission).with_psf_error(trial)
 
 
 def deblurring(general: Problem, survey: Survey, source: Source, law: NoiseLaw, *, estimated: bool) -> Problem:

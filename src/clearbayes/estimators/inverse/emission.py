@@ -21,6 +21,7 @@ from clearbayes.estimators.solving import Solution
 
 _TOLERANCES = 0.012, 0.0035, 0.001  # by preset; see `find_light`
 _MOST_STEPS = 300
+_NOISE_ROUNDS = 3
 _EXPLAINED = 1.05  # of the noise's variance, a solution under the right PSF leaves less than this
 _HIDDEN = 3.0  # a solution bends to hide most of the PSF's error
 _LEAST_ERROR, _NOTABLE_ERROR, _MOST_ERROR = 1e-3, 0.01, 0.2
@@ -57,7 +58,7 @@ class Emission(Problem):
         noise, psf = max(excess.typical for excess in self.excesses), self.psf_error
         return (
             "took the scene for light on a dark background, and kept the result above it",
-            *[f"where the PSF passes nothing, the noise is {noise**0.5:.1f} times as strong; used that"] * (noise > 1),
+            *[f"the data show noise {noise**0.5:.1f} times as strong as that law's; used that"] * (noise > 1),
             *["the data hold detail that this PSF would have blurred, so they were sharpened less"]
             * (psf > _NOTABLE_ERROR),
         )
@@ -93,11 +94,11 @@ class Emission(Problem):
     @property
     def noise_share(self) -> float:
         """The data may show noise where the law has none."""
-        return float(any(excess.levels for excess in self.excesses) or not self.channel.noiseless)
+        return float(any(excess != Excess() for excess in self.excesses) or not self.channel.noiseless)
 
     def sample(self, colour: int, mean: Floats, rng: np.random.Generator) -> Floats:
         """With the noise that the data show."""
-        if self.excesses[colour].levels:
+        if self.excesses[colour] != Excess():
             return rng.normal(mean, self.deviation(colour, mean))
         return super().sample(colour, mean, rng)
 
@@ -129,6 +130,23 @@ class Emission(Problem):
         )
         image, predicted = (one.astype(values.dtype) * unit + background for one in (found.image, found.predicted))
         return Light(np.maximum(image, dark), predicted, found.steps, found.settled or bool(settings.iterations))
+
+    def with_residual_noise(self, window: Observed) -> "Emission":
+        """Raise the noise until it explains what a solution of this `window` leaves.
+
+        Noise that is correlated, as after resampling or demosaicing, is weakest where the PSF passes nothing.
+        """
+        found = self
+        for colour, (values, weights) in enumerate(zip(window.values, window.weights, strict=True)):
+            for _ in range(_NOISE_ROUNDS):
+                predicted, before = found._solve_part(window, (colour, slice(None))).predicted, found.excesses[colour]
+                excess = before.raised_to(((values - predicted) / found.deviation(colour, predicted))[weights > 0])
+                if excess is before:
+                    break
+                found = replace(
+                    found, excesses=[excess if at == colour else old for at, old in enumerate(found.excesses)]
+                )
+        return found
 
     def with_psf_error(self, window: Observed) -> "Emission":
         """Allow for the error of the PSF that a solution of this `window` shows.

@@ -17,14 +17,11 @@ _COMPACT = 0.75  # the share of its height that a point loses just outside the c
 _GATHERED = 0.85  # the share of a star's light that a fit puts next to its peak
 _SOLID = 0.65  # and the least share there for a barely resolved source
 _CENTRAL = 0.05  # of that light, on the peak itself; a resolved source leaves it empty
-_NARROW, _LONG = (
-    0.08,
-    0.25,
-)  # of its height: a blend's rim is under one in some direction, and over the other in another
-_BLINDING, _TOWERING = (
-    150.0,
-    3.0,
-)  # heights over that detail, or over the diffuse light, at which any source digs a moat
+_NARROW, _LONG = 0.08, 0.25  # of its height: a blend's rim is under one in some direction, over the other in another
+_BLINDING, _TOWERING = 150.0, 3.0  # heights over that detail, or the diffuse light, at which any source digs a moat
+_DEFECT = 8.0  # sigmas over the lowest neighbours, which noise alone does not reach
+_STEEPER = 2.0  # than the PSF's walls, which allows for noise and for a PSF that is too wide
+_WIDEST = 0.7  # a wider PSF is treated as this one, since the 5x5 pixels around a peak do not hold all of it
 
 
 def _disc(radius: float) -> NDArray[np.bool_]:
@@ -34,6 +31,22 @@ def _disc(radius: float) -> NDArray[np.bool_]:
 
 def _window(reach: float) -> int:
     return 2 * int(reach) + 1
+
+
+def _too_steep(seen: Floats, deviations: Floats, beside: float) -> NDArray[np.bool_]:
+    """Peaks and ridges whose neighbours are raised by far less than this share of their height."""
+    ground = ndimage.grey_opening(seen, 3)
+    heights = seen - ground
+    if not (high := heights > _DEFECT * deviations).any():
+        return high
+    return np.asarray(high & (heights * beside > _STEEPER * (1 - beside) * ndimage.morphological_gradient(ground, 5)))
+
+
+def defects(seen: Floats, deviations: Floats, psf: Floats) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """The bright and the dark pixels of a plane that are sharper than anything seen through this PSF."""
+    beside = min(*(ndimage.grey_opening(line, 3).max() / line.max() for line in map(psf.sum, (0, 1))), _WIDEST)
+    # That share is for a line. Around a star that falls between four pixels, a Gaussian gives its fourth power.
+    return _too_steep(seen, deviations, beside**4), _too_steep(-seen, deviations, beside)
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,12 +10,12 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from clearbayes.core.filters import double, extend, fill_missing, halve, regional_mean, smooth
+from clearbayes.core.filters import double, extend, fill_missing, halve, median, regional_mean, smooth
 from clearbayes.core.survey import Survey
 from clearbayes.core.types import Floats
 from clearbayes.estimators.inverse.emission import Emission
 from clearbayes.estimators.inverse.light import Measured, fit_within
-from clearbayes.estimators.inverse.peaks import Peaks
+from clearbayes.estimators.inverse.peaks import Peaks, defects
 from clearbayes.estimators.inverse.problem import Observed, Problem
 from clearbayes.estimators.inverse.saturation import saturated_in, with_stars_completed
 from clearbayes.estimators.solving import Solution, conjugate_gradients
@@ -114,6 +114,21 @@ class PointSources(Problem):
                 break
         return points, peaks
 
+    def _without_defects(self, observed: Observed) -> tuple[Observed, Floats]:
+        """The tile with its dead pixels, hot pixels and cosmic rays missing; and the light of the last two.
+
+        They never passed through the optics, so sharpening them would only make rings.
+        """
+        values, weights, psf = observed.values.copy(), observed.weights.copy(), self.stencil.psf[0]
+        spikes = np.zeros_like(values)
+        for colour, plane in np.ndindex(values.shape[:2]):
+            seen = observed.values[colour, plane]
+            deviations = self.sharpening.deviation(colour, median(seen))
+            hot, dead = defects(seen, deviations, psf)
+            values[colour, plane], weights[colour, plane, hot | dead] = fill_missing(seen, ~(hot | dead)), 0
+            spikes[colour, plane] = hot * (seen - values[colour, plane])
+        return replace(observed, values=values, weights=weights), spikes
+
     def _completed(self, observed: Observed) -> Observed:
         """The tile with the cores of its saturated stars."""
         values = observed.values.copy()
@@ -125,8 +140,13 @@ class PointSources(Problem):
         return replace(observed, values=values)
 
     def solve(self, observed: Observed) -> Solution:
-        """The estimate of one tile."""
-        emission, observed = self.sharpening, self._completed(self.inliers(observed))
+        """The estimate of one tile. Spikes are kept as they were seen."""
+        observed, spikes = self._without_defects(self.inliers(observed))
+        found = self._separately(self._completed(observed))
+        return replace(found, image=found.image + spikes)
+
+    def _separately(self, observed: Observed) -> Solution:
+        emission = self.sharpening
         sharpened, blur = emission.solve(observed), emission.blur((1, *observed.values.shape[2:]))
         rest, weights, sources = observed.values.copy(), observed.weights.copy(), []
         for part in emission.parts_of(observed):

@@ -34,6 +34,13 @@ class Excess:
         """The ratio at these clean values."""
         return np.interp(clean, self.levels, self.ratios).astype(clean.dtype) if self.levels else self.typical
 
+    def raised_to(self, scores: Floats) -> "Excess":
+        """Enough to explain these residuals, in its own sigmas. Their median ignores those of a wrong PSF."""
+        factor = float(np.median(scores**2)) / _MEDIAN_SQUARE if scores.size >= _LEAST_COUNT else 1.0
+        if factor < _UNDERSTATED:
+            return self
+        return Excess(self.typical * factor, self.levels, tuple(ratio * factor for ratio in self.ratios))
+
 
 def _taper(shape: tuple[int, ...]) -> Floats:
     """Hann's window, with a mean square of 1."""
