@@ -32,8 +32,10 @@ class _Counting(Stabilisable):
         return (values - self.offset) / self.gain
 
     def _sample(self, clean: Floats, rng: np.random.Generator) -> Floats:
-        refuse_negative(clean - self.offset, "light", "Clip the clean image at the offset first.")
-        return self.gain * rng.poisson(self._photons(clean)) + rng.normal(self.offset, self.sigma, clean.shape)
+        rounding = np.finfo(np.float32).eps * abs(self.offset)  # an image may have been clipped in float32
+        refuse_negative(clean - self.offset + rounding, "light", "Clip the clean image at the offset first.")
+        counts = rng.poisson(np.maximum(self._photons(clean), 0))
+        return self.gain * counts + rng.normal(self.offset, self.sigma, clean.shape)
 
     def _log_terms(self, observed: Floats, clean: Floats) -> tuple[Floats, Floats]:
         """Counts k on a last axis, and ``log(Poisson(k; x) N(y - k))`` in photons, for all k that matter."""
