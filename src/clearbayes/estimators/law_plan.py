@@ -26,6 +26,7 @@ SCARCE = 0.45
 """Past this skewness, white photon noise is first denoised in 2x2 sums, and then refined."""
 SKEWED = 0.9
 """Past this skewness, a stabilised first estimate is refined by a linear step."""
+_SYMMETRIC = 0.3  # the skewness of speckle at about 50 looks
 _GRAIN = 0.022  # of the contrast
 _UNIT = Gaussian(1.0)
 
@@ -79,10 +80,14 @@ class LawPlan:
         For each colour, the law of its outliers, or None.
     noisy : tuple of bool
         Colours without noise come back as they are.
+    skewness : float
+        That of the noise at the mean level.
     skewed : bool
         Whether stabilising alone is not enough.
     scarce : bool
         Whether that is for want of photons.
+    additive : bool
+        Whether each colour's noise is its own, has a mean of zero, and holds no outliers and no strong speckle.
     exact_inliers : bool
         Pixels that are not outliers have no noise at all.
     grain : float
@@ -102,8 +107,10 @@ class LawPlan:
     noisy: tuple[bool, ...]
     axes: ColourAxes
     limits: tuple[Limits, ...]
+    skewness: float
     skewed: bool
     scarce: bool
+    additive: bool
     exact_inliers: bool
     lone_count: int
     grain: float
@@ -136,6 +143,8 @@ class LawPlan:
         axes = _colour_axes(law, laws, stabilised, noisy)
         counting = all(colour.binned() for colour in stabilisers)
         scarce = counting and not axes.correlated and skewness > SCARCE and min(values.shape[2:]) >= 16
+        unbiased = all(colour.expectation(mean) == mean for colour, mean in zip(stabilisers, means, strict=True))
+        shared = bayer or law.colour_mixing or any(law.bands)
         return cls(
             law,
             tuple(stabilisers),
@@ -147,8 +156,10 @@ class LawPlan:
                 Limits() if whole_law.has_outliers or curves else pixel_law.limits(colour)
                 for whole_law, pixel_law, colour in zip(laws, stabilisers, known, strict=True)
             ),
+            float(skewness),
             bool(scarce or skewness > SKEWED),
             bool(scarce),
+            bool(unbiased and all(tested) and (counting or skewness < _SYMMETRIC) and not shared),
             laws != given and all(colour.inliers == Gaussian(0) for colour in given),
             round(len(set(zip(*(index[~hot] for index in lone[1:]), strict=True))) / survey.share),
             _grain(stabilised),

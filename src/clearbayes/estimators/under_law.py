@@ -15,6 +15,7 @@ from clearbayes.core.survey import Survey
 from clearbayes.core.types import Floats
 from clearbayes.estimators.colour import Components
 from clearbayes.estimators.emission.refitting import Refitted
+from clearbayes.estimators.emission.volume_filter import Refit, VolumeNoise
 from clearbayes.estimators.error_maps import ErrorTerms, assumed_grain, removed_excess, simulated_error
 from clearbayes.estimators.law_plan import SCARCE, LawPlan, per_colour
 from clearbayes.estimators.methods import METHODS, Setting
@@ -74,6 +75,8 @@ class LawDenoiser:
         Refuse values that the law forbids. A law that was estimated from a sample must not.
     weighed : int
         How many estimates the prior combines; their weights are returned too.
+    refits : tuple of Refit
+        Each in turn gives back signal that the prior removed with the noise.
     """
 
     plan: LawPlan
@@ -83,6 +86,7 @@ class LawDenoiser:
     uncertainty: bool = False
     strict: bool = False
     weighed: int = 0
+    refits: tuple[Refit, ...] = ()
 
     @classmethod
     def fit(
@@ -111,13 +115,17 @@ class LawDenoiser:
         whole = valid.all()
         for index in range(len(values) if self.strict else 0):
             self.plan.law.channel(index).check(values[index] if whole else values[index][valid[index]])
-        result, std, weights = self._restore(fill_missing(values, valid), sigmas)
+        result, std, weights = self._restore(self.filled(values, valid), sigmas)
         outputs = [result]
         if self.uncertainty:
             outputs.append(self._simulated_error(result, sigmas) if std is None else std)
         shares = [np.float64(1 / self.weighed) for _ in range(self.weighed)] if weights is None else weights
         outputs += [np.broadcast_to(share, values.shape) for share in shares]
         return outputs if whole else [np.where(valid, output, np.nan) for output in outputs]
+
+    def filled(self, values: Floats, valid: NDArray[np.bool_]) -> Floats:
+        """The values with a guess for each missing one."""
+        return fill_missing(values, valid)
 
     def _simulated_error(self, estimate: Floats, sigmas: Floats | None) -> Floats:
         def observe(clean: Floats, rng: np.random.Generator) -> Floats:
@@ -161,6 +169,21 @@ class LawDenoiser:
         missing[lone] = 0
         return estimate + deviation * regional_mean(missing / deviation, 4)
 
+    def _refit(self, estimate: Floats, observed: Floats, sigmas: Floats | None, lone: Places) -> Floats | float:
+        """Apply the `refits` to the estimate, in place. Returns the standard deviation of what they added."""
+        if not self.refits:
+            return 0.0
+        observed, std = observed.copy(), np.zeros_like(estimate)
+        observed[lone] = estimate[lone]
+        for colour, law in enumerate(self.plan.laws):
+            noise = VolumeNoise(law, self.plan.axes.fields[0], None if sigmas is None else sigmas[colour])
+            blank = np.ptp(observed[colour], axis=(1, 2)) == 0  # dropped frames
+            kept = estimate[colour, blank]
+            for refit in self.refits:
+                std[colour] = np.maximum(std[colour], refit(observed[colour], estimate[colour], noise))
+            estimate[colour, blank] = kept
+        return std
+
     def _restore(self, observed: Floats, sigmas: Floats | None) -> tuple[Floats, Floats | None, Floats | None]:
         """The estimate and, where the prior tells them, the standard deviation of its error and its weights."""
         plan, std = self.plan, None
@@ -173,12 +196,13 @@ class LawDenoiser:
         (components, finish), sigmas, lone = self.reduce(observed, sigmas)
         found = components.denoised(self.prior, with_variance=self.uncertainty and not any(plan.outliers))
         result = finish(found.change)
+        least_std = self._refit(result, observed, sigmas, lone)
         if isinstance(self.prior, Refitted) and not (plan.skewed or any(plan.outliers)):
             result = self._with_counted_flux(result, observed, lone)
         if not self.hot_pixels:
             result[lone] = observed[lone]
         if found.variance is not None:
-            std = self._calibrated_error(result, found.change, found.variance, sigmas, lone)
+            std = np.maximum(self._calibrated_error(result, found.change, found.variance, sigmas, lone), least_std)
         for index, (law, limits) in enumerate(zip(plan.laws, plan.limits, strict=True)):
             if not (plan.noisy[index] or plan.outliers[index]):
                 result[index] = observed[index]

@@ -16,10 +16,12 @@ FALSE_PER_PIXEL = 8e-6
 """At most so many peaks of the noise are taken for sources."""
 FALSE_SHARE = 0.1
 """They are at most this share of the faint sources too, so an empty sky stays empty."""
+RAMP = 0.2
+"""In S/N: a refit fades in over this, so that rounding cannot switch a source on or off."""
 _FEWEST_FALSE = 0.01  # in a sample that shows no source
 _COUNTED = 4.0  # the S/N from which peaks are counted to fit the population
 _BRIGHT = 8.0  # sources over this S/N are found under any threshold, and are no reason to lower it
-_RING = np.exp(2j * np.pi * np.arange(12) / 12)
+RING = np.exp(2j * np.pi * np.arange(12) / 12)
 _EVEN = 0.12  # sigmas by which an empty ground varies in an estimate
 _CLUTTER = 3.0  # an estimate shows only a part of the true variation around a peak
 _NEAR = np.mgrid[-2:3, -2:3].reshape(2, -1, 1)
@@ -39,12 +41,12 @@ def filtered(plane: Floats) -> Iterator[Floats]:
         yield (plane := blurred(plane, step))
 
 
-def filter_sigmas(noise: NoiseField) -> Floats:
+def filter_sigmas(noise: NoiseField, widths: Floats = WIDTHS) -> Floats:
     """The standard deviation that each filter leaves of the noise, where its variance is 1."""
     impulse = np.pad([[1.0]], 16)
     lags = impulse if noise.correlation is None else noise.correlation
     # Filtering the correlation twice gives the covariance of the filtered noise.
-    twice = [blurred(impulse, 2 * width**2) for width in WIDTHS]
+    twice = [blurred(impulse, 2 * width**2) for width in widths]
     centre = slice(len(lags) // 2 - 16, len(lags) // 2 + 17)
     return np.sqrt(np.maximum([np.sum(kernel * lags[centre, centre]) for kernel in twice], 1e-8))
 
@@ -66,7 +68,7 @@ def _maxima(plane: Floats) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
 
 
 def _ring(plane: Floats, rows: NDArray[np.intp], columns: NDArray[np.intp], radius: float) -> Floats:
-    down, across = np.rint([_RING.real * radius, _RING.imag * radius]).astype(np.intp)[..., None]
+    down, across = np.rint([RING.real * radius, RING.imag * radius]).astype(np.intp)[..., None]
     return _at(plane, rows + down, columns + across)
 
 

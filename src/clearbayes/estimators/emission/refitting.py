@@ -12,6 +12,7 @@ from clearbayes.core.threads import thread_map
 from clearbayes.core.types import Floats
 from clearbayes.estimators.emission.bright_cores import BrightCores
 from clearbayes.estimators.emission.detection import (
+    RAMP,
     WIDTHS,
     Population,
     Sources,
@@ -24,7 +25,6 @@ from clearbayes.estimators.emission.detection import (
 from clearbayes.estimators.prior import Halo, Posterior, Prior, PriorWithVariance
 from clearbayes.noise.field import NoiseField
 
-_RAMP = 0.2  # in S/N: the refit fades in over this, so that rounding cannot switch a source on or off
 _WINGS = 2.0  # the width of a second profile, which takes up what a source has beyond a Gaussian
 _RIDGE = 0.06, 0.4  # on the second profile, for bright sources and for those at the threshold, whose wings drown
 _ROUNDS = 2
@@ -83,7 +83,7 @@ def _refit(found: Sources, noisy: Sequence[Floats], estimates: Sequence[Floats])
     cross = np.bincount(cores.sources, cores.values ** (1 + _WINGS**-2)) / crowding
     ridge = _RIDGE[0] + (_RIDGE[1] - _RIDGE[0]) / (1 + found.margins / _MISSED_SNR) ** 2
     core, wing = core * crowding, wing * (1 + ridge)
-    weights = np.minimum(found.margins / _RAMP, 1) / (core * wing - cross**2)
+    weights = np.minimum(found.margins / RAMP, 1) / (core * wing - cross**2)
     for plane, estimate in zip(noisy, estimates, strict=True):
         for _ in range(_ROUNDS):
             on_core, on_wing = (weights * profiles.project(plane - estimate) for profiles in (cores, wings))
@@ -157,7 +157,7 @@ class Refitted(PriorWithVariance):
             local = [1.0 if noise.variance is None else np.maximum(noise.variance[index], 1e-8) for noise in noises]
             residual, stated = noisy[0] - estimates[0], noises[0].variance
             level = noise_level(residual, None if stated is None else stated[index])
-            found = find_sources(noisy[0], estimates[0], sigmas[0], level, np.array(population.thresholds) - _RAMP / 2)
+            found = find_sources(noisy[0], estimates[0], sigmas[0], level, np.array(population.thresholds) - RAMP / 2)
             if not self.related_planes:
                 _lower_unconfirmed(estimates[0], level, found)
             profiles = _refit(found, noisy, estimates) if found.rows.size else None

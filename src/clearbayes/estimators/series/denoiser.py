@@ -14,7 +14,14 @@ from clearbayes.estimators.under_law import LawDenoiser, Reduction
 from clearbayes.noise.lone_pixels import HEIGHT, Places
 from clearbayes.noise.scatterers import passing_targets, point_targets, with_means_of
 
+_UNSTABILISED = 1.2  # the skewness of 0.6 photons; under that, no transform gives the noise unit variance
+_LEAST_KNOWN = 0.25  # of the pixels nearby; a wider hole counts no less
 _TARGET_LOOKS = 1.0  # a target outshines even one look's speckle, by 12 dB; fainter points gain more from the prior
+
+
+def _holes(valid: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """The missing pixels of views that have some left. The prior leaves out a view that has none."""
+    return ~valid & valid.any(axis=(2, 3), keepdims=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +31,8 @@ class SeriesDenoiser(LawDenoiser):
     @classmethod
     def of(cls, fitted: LawDenoiser, prior: Prior, quick: Prior) -> "SeriesDenoiser":
         """The same noise under these priors. Many views hold enough photons between them to need no 2x2 sums."""
-        plan = replace(fitted.plan, scarce=False, skewed=fitted.plan.skewed and not fitted.plan.scarce)
+        skewed = fitted.plan.skewness > _UNSTABILISED if fitted.plan.scarce else fitted.plan.skewed
+        plan = replace(fitted.plan, scarce=False, skewed=skewed)
         plan = replace(plan, grain=0.0)  # grain that lasts is kept, and the error map need not assume it
         settings = {field.name: getattr(fitted, field.name) for field in fields(fitted)}
         return cls(**{**settings, "plan": plan, "prior": prior, "quick": quick})
@@ -36,6 +44,9 @@ class SeriesDenoiser(LawDenoiser):
 
         The prior finds changes by patches, so it would flatten the history of a single pixel.
         """
+        if (holes := _holes(valid)).any():  # a filled pixel repeats its neighbours' noise, so they count for less
+            known = np.maximum(1 - regional_mean(holes.astype(values.dtype), 1), _LEAST_KNOWN)
+            sigmas = known**-0.5 * (1 if sigmas is None else sigmas)
         outputs = super().__call__(values, valid, sigmas, tile)
         if self.plan.looks and not any(self.plan.outliers):
             estimate = fill_missing(outputs[0], valid)
@@ -54,6 +65,22 @@ class SeriesDenoiser(LawDenoiser):
                 deviation = self._deviation(np.where(targets, np.maximum(values, estimate), estimate), sigmas)
                 outputs[1] = np.where(targets, deviation, outputs[1])
         return outputs
+
+    @property
+    def _view_axis(self) -> int:
+        return 0 if isinstance(self.prior, BandPrior) else 1
+
+    def filled(self, values: Floats, valid: NDArray[np.bool_]) -> Floats:
+        """A missing pixel gets its mean over the other views, plus what its neighbours show beyond their means."""
+        plain, holes = fill_missing(values, valid), _holes(valid)
+        if self.plan.looks or not holes.any():  # under speckle, detail multiplies the ground
+            return plain
+        counts = valid.sum(axis=(axis := self._view_axis), keepdims=True)
+        # Only fine detail is taken from other views, since they may differ in level, and each pixel has its own set.
+        detail = np.where(valid, plain - regional_mean(plain, 2), 0).sum(axis=axis, keepdims=True)
+        detail /= np.maximum(counts, 1)
+        guess = detail + fill_missing(values - detail, valid)
+        return np.where(holes & (counts > 0), guess, plain)
 
     def _targets(self, estimate: Floats) -> tuple[NDArray[np.bool_], Floats]:
         """The point targets of an estimate, and the ground under them. In the data, speckle would pick the dates."""
@@ -81,7 +108,7 @@ class SeriesDenoiser(LawDenoiser):
 
     def lone_pixels(self, observed: Floats, scores: Floats) -> Places:
         """Those that are lone among their views too. One that lasts is part of the scene, which all views estimate."""
-        places, axis = super().lone_pixels(observed, scores), 0 if isinstance(self.prior, BandPrior) else 1
+        places, axis = super().lone_pixels(observed, scores), self._view_axis
         if self.hot_pixels or (last := scores.shape[axis] - 1) == 0:
             return places
         at = places[axis]

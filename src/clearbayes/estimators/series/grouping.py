@@ -1,5 +1,6 @@
 """Which axes of an image hold views of one scene. This is judged from a sample, before the noise is known."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from clearbayes.core.filters import fill_missing, halve
 from clearbayes.core.layout import ANY_MOSAIC, Index, Layout, centred
 from clearbayes.core.source import Source
+from clearbayes.core.thinning import scattered
 from clearbayes.core.types import Floats
 
 MANY_BANDS = 7
@@ -41,6 +43,20 @@ def middle(layout: Layout, channel: int, planes: int, side: int) -> Index:
         for length, period in zip(sides, layout.mosaic, strict=True)
     )
     return layout.within(units[len(units) // 2], (centred(depth, planes), *window))
+
+
+def spread(layout: Layout, channel: int, count: int, planes: int, side: int) -> list[Index]:
+    """Up to `count` windows from all over a channel, each with about so many planes, rows and columns."""
+    units = [unit for unit in layout.units() if layout.channel_of(unit) == channel]
+    cells = [max(round(length / most), 1) for length, most in zip(layout.extent, (planes, side, side), strict=True)]
+    sizes, total = [length // parts for length, parts in zip(layout.extent, cells, strict=True)], math.prod(cells)
+    picks = scattered(len(units) * total, min(count, len(units) * total), start=0.5)
+    return [
+        layout.within(
+            units[unit], tuple(slice(at * size, (at + 1) * size) for at, size in zip(cell, sizes, strict=True))
+        )
+        for unit, *cell in np.transpose(np.unravel_index(picks, (len(units), *cells))).tolist()
+    ]
 
 
 def sample_of(source: Source, planes: int, side: int = _SAMPLE_SIDE) -> Floats:

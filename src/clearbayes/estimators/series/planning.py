@@ -15,6 +15,10 @@ from clearbayes.core.threads import thread_map, using_workers
 from clearbayes.core.tiling import Tile, plan_tiles
 from clearbayes.estimators.any_prior import Builder
 from clearbayes.estimators.colour import Components
+from clearbayes.estimators.emission.leftover import return_leftover
+from clearbayes.estimators.emission.spots import Spots
+from clearbayes.estimators.emission.volume_filter import Refit, VolumeNoise
+from clearbayes.estimators.law_plan import LawPlan
 from clearbayes.estimators.methods import Setting
 from clearbayes.estimators.prior import HALO
 from clearbayes.estimators.series import grouping
@@ -23,7 +27,7 @@ from clearbayes.estimators.series.denoiser import SeriesDenoiser
 from clearbayes.estimators.series.prior import BandPrior, SeriesPrior
 from clearbayes.estimators.series.runs import needs_flow
 from clearbayes.estimators.series.shifts import track
-from clearbayes.estimators.series.trial import error_advantage, is_textured
+from clearbayes.estimators.series.trial import compared, is_textured
 from clearbayes.estimators.series.view_noise import band_law, plane_law, speckle_between_dates, without_blanks
 from clearbayes.estimators.tiled import fit_channels
 from clearbayes.estimators.under_law import ALIGNMENT, LawDenoiser
@@ -33,7 +37,10 @@ Fit = Callable[[Survey, NoiseLaw | None], tuple[NoiseLaw, LawDenoiser]]
 STILL_VIEWS, MOVING_VIEWS = 256, 64
 """The most views in a tile. A moving scene is followed only over a few, and its tiles had better be wide."""
 _TRIAL_VIEWS, _TRIAL_SIDE = 24, 96
+_SPOT_WINDOWS = 4, 32, 96  # their number, planes and side
+_LEAST_DEPTH = 5
 _CLEAR_ADVANTAGE = 2.0  # standard errors
+_ALONE = 0.8  # past this share in the best mean, the other prior would add under 0.3 dB
 
 
 def _sample(source: Source, channel: int, fitted: LawDenoiser, sigmas: Any) -> Components | None:
@@ -69,9 +76,26 @@ def _across_views(
     in_time = layout.axes[layout.roles[1] or 0] == "T"
     # In time, only smooth shapes that keep changing can be better off with the prior for volumes.
     certain = in_time and paired and (is_textured(sample) or (layout.extent[0] > MOVING_VIEWS and not moving))
-    if certain or error_advantage(series, fitted.prior, sample) > (0 if in_time else _CLEAR_ADVANTAGE):
-        return SeriesDenoiser.of(fitted, series, SeriesPrior(fast, moving, fast=True))
-    return fitted
+    advantage, share = (math.inf, 1.0) if certain else compared(series, fitted.prior, sample)
+    if advantage <= (0 if in_time else _CLEAR_ADVANTAGE):
+        return fitted
+    if not in_time and share < _ALONE:  # by itself, it would leave faint ghosts of one slice in the others
+        series = replace(series, second=fitted.prior, always_blend=True)
+    return SeriesDenoiser.of(fitted, series, SeriesPrior(fast, moving, fast=True))
+
+
+def _refits(source: Source, channel: int, plan: LawPlan, sigmas: Any) -> tuple[Refit, ...]:
+    """What gives back the signal that is too faint for any one plane to show."""
+    layout = source.layout
+    if not (plan.additive and min(layout.extent) >= _LEAST_DEPTH):
+        return ()
+    if layout.axes[layout.roles[1] or 0] == "T" or layout.colours > 1:
+        return (return_leftover,)
+    windows = grouping.spread(layout, channel, *_SPOT_WINDOWS)
+    maps = [None if sigmas is None else layout.arrange(sigmas[index])[0] for index in windows]
+    noises = [VolumeNoise(plan.laws[0], plan.axes.fields[0], part) for part in maps]
+    spots = Spots.fit([fill_missing(*source.read(index))[0] for index in windows], noises)
+    return (spots, return_leftover) if spots else (return_leftover,)
 
 
 def fit_series(
@@ -102,9 +126,13 @@ def fit_series(
             source, again = grouping.regrouped(source, joined="C" if together else "Z"), True
         if again:
             _, found, sigmas, _ = fit_channels(source, law, fit_channel, None)
-        plans = thread_map(
-            lambda at: _across_views(source, at, found[at][0], sigmas, build, effort, found[at][1]), range(len(found))
-        )
+
+        def plan_channel(channel: int) -> LawDenoiser:
+            fitted, paired = found[channel]
+            fitted = _across_views(source, channel, fitted, sigmas, build, effort, paired)
+            return replace(fitted, refits=_refits(source, channel, fitted.plan, sigmas))
+
+        plans = thread_map(plan_channel, range(len(found)))
     notes = [*source.notes, f"found {law}"] if blind else notes
     return source, law, plans, sigmas, [*notes, *_notes(source.layout, plans)]
 
@@ -112,7 +140,11 @@ def fit_series(
 def _notes(layout: Layout, plans: Sequence[LawDenoiser]) -> list[str]:
     series = any(isinstance(fitted.prior, SeriesPrior) for fitted in plans)
     letters = [layout.axes[layout.roles[1] or 0]] * series + [layout.joined] * (layout.joined != "S")
-    return [f"used the views along {' and '.join(letters)} together"] if letters else []
+    spots = any(isinstance(refit, Spots) for fitted in plans for refit in fitted.refits)
+    return [
+        *[f"used the views along {' and '.join(letters)} together"] * bool(letters),
+        *["refitted the flux of spots in three dimensions"] * spots,
+    ]
 
 
 def plan_series_tiles(layout: Layout, plans: Sequence[LawDenoiser]) -> list[Tile]:

@@ -62,17 +62,20 @@ class SeriesPrior(Prior):
         Leave out the last refinements.
     second : Prior, optional
         Along a flow, this prior's estimate is blended in, since its errors are different.
+    always_blend : bool
+        Blend it in without a flow too.
     """
 
     spatial: Prior
     moving: bool = False
     fast: bool = False
     second: Prior | None = None
+    always_blend: bool = False
 
     @property
     def halo(self) -> Halo:
         """Half a run, and a block or two."""
-        return REACH, SIDE * (1 + self.moving)
+        return REACH, SIDE * (1 + (self.moving or self.always_blend))
 
     def __call__(self, components: Sequence[Any], noises: Sequence[NoiseField], pilots: Any = None) -> Sequence[Floats]:
         """Denoise components of shape (views, rows, columns). Pilots are not used."""
@@ -115,7 +118,7 @@ class SeriesPrior(Prior):
         gate = TUNING.gate_among(cube.shape[1])
         for noisy, found, noise in zip(cube, estimate, noises, strict=True):
             found += shrink_sparse((noisy - found) / sigmas, noise, gate, full_height=True) * sigmas
-        if moving and self.second is not None:
+        if (moving or self.always_blend) and self.second is not None:
             estimate += _SECOND_SHARE * (alone(self.second) - estimate)
         return estimate
 

@@ -37,8 +37,8 @@ def is_textured(sample: Components) -> bool:
     return bool(fine > max(_VISIBLE * noise[0], _TEXTURED * coarse))
 
 
-def error_advantage(first: Prior, second: Prior, sample: Components) -> float:
-    """By how many standard errors the first prior's squared error is lower than the second's.
+def compared(first: Prior, second: Prior, sample: Components) -> tuple[float, float]:
+    """By how many standard errors the first prior's squared error is lower, and its share in the best mean of both.
 
     With fresh noise n, ``y + a n`` and ``y - n / a`` have independent noise. So the error in predicting the
     second from the first is the true error plus a constant.
@@ -46,6 +46,8 @@ def error_advantage(first: Prior, second: Prior, sample: Components) -> float:
     rng, scale = np.random.default_rng(0), math.hypot(1, _ADDED)
     fresh = np.array([_fresh_noise(noise, sample.values.shape[1:], rng) for noise in sample.noises])
     seen, held_out = (sample.values + _ADDED * fresh) / scale, (sample.values - fresh / _ADDED) / scale
-    errors = thread_map(lambda prior: np.square(prior(list(seen.copy()), sample.noises) - held_out), (first, second))
-    differences = (errors[1] - errors[0]).astype(np.float64)
-    return float(differences.mean() / (differences.std() / differences.size**0.5 + 1e-30))
+    misses = thread_map(lambda prior: np.array(prior(list(seen.copy()), sample.noises)) - held_out, (first, second))
+    differences = (misses[1] ** 2 - misses[0] ** 2).astype(np.float64)
+    advantage = differences.mean() / (differences.std() / differences.size**0.5 + 1e-30)
+    share = 0.5 + differences.mean() / (2 * np.mean(np.square(misses[0] - misses[1]), dtype=np.float64) + 1e-30)
+    return float(advantage), float(share)

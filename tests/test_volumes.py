@@ -1,0 +1,84 @@
+"""Faint signal in volumes and movies: spots that no single plane shows, scarce photons, and missing pixels."""
+
+import numpy as np
+import pytest
+from conftest import rms
+from scipy import ndimage
+
+import clearbayes as cb
+from clearbayes.estimators.emission.leftover import return_leftover
+from clearbayes.estimators.emission.spots import Spots
+from clearbayes.estimators.emission.volume_filter import VolumeNoise
+from clearbayes.noise.field import NoiseField
+
+UNIT = VolumeNoise(cb.noise.Gaussian(1.0), NoiseField())
+
+
+def spots(rng, depth=1.5, width=1.3):
+    """A volume with 25 Gaussian spots of height 1."""
+    places = np.column_stack([rng.uniform(5, 11, 25), np.argwhere(np.ones((5, 5))) * 18 + rng.uniform(9, 15, (25, 2))])
+    z, y, x = (
+        np.exp(-0.5 * ((np.arange(side) - at[:, None]) / sigma) ** 2)
+        for side, at, sigma in zip((16, 96, 96), places.T, (depth, width, width), strict=True)
+    )
+    return np.einsum("nz,ny,nx->zyx", z, y, x)
+
+
+@pytest.mark.parametrize(("height", "ground"), [(8, 10), (1.5, 0.1)])
+def test_spots_that_no_plane_shows_keep_their_flux(rng, height, ground):
+    light = height * spots(rng)
+    counts, near = rng.poisson(ground + light), light > height / 10
+    found = cb.denoise(counts, cb.noise.Poisson(), axes="ZYX", uncertainty=True)
+    assert (found.image - ground)[near].sum() == pytest.approx((counts - ground)[near].sum(), rel=0.1)
+    assert np.mean((abs(found.image - ground - light) < 1.645 * found.std)[light > height / 2]) > 0.7
+    assert "spots in three dimensions" in str(found.notes)
+
+
+@pytest.mark.parametrize(("depth", "width"), [(1.0, 1.0), (2.5, 1.2), (1.2, 2.0)])
+def test_the_shape_of_spots_is_measured(rng, depth, width):
+    found = Spots.fit([rng.normal(4 * spots(rng, depth, width))], [UNIT])
+    assert (found.depth, found.width) == pytest.approx((depth, width), rel=0.15)
+
+
+@pytest.mark.parametrize("kind", ["noise", "understated noise", "texture", "hot pixels"])
+def test_other_things_are_no_spots(rng, kind):
+    volume = rng.normal(size=(16, 96, 96)) * (2 if kind == "understated noise" else 1)
+    if kind == "texture":
+        volume += 30 * ndimage.gaussian_filter(rng.normal(size=volume.shape), 1.5)
+    if kind == "hot pixels":
+        volume[:, 8::16, 8::16] += 20
+    assert Spots.fit([volume], [UNIT]) is None
+
+
+def test_only_signal_is_given_back(rng):
+    noise, (left, found) = rng.normal(size=(32, 96, 96)), np.zeros((2, 32, 96, 96))
+    return_leftover(noise, left, UNIT)
+    assert rms(left) < 0.015
+    waves = 0.2 * np.broadcast_to(np.sin(np.arange(96) / 5), noise.shape)
+    return_leftover(noise + waves, found, UNIT)
+    assert rms(found - waves) < 0.4 * rms(waves)
+
+
+def test_a_tenth_of_a_photon_is_restored_nearly_as_well_as_by_the_best_blur(rng):
+    clean = 0.25 * (ndimage.gaussian_filter(rng.normal(size=(24, 64, 64)), 5) > 0) + 0.02
+    counts = rng.poisson(clean := ndimage.gaussian_filter(clean, 1.5))
+    found = cb.denoise(counts, cb.noise.Poisson(), axes="ZYX").image
+    best = min(rms(ndimage.gaussian_filter(counts * 1.0, sigma) - clean) for sigma in (1.5, 2, 3))
+    assert rms(found - clean) < 1.25 * best
+    assert found.mean() == pytest.approx(counts.mean(), rel=0.005)
+
+
+def test_other_frames_stand_in_for_missing_pixels(photo, rng):
+    clean = np.broadcast_to(photo[40:104, 80:144], (40, 64, 64))
+    noisy, missing = rng.normal(clean, 20), rng.random(clean.shape) < 0.3
+    whole, holed = (cb.denoise(noisy, 20, axes="TYX", mask=mask).image for mask in (None, missing))
+    assert rms((holed - clean)[~missing]) < 1.35 * rms(whole - clean)
+
+
+@pytest.mark.parametrize("task", ["denoise", "deconvolve"])
+def test_an_offset_that_float32_rounds_down_has_an_error_map(rng, task):
+    law = cb.noise.PoissonGaussian(2, 0, 46.6)
+    noisy = law.sample(46.6 + 60 * spots(rng)[6:10, :48, :48], rng=rng).astype("f4")
+    arguments = ("gaussian:1,1,1", law) if task == "deconvolve" else (law,)
+    options = {"preset": "fast", "axes": "ZYX", "uncertainty": True}
+    assert np.isfinite(getattr(cb, task)(noisy, *arguments, **options).std).all()
