@@ -12,7 +12,7 @@ from clearbayes.core.description import Description, description_in
 from clearbayes.core.filters import fill_missing, regional_mean
 from clearbayes.core.layout import ANY_MOSAIC, Index, centred
 from clearbayes.core.source import Source
-from clearbayes.core.thinning import scattered
+from clearbayes.core.thinning import scattered, thinned
 from clearbayes.core.types import Floats
 
 _WINDOW = 256
@@ -60,7 +60,8 @@ def _planes_are_related(source: Source, channel: int) -> bool:
         values, valid = source.read(source.layout.within(unit, (slice(plane, plane + 2), *window)))
         pair = fill_missing(values, valid).mean(axis=0, dtype=np.float64)
         coarse = regional_mean(pair, 1)  # fine detail may have moved, and is mostly noise
-        first, second = np.clip(detail := coarse - regional_mean(pair, 3), *np.quantile(detail, [0.01, 0.99]))
+        detail = coarse - regional_mean(pair, 3)
+        first, second = np.clip(detail, *np.quantile(thinned(detail, 20_000), [0.01, 0.99]))
         scale = np.sqrt(np.sum(first**2) * np.sum(second**2))
         agreements.append(np.sum(first * second) / scale if scale and not np.array_equal(*pair) else 0)
     # Chance alone gives agreements of about 10 / sqrt(pixels).

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from clearbayes.core.thinning import quantile
 from clearbayes.core.types import Floats
 from clearbayes.noise.averages import mean, median, mode
 from clearbayes.noise.clipping import Limits
@@ -19,11 +20,12 @@ _TAIL_RATIOS = {Gaussian: 2.44, Laplace: 2.95, Cauchy: 4.24}  # of the 80% and 4
 
 def robust_power(gaps: Floats) -> float:
     """The mean square of the values that are no outliers. A median would be too coarse for rounded data."""
-    gaps = abs(gaps[np.isfinite(gaps)])
-    if not gaps.any():
+    sizes = np.sort(abs(gaps), axis=None)  # NaN sorts last
+    if not (sizes := sizes[: sizes.searchsorted(np.inf)]).size or not sizes[-1]:
         return 0.0
-    limit = 5 * max(1.48 * np.median(gaps), np.quantile(gaps, 0.8) / 1.28) or 4 * np.quantile(gaps[gaps > 0], 0.1)
-    return float(np.mean(gaps[gaps <= limit] ** 2))
+    limit = 5 * max(1.48 * sizes[len(sizes) // 2], sizes[len(sizes) * 4 // 5] / 1.28)
+    sizes = sizes[: sizes.searchsorted(limit or 4 * quantile(sizes[sizes > 0], 0.1), "right")]
+    return float(sizes @ sizes) / len(sizes)
 
 
 def relative_variances(views: Floats) -> Floats:
@@ -56,8 +58,8 @@ def fit_views(views: Floats, variances: Floats) -> Stabilisable:
     levels = np.where(np.isfinite(levels), levels, centres)
     bins = level_bins(levels)
     members = [bins == index for index in range(bins.max() + 1)]
-    powers = np.maximum([robust_power(gaps[:, member]) for member in members], 1e-4 * overall)
-    errors = np.hypot(np.sqrt([3 / gaps[:, member].size for member in members]), MODEL_ERROR)
+    powers = np.maximum([robust_power(gaps.compress(member, 1)) for member in members], 1e-4 * overall)
+    errors = np.hypot(np.sqrt(3 / (len(gaps) * np.bincount(bins))), MODEL_ERROR)
     means, unknown = np.array([levels[member].mean() for member in members]), np.full(len(members), np.inf)
     points = Points(means, powers, errors, np.zeros(len(members)), unknown)  # differences have no skewness
     return choose_law(points, Values(Limits(), float(np.nanmin(views))))

@@ -9,6 +9,7 @@ from clearbayes.core.types import Floats
 from clearbayes.registration.motion import Motion
 
 _CELL_OCTAVES = 4
+_SPARSE = np.s_[::2, ::2]  # band-passed planes are smooth, so these pixels tell nearly all
 _DEGREE = 3
 _RIM = 5  # the band-pass filter feels a border this far, which would pass for motion
 _GAIN = 0.9  # a flow must cut the residual this much; fitting noise alone gains a few percent
@@ -38,8 +39,8 @@ class FlowFinder:
 
     def __init__(self, reference: Floats, *, stiff: bool = False) -> None:
         self._stiff = stiff
-        down, across = np.gradient(reference)
-        self._reference, self._sizes = reference, abs(reference)
+        down, across = (slopes[_SPARSE] for slopes in np.gradient(reference))
+        self._reference, self._sizes = reference[_SPARSE].copy(), abs(reference[_SPARSE])
         self._slopes = np.array([across**2 + down**2, across**2 - down**2, 2 * across * down, across, down])
 
     def _residual(self, frame: Floats, motion: Motion) -> tuple[Floats, Floats]:
@@ -48,7 +49,7 @@ class FlowFinder:
         known, inside, wide = np.isfinite(seen), np.zeros(seen.shape, bool), 2 * _RIM
         corners = known[:-wide, :-wide] & known[:-wide, wide:] & known[wide:, :-wide] & known[wide:, wide:]
         inside[_RIM:-_RIM, _RIM:-_RIM] = corners & known[_RIM:-_RIM, _RIM:-_RIM]
-        seen[~inside] = 0
+        seen = np.where(inside := inside[_SPARSE].copy(), seen[_SPARSE], 0)
         gain = float(np.sum(self._sizes * inside) / (np.sum(abs(seen)) or 1))
         return (seen * gain - self._reference) * inside, inside
 
@@ -56,7 +57,7 @@ class FlowFinder:
         """Each cell's step, and the mean power that the steps would explain if the residual were linear in them."""
         terms = self._slopes * weights
         terms[3:] *= residual
-        for _ in range(_CELL_OCTAVES):
+        for _ in range(_CELL_OCTAVES - 1):
             terms = halve(terms)
         if self._stiff:
             return _polynomial_step(terms.astype(np.float64), typical)

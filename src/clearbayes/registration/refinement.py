@@ -76,7 +76,8 @@ def _correlation(values: Floats, seen: Floats) -> float:
 def _solve(sums: Floats, modes: list[int], turn: complex = 0) -> tuple[Floats, Floats]:
     """The step in these modes and its standard errors, if the others take the step `turn`."""
     products, scatter = sums[..., modes].astype(np.float64)
-    system = np.linalg.lstsq(products[modes].T, np.eye(len(modes)))[0]
+    square = products[modes].T
+    system = np.linalg.inv(square + np.diag(1e-12 * abs(square).sum(axis=0) + 1e-30))  # stripes leave a mode free
     step = -system @ (products[SEEN] + turn.real * products[2] + turn.imag * products[3])
     return step, np.sqrt((_POOLED * (system @ scatter[modes] @ system.T).diagonal()).clip(1e-6))
 

@@ -38,6 +38,8 @@ class Background:
 
     def at(self, rows: Floats, columns: Floats) -> Floats:
         """Its value at each of these pixels."""
+        if self.coefficients.size == 1:
+            return np.full(np.shape(rows), self.level)
         down, across = self._scaled(rows, columns)
         return polyval2d(down, across, self.coefficients)
 
@@ -55,25 +57,36 @@ NO_BACKGROUND = Background(np.zeros((1, 1)), (range(1), range(1)))
 
 def _fit(differences: Floats, rows: Floats, columns: Floats, box: Box, most_degree: int) -> Background:
     """The robust polynomial of the lowest degree that these differences call for."""
-    down, across = (polyvander(part, most_degree) for part in Background(np.zeros((1, 1)), box)._scaled(rows, columns))
+    powers = [(i, degree - i) for degree in range(most_degree + 1) for i in range(degree + 1)]
+    down, across = (
+        polyvander(part, most_degree).T for part in Background(np.zeros((1, 1)), box)._scaled(rows, columns)
+    )
+    terms = np.array([down[i] * across[j] for i, j in powers])
     best, best_residuals, residuals = NO_BACKGROUND, differences, differences - middle_value(differences)
     least_sigma = 1e-7 * abs(differences).mean() + 1e-300
     for degree in range(most_degree + 1):
-        powers = [(i, j) for i in range(degree + 1) for j in range(degree + 1 - i)]
-        if len(differences) < 16 * len(powers):
+        design = terms[: (count := (degree + 1) * (degree + 2) // 2)]
+        if len(differences) < 16 * count:
             break
-        design = down[:, [i for i, _ in powers]] * across[:, [j for _, j in powers]]
         for _ in range(2):  # each degree starts from the residuals of the last
             sigma = 1.48 * middle_value(abs(residuals)) + least_sigma
-            weighted = design.T * np.maximum(1 - np.minimum(abs(residuals) / (_CUT * sigma), 1) ** 2, 0) ** 2
-            solution = np.linalg.lstsq(weighted @ design, weighted @ differences, rcond=1e-9)[0]
-            residuals = differences - design @ solution
-        before, after = (np.sum(np.minimum(abs(part) / sigma, 3) ** 2) for part in (best_residuals, residuals))
+            weights = np.square(1 - np.square(np.minimum(abs(residuals) / (_CUT * sigma), 1)))
+            weighted = design * weights
+            system = weighted @ design.T
+            solution = np.linalg.solve(
+                system + 1e-9 * system[0, 0] * np.diag(np.arange(count) > 0), weighted @ differences
+            )
+            residuals = differences - solution @ design
+        before, after = (np.square(np.minimum(abs(part) / sigma, 3)).sum() for part in (best_residuals, residuals))
         # Where the noise differs between cells, chance explains more than its median suggests.
-        if before - after > (_EVIDENCE + 3 * (len(powers) - 1)) * max(after / len(differences), 1) ** 2:
+        if before - after > (_EVIDENCE + 3 * (count - 1)) * max(after / len(differences), 1) ** 2:
             coefficients = np.zeros((degree + 1, degree + 1))
-            coefficients[*np.transpose(powers)] = solution
+            coefficients[*np.transpose(powers[:count])] = solution
             best, best_residuals = Background(coefficients, box), residuals
+        if not degree:  # most frames need no more, which one step with all terms shows
+            pulls = terms @ (weights * residuals / sigma)
+            if pulls @ np.linalg.lstsq(terms * weights @ terms.T, pulls)[0] < _EVIDENCE / 2:
+                break
     return best
 
 

@@ -21,7 +21,7 @@ from clearbayes.stacking.planning import Plan, StackOptions, make_plan
 from clearbayes.stacking.rejecting import Comparison, without
 from clearbayes.stacking.storage import MARGIN, PANEL, Store
 
-_TILE_VALUES = 2**19
+_TILE_VALUES = 2**18
 _LEAST_SIDE = 64
 GHOST_CELL = 2
 
@@ -57,9 +57,9 @@ def _without_ghosts(
         for part, lone, scores, inclusion in zip(parts, spikes, against_first, inclusions, strict=True):
             ruled = subject & ~(lone[0] & is_spike(part.scores[0], limit))
             np.copyto(inclusion, part.present & (abs(scores) < limit), where=ruled)
-    rows, columns = np.nonzero(ghosts.max(axis=0))
-    if not rows.size:
+    if not (touched := ghosts.max(axis=0) > 0).any():
         return inclusions, ghosts, subject
+    rows, columns = np.nonzero(touched)
     inclusions = [inclusion.astype(np.float32) for inclusion in inclusions]
     for inclusion in inclusions:
         less = (before := inclusion[:, rows, columns]) * (1 - ghosts[:, rows, columns])

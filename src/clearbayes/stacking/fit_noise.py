@@ -8,6 +8,7 @@ import numpy as np
 
 from clearbayes.core.source import Source
 from clearbayes.core.survey import survey_of
+from clearbayes.core.thinning import quantile
 from clearbayes.core.types import Floats
 from clearbayes.noise import Gaussian, NoiseLaw
 from clearbayes.noise.averages import central_mean
@@ -66,10 +67,9 @@ def fit_noise(
     centres, counts = central_mean(values, 0)
     seen = centres[counts > 0] if counts.any() else np.zeros(1)
     raw = (centres * flat + dark)[counts > 0] if counts.any() else seen
-    sky = math.inf if stars is None else float(np.quantile(seen, _SKY))
-    found = PlaneNoise(
-        views, sensor, Gaussian(0), ones, np.unique(np.quantile(raw, [0.02, 0.5, 0.98])), float(np.median(seen)), sky
-    )
+    sky = math.inf if stars is None else quantile(seen, _SKY)
+    levels = np.unique([quantile(raw, share) for share in (0.02, 0.5, 0.98)])
+    found = PlaneNoise(views, sensor, Gaussian(0), ones, levels, quantile(seen, 0.5), sky)
     if given is not None:
         slope = np.diff(replace(found, law=given).deviation(np.array([1, 2]) * abs(raw).max()) ** 2)[0] / (
             abs(raw).max() or 1
@@ -96,14 +96,13 @@ def fit_noise(
     else:
         variances = relative_variances(values) * np.median(kept)  # so the law is that of a frame as it was taken
         variances = kept if np.ptp(variances / kept) < 0.25 * np.ptp(kept) + 0.2 * bool(np.ptp(kept)) else variances
-        law, power = (
-            fit_views(values, variances),
-            robust_power(np.diff(values, axis=0) / np.sqrt(variances[1:] + variances[:-1])[:, None]),
-        )
-        if stars is not None and np.ptp(np.quantile(seen, [1 - _SKY, _SKY])) < 3 * power**0.5:
-            law = Gaussian(power**0.5)  # the levels of an even sky differ only by their noise, and so show no law
+        law = fit_views(values, variances)
+        if stars is not None:
+            sigma = robust_power(np.diff(values, axis=0) / np.sqrt(variances[1:] + variances[:-1])[:, None]) ** 0.5
+            if quantile(seen, _SKY) - quantile(seen, 1 - _SKY) < 3 * sigma:
+                law = Gaussian(sigma)  # the levels of an even sky differ only by their noise, and so show no law
         found = replace(found, law=fit_tails(values, law) if tails else law)
-        if (at_first := found.deviation(np.array([np.median(raw)]))[0]) and found.typical.all():
+        if (at_first := found.deviation(np.array([quantile(raw, 0.5)]))[0]) and found.typical.all():
             found = replace(found, scales=variances / kept * (at_first / found.typical) ** 2)
     if stars is None or not found.typical.all():
         return found

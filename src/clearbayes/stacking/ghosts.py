@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from clearbayes.core.filters import median, middle_neighbours, regional_mean
+from clearbayes.core.filters import double, halve, median, middle_neighbours, regional_mean, smooth
 from clearbayes.core.thinning import quantile
 from clearbayes.core.types import Floats
 
@@ -17,15 +17,27 @@ _SHARPER = 2.0
 
 
 def _statistics(scores: Floats) -> tuple[Floats, Floats]:
-    """The power over a few pixels, and the square of the mean over many. A median keeps spikes out of both."""
+    """The power over a few pixels, and the square of the mean over many, for each 2x2 pixels.
+
+    A median keeps spikes out of both.
+    """
     robust = median(scores)
-    return regional_mean(robust * robust, 1), np.square(regional_mean(robust, 2))
+    means = regional_mean(halve(robust), 1)
+    return smooth(halve(np.square(robust, out=robust))), np.square(means, out=means)
+
+
+def _over(halved: Floats, limit: float, shape: tuple[int, ...]) -> Any:
+    """Where frames of this `shape` pass a limit. Most do nowhere, and need not be interpolated."""
+    found, frames = np.zeros(shape, bool), np.flatnonzero(halved.max(axis=(1, 2)) > limit)
+    if frames.size:
+        found[frames] = double(halved[frames], shape) > limit
+    return found
 
 
 def lone_outliers(scores: Floats, limit: float) -> Any:
     """Values beyond the limit, where most others are not. They are no subject, even in the first frame."""
     outliers = abs(scores) > limit
-    return outliers & (regional_mean(outliers.astype(np.float32), 1) < _CROWDED)
+    return outliers & ~_over(smooth(halve(outliers.astype(np.float32))), _CROWDED, scores.shape)
 
 
 def is_spike(scores: Floats, limit: float) -> Any:
@@ -50,7 +62,7 @@ class GhostFinder:
     @classmethod
     def fit(cls, samples: Sequence[Floats]) -> "GhostFinder":
         """From windows of (frames, rows, columns) of differences from the median, in sigmas."""
-        highs = [[quantile(part[:, ::3, ::3], 0.9) for part in _statistics(scores)] for scores in samples]
+        highs = [[quantile(part[:, ::2, ::2], 0.9) for part in _statistics(scores)] for scores in samples]
         return cls(np.maximum(np.median(highs, axis=0), (1 - 1 / len(samples[0])) * _WHITE))
 
     def __call__(self, planes: Sequence[Floats]) -> Floats:
@@ -58,5 +70,5 @@ class GhostFinder:
         found = np.zeros(planes[0].shape, bool)
         for scores in planes:
             for statistic, limit in zip(_statistics(scores), _LIMITS * self.usual, strict=True):
-                found |= statistic > np.float32(limit)
+                found |= _over(statistic, float(limit), found.shape)
         return _spread(found)

@@ -105,11 +105,10 @@ class Comparison:
         sizes = np.maximum(scores * np.float32(low / high), -scores) if skewness > 0.01 else abs(scores)
         outliers = sizes > low
         # Where the views disagree as a body, that scatter is no outlier.
-        rows, columns = np.nonzero(outliers.any(axis=0))
+        rows, columns = np.divmod(np.flatnonzero(outliers.any(axis=0)), outliers.shape[2])
         found, present = outliers[:, rows, columns], self.present[:, rows, columns]
-        busy = (found.sum(axis=0) > 0.2 * present.sum(axis=0)) & (present.sum(axis=0) != 2) | (found == present).all(
-            axis=0
-        )
+        counts = present.sum(axis=0)
+        busy = (found.sum(axis=0) > 0.2 * counts) & (counts != 2) | (found == present).all(axis=0)
         busy_sizes = np.ascontiguousarray(np.where(present[:, busy], sizes[:, rows[busy], columns[busy]], np.nan))
         busy_sizes /= np.maximum(1.48 * central_mean(busy_sizes, 0)[0], 1)
         sizes[:, rows[busy], columns[busy]] = np.nan_to_num(busy_sizes)

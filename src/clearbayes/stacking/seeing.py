@@ -23,6 +23,7 @@ _VARIANCES = np.array([0.5, 1.0, 2.5])  # that each of three blurs adds
 _CLEAR = 2.5  # the structure, in sigmas of the median, from which the basis images are not noise
 _MOST_PIXELS = 5000
 _MISFITS = np.append(0, np.geomspace(0.01, 2, 24))
+_FAR = 0.07  # of the pixels may lie beyond 2.2 sigmas; noise alone puts 0.03 there
 _NEGLIGIBLE = 0.05  # of the squared differences
 
 
@@ -113,12 +114,15 @@ def _misfit_meter(variances: Floats, structure: Floats) -> Callable[[Floats], fl
     That is the least share of the structure which, as further noise, leaves few of the most structured pixels far out.
     """
     order = np.argsort(-structure)[: max(len(structure) // 2, 1)]
-    limits = 2.2**2 * (variances[order] + np.multiply.outer(_MISFITS, structure[order]) ** 2)
+    cores, noise, sizes = max(len(order) // 12, 60), 2.2**2 * variances[order], (2.2 * structure[order]) ** 2
 
     def misfit(residuals: Floats) -> float:
-        far = residuals[order] ** 2 > limits
-        shares = np.maximum(far.mean(axis=1), far[:, : max(len(order) // 12, 60)].mean(axis=1))  # and the cores alone
-        return float(_MISFITS[min(int(np.count_nonzero(shares > 0.07)), len(_MISFITS) - 1)])
+        squares = residuals[order] ** 2
+        if max((far := squares > noise).mean(), far[:cores].mean()) <= _FAR:
+            return 0.0
+        far = (squares - noise) / sizes > _MISFITS[:, None] ** 2
+        shares = np.maximum(far.mean(axis=1), far[:, :cores].mean(axis=1))
+        return float(_MISFITS[min(int(np.count_nonzero(shares > _FAR)), len(_MISFITS) - 1)])
 
     return misfit
 
@@ -133,7 +137,7 @@ def fit_seeing(noise: PlaneNoise, boxes: Sequence[Box], least_misfit: float = 0.
     def fit(slot: int) -> tuple[Floats, float, float]:
         known = np.isfinite(differences[slot])
         difference, variance, design, size = (
-            part[..., known].astype(np.float64)
+            part.compress(known, -1).astype(np.float64)
             for part in (differences[slot], variances[slot], basis_images, structure)
         )
         if len(difference) < 4 * len(design):
@@ -145,8 +149,11 @@ def fit_seeing(noise: PlaneNoise, boxes: Sequence[Box], least_misfit: float = 0.
             weighted = design / (spread + residuals**2 / 6)
             solution = np.linalg.solve(weighted @ design.T + 0.1 * np.eye(len(design)), weighted @ difference)
             misfit = misfit_of(residuals := difference - solution @ design)
-        before, after = (np.minimum(part**2 / spread, 9).sum() for part in (difference, residuals))
-        return solution, misfit, (before - after - 2 * len(design)) / before if before else 0.0
+            before, after = (np.minimum(part**2 / spread, 9).sum() for part in (difference, residuals))
+            explained = (before - after - 2 * len(design)) / before if before else 0.0
+            if explained < _NEGLIGIBLE / 4 and not misfit:  # this frame has the median's blur
+                break
+        return solution, misfit, explained
 
     coefficients, misfits, explained = map(np.array, zip(*thread_map(fit, range(len(differences))), strict=True))
     if explained.max() < _NEGLIGIBLE and not np.any(misfits > 0) and not least_misfit:

@@ -84,7 +84,9 @@ def without_blanks(survey: Survey) -> Survey:
 
 def rough_sigmas(planes: Floats) -> Floats:
     """A quick measure of each plane's noise, which texture inflates: from the median size of its finest checkers."""
-    checkers = np.diff(np.diff(planes, 2, axis=1), 2, axis=2).reshape(len(planes), -1)
+    step = max(planes[0].size // 16_000, 1)  # only these rows are needed
+    bends = planes[:, :-2:step] - 2 * planes[:, 1:-1:step] + planes[:, 2::step]
+    checkers = np.diff(bends, 2, axis=2).reshape(len(planes), -1)
     if not checkers.size:
         return np.zeros(len(planes))
     return np.median(abs(checkers[:, :: checkers.shape[1] // 8000 + 1]), axis=1) / (6 * 0.6745)
