@@ -463,3 +463,17 @@ def test_an_image_past_the_limit_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr("clearbayes.files.limits.MAX_PIXELS", 3_000_000)
     with pytest.raises(cb.InputError, match=r"4 megapixels.*streamed"):
         cb.read(tmp_path / "a.png")
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "uint16", "int32", "uint32", "int64", "float32", "float64"])
+@pytest.mark.parametrize("shape", [(70,), (150, 700), (2, 5, 9)])
+def test_astropy_reads_our_tile_compression_exactly(tmp_path, rng, dtype, shape):
+    limits = np.iinfo(dtype) if "int" in dtype else None
+    data = rng.integers(limits.min, limits.max, shape, dtype) if limits else rng.normal(size=shape).astype(dtype)
+    data.flat[3] = 0 if limits else np.nan
+    cb.write(tmp_path / "plain.npy", data)
+    cb.write(tmp_path / "a.fits.fz", cb.read(tmp_path / "plain.npy", in_memory=0))
+    with fits.open(tmp_path / "a.fits.fz") as units:
+        units.verify("exception")
+        assert isinstance(units[1], fits.CompImageHDU)
+        np.testing.assert_array_equal(units[1].data, data)

@@ -1,11 +1,10 @@
 """Writing FITS files, one unit after another, so that images can be streamed."""
 
-import io
 import warnings
-import zlib
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -13,10 +12,11 @@ from astropy.io import fits
 
 from clearbayes.core.image import Image
 from clearbayes.core.text import printable_ascii
-from clearbayes.files.blocks import origin_of, reordered, send
+from clearbayes.files.blocks import reordered, send
 from clearbayes.files.disk import DiskArray
 from clearbayes.files.error_maps import error_map
 from clearbayes.files.fits import cards
+from clearbayes.files.fits.compressing import gzip_packer, write_compressed
 from clearbayes.files.fits.provenance import record_stack
 from clearbayes.files.fits.reading import BLOCK, STORED_TYPES, Carried
 from clearbayes.files.fits.wcs import LOOKUP_TABLES, refine_header, refine_table
@@ -86,22 +86,22 @@ class _Writer:
         if dtype.kind != "f" and may_have_gaps(image):
             blank = np.iinfo(dtype).min
             scaling.append(("BLANK", blank - _zero(dtype)))
-        is_first = not self.path.exists()
-        if compress:
-            stored = np.empty(shape, np.dtype(STORED_TYPES[bits]).newbyteorder("="))
-            converter.store(image, _Signed(stored, dtype), blank)
-            # Astropy's default would round floats to a fraction of their noise.
-            method = "RICE_1" if 0 < bits <= 32 else "GZIP_2"  # Rice's code is faster and smaller, but only for these
-            unit = fits.CompImageHDU(stored, header, compression_type=method, quantize_level=0)
-            unit.header.update(scaling)
-            fits.HDUList([fits.PrimaryHDU(), unit]).writeto(file := io.BytesIO(), output_verify="silentfix+ignore")
-            self.append(file.getvalue()[0 if is_first else BLOCK :])
-            return
+        if compress and not self.path.exists():  # a table cannot be the first unit
+            self.append(fits.PrimaryHDU().header.tostring().encode())
+        is_first, stored_type = not self.path.exists(), np.dtype(STORED_TYPES[bits])
         layout = [("SIMPLE", True) if is_first else ("XTENSION", "IMAGE"), ("BITPIX", bits), ("NAXIS", len(shape))]
         layout += [(f"NAXIS{axis}", side) for axis, side in enumerate(shape[::-1], 1)]
         layout += [("EXTEND", True)] if is_first else [("PCOUNT", 0), ("GCOUNT", 1)]
-        array = self._start(fits.Header([*layout, *scaling, *header.cards]), shape, np.dtype(STORED_TYPES[bits]))
-        converter.store(image, _Signed(array, dtype), blank)
+        header = fits.Header([*layout, *scaling, *header.cards])
+        if not compress:
+            converter.store(image, _Signed(self._start(header, shape, stored_type), dtype), blank)
+            return
+        # A streamed result arrives in any order, so it is gathered in a plain file first.
+        with TemporaryDirectory(dir=self.path.parent) as folder:
+            (plain := Path(folder, "plain")).touch()
+            stored = DiskArray(plain, 0, shape, stored_type).reserved()
+            converter.store(image, _Signed(stored, dtype), blank)
+            write_compressed(self.path, self.append(b""), header, stored)
 
     def carried(self, unit: Carried, zoom: int, grids: set[tuple[int, ...]]) -> None:
         """Copy a unit. A name that ends in _INPUT tells programs that it no longer describes the image."""
@@ -140,8 +140,7 @@ def _count_map(image: Image, counts: Any) -> Image:
 
 
 def _gzip(source: Path, target: Path) -> None:
-    """Measured values hold no repeats, and not searching for them is three times as fast."""
-    packer = zlib.compressobj(wbits=16 + zlib.MAX_WBITS, strategy=zlib.Z_RLE)
+    packer = gzip_packer()
     with source.open("rb") as plain, target.open("wb") as packed:
         while block := plain.read(2**20):
             packed.write(packer.compress(block))
@@ -164,8 +163,7 @@ def write(path: Path, image: Image, converter: Converter) -> set[str]:
                 writer.carried(unit, zoom, grids)
             elif waiting:
                 each = waiting.pop()
-                wanted = name.endswith(".fz") or each.metadata.get("compressed", False)
-                writer.image(each, converter, compress=wanted and isinstance(origin_of(each.data), np.ndarray))
+                writer.image(each, converter, compress=name.endswith(".fz") or each.metadata.get("compressed", False))
         for number, each in enumerate(images, 1):
             if "std" in each.metadata:
                 writer.image(
