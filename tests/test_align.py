@@ -83,3 +83,13 @@ def test_the_command_writes_the_series_and_its_shifts(photo, shifts, rng, tmp_pa
 def test_bad_input_names_its_cause(frames, options, cause):
     with pytest.raises(cb.InputError, match=cause):
         cb.align(frames, **options)
+
+
+@pytest.mark.parametrize("side", [600, 1000])
+def test_large_frames_of_small_spots(rng, side):
+    spots, shifts = np.zeros((side, side)), np.vstack([(0, 0), rng.uniform(-6, 6, (4, 2))])
+    spots.flat[rng.integers(spots.size, size=200)] = rng.uniform(500, 3000, 200)
+    spectrum = ndimage.fourier_gaussian(np.fft.rfft2(spots), 1, side)
+    frames = [np.fft.irfft2(ndimage.fourier_shift(spectrum, shift, side)) for shift in shifts]
+    found = cb.align(rng.normal(frames, 5).astype("f4"), axes="TYX")
+    np.testing.assert_allclose(found.details.shifts, shifts, atol=0.06)

@@ -15,7 +15,7 @@ from clearbayes.core.threads import using_workers
 from clearbayes.core.tiling import TILE_SAMPLES, Tile, cut
 from clearbayes.core.types import Floats
 from clearbayes.estimators.series.grouping import regrouped
-from clearbayes.estimators.series.registering import grey_reader, series_motions
+from clearbayes.estimators.series.registering import series_motions
 from clearbayes.estimators.tiled import apply_plans
 from clearbayes.registration.motion import Motion
 from clearbayes.tasks.estimate import Estimate
@@ -107,10 +107,8 @@ def align(
     kind = choose({name: name for name in ("shift", "rigid", "flexible")}, motion, "motion")
     source = _series(frames, axes, mask)
     layout, axis = source.layout, source.layout.roles[1] or 0
-    count, *sides = layout.extent
-    sides = [-(-side // period) for side, period in zip(sides, layout.mosaic, strict=True)]
     with using_workers(workers, math.prod(layout.shape)):
-        motions = series_motions(grey_reader(source), count, tuple(sides), kind)
+        motions = series_motions(source, kind)
     shifts = np.array([(found.shift.imag, found.shift.real) for found in motions]) * layout.mosaic
     turns = np.array([found.turn for found in motions], complex)
     details = AlignDetails(shifts, np.angle(turns, deg=True), abs(turns))
@@ -124,7 +122,7 @@ def align(
         estimate_noise(source.image, mask=source.mask, workers=workers),
         notes=(
             *source.notes,
-            f"aligned {count} frames along {layout.axes[axis]}",
+            f"aligned {len(motions)} frames along {layout.axes[axis]}",
             note,
             *notes_on_scenes(source.image, "aligned"),
         ),

@@ -1,5 +1,6 @@
 """The motion of every frame of a series, for `align`. Frames are read a few at a time."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import pairwise
@@ -7,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from clearbayes.core import progress
-from clearbayes.core.filters import fill_missing
+from clearbayes.core.filters import fill_missing, halve
 from clearbayes.core.source import Source
 from clearbayes.core.threads import thread_map
 from clearbayes.core.types import Floats
@@ -20,6 +21,7 @@ from clearbayes.registration.motion import Motion, centre_of
 from clearbayes.registration.refinement import Fit
 
 _BATCH_SAMPLES, _BATCH_FRAMES = 2**24, (8, 128)
+_MOST_PIXELS = 700_000  # larger frames are measured at a reduced size, which still gives a thirtieth of a pixel
 _TRIED = 6  # frames that tell whether the series turns or bends
 _SAME_SCENE = 0.6  # the correlation with the first frame; a scene that has changed more fits some turn by chance
 _LEAST_TURN = 0.5  # pixels at the frame's edge
@@ -28,13 +30,20 @@ Reader = Callable[[slice], Floats]
 """Gives these frames as grey float32 planes."""
 
 
-def grey_reader(source: Source) -> Reader:
-    """Frames as the mean of their colours, channels and slices, with missing pixels filled."""
+def _grey_reader(source: Source, octaves: int) -> Reader:
+    """Frames as the mean of their colours, channels and slices, with missing pixels filled, halved so many times."""
     layout = source.layout
 
     def read(frames: slice) -> Floats:
+        if octaves and frames.stop - frames.start > 1:  # large frames are held one at a time
+            return np.concatenate(thread_map(read, [slice(at, at + 1) for at in range(frames.start, frames.stop)]))
         parts = (source.read(layout.within(unit, (frames, slice(None), slice(None)))) for unit in layout.units())
-        total = sum(fill_missing(*part).mean(axis=0, dtype=np.float64) for part in parts)
+        total: Floats = np.zeros(())
+        for part in parts:
+            planes = fill_missing(*part)
+            for _ in range(octaves):
+                planes = halve(planes)
+            total = total + planes.mean(axis=0, dtype=np.float64)
         return np.asarray(total - np.mean(total, axis=(1, 2), keepdims=True))
 
     return read
@@ -83,16 +92,24 @@ def _pair_shift(first: Floats, second: Floats) -> Floats:
     return np.zeros(2) if fit is None or not fit.moved else np.array([fit.motion.shift.imag, fit.motion.shift.real])
 
 
-def series_motions(read: Reader, count: int, sides: tuple[int, ...], kind: str) -> list[Motion]:
-    """Each frame's motion against the first, of a `kind`: ``shift``, ``rigid`` or ``flexible``.
+def series_motions(source: Source, kind: str) -> list[Motion]:
+    """Each frame's motion against the first, of a `kind`: ``shift``, ``rigid`` or ``flexible``."""
+    count, *extent = source.layout.extent
+    sides = full = tuple(-(-side // period) for side, period in zip(extent, source.layout.mosaic, strict=True))
+    octaves = 0
+    while math.prod(sides) > _MOST_PIXELS and min(sides) >= 8 * LEAST_SIDE:
+        sides, octaves = tuple((side + 1) // 2 for side in sides), octaves + 1
+    motions = _motions(_grey_reader(source, octaves), count, sides, kind, _LEAST_TURN / 2**octaves)
+    return [motion.on_level(-octaves).about(centre_of(full)) for motion in motions]
 
-    Turns and flows are found as in a stack, frame by frame, and only if a few frames clearly have them.
-    """
+
+def _motions(read: Reader, count: int, sides: tuple[int, ...], kind: str, least_turn: float) -> list[Motion]:
+    """Turns and flows are found as in a stack, frame by frame, and only if a few frames clearly have them."""
     centre = centre_of(sides)
     motions = [Motion(centre, 1, complex(*shift[::-1])) for shift in series_shifts(read, count, sides)]
     if kind == "shift" or count == 1 or min(sides) < LEAST_SIDE:
         return motions
-    aligner = Aligner(read(slice(0, 1))[0])
+    aligner = Aligner(read(slice(0, 1))[0], local="free" if kind == "flexible" else None)
 
     def fit_of(frame: int) -> Fit | None:
         fit = aligner(read(slice(frame, frame + 1))[0]) if frame else None
@@ -103,7 +120,7 @@ def series_motions(read: Reader, count: int, sides: tuple[int, ...], kind: str) 
 
     tried = thread_map(fit_of, np.unique(np.linspace(1, count - 1, _TRIED).round().astype(int)).tolist())
     found = [fit.motion for fit in tried if fit is not None]
-    bends = any(abs(motion.turn - 1) * abs(centre) > _LEAST_TURN or motion.flow is not None for motion in found)
+    bends = any(abs(motion.turn - 1) * abs(centre) > least_turn or motion.flow is not None for motion in found)
     if not bends or len(found) < 0.8 * len(tried):
         return motions
     fits = thread_map(fit_of, range(count))

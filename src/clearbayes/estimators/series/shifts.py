@@ -35,6 +35,10 @@ def _detail_noise(noise: NoiseField, sides: tuple[int, ...]) -> Floats:
     return abs(fft.rfft2(_detail(impulse))) ** 2 * noise.power(sides)
 
 
+def _is_large(planes: Floats) -> bool:
+    return max(planes.shape[1:]) > _TRACKED_SIDE and min(planes.shape[1:]) >= 2 * LEAST_SIDE
+
+
 def track(planes: Floats, noise: NoiseField) -> tuple[NDArray[np.int64], list[int]]:
     """The whole pixels (views, down and across) that the scene has moved, and the views that follow a cut.
 
@@ -42,7 +46,7 @@ def track(planes: Floats, noise: NoiseField) -> tuple[NDArray[np.int64], list[in
     A cut lies between two views that both are full of detail, and clearly do not share it.
     """
     factor = 1
-    while max(planes.shape[1:]) > _TRACKED_SIDE and min(planes.shape[1:]) >= 2 * LEAST_SIDE:
+    while _is_large(planes):
         (noise, level), planes, factor = noise.halved(), halve(planes), 2 * factor
         planes /= level
     count, sides = len(planes), planes.shape[1:]
@@ -107,6 +111,8 @@ def fine_shifts(planes: Floats, places: Floats) -> Floats:
     """Where the scene lies in each view, to a fraction of a pixel; zeros if it hardly moves. `places` start it."""
     if min(planes.shape[1:]) < LEAST_SIDE:
         return np.zeros(places.shape)
+    if _is_large(planes):  # its places are only good to a pixel of the size that was tracked
+        places = 2 * fine_shifts(halve(planes), places / 2)
     shifts = places - np.median(places, axis=0).round()
     for _ in range(4):
         step, errors = _step(planes, shifts)
