@@ -96,9 +96,25 @@ def test_smooth_terrain_is_no_defocus(rng, width):
     assert blur_of(2000 + 3000 * ndimage.gaussian_filter(rng.normal(size=(128, 128)), width)).psf.size == 1
 
 
-def test_beads_that_a_thin_stack_cuts_off_are_not_called_sharp(rng):
+def test_beads_that_a_thin_stack_cuts_off_give_the_psf(rng):
+    beads, sigmas = np.zeros((12, 48, 48)), (2, 1.3, 1.3)
+    beads[[3, 4, 7, 8], [12, 12, 36, 36], [12, 36, 12, 36]] = 3e4
+    psf = blur_of(rng.poisson(20 + ndimage.gaussian_filter(beads, sigmas, mode="constant")), axes="ZYX").psf
+    assert psf.max() == pytest.approx((2 * np.pi) ** -1.5 / np.prod(sigmas), rel=0.06)
+
+
+def test_beads_show_the_haze_of_a_widefield_psf(rng):
+    true = cb.psf.Widefield(na=1.4, wavelength=0.52, immersion=1.518).kernel((0.15, 0.065, 0.065), (14, 96, 96))
+    beads = np.zeros((14, 96, 96))
+    beads[[4, 5, 7, 8, 9], [20, 24, 50, 76, 74], [18, 72, 46, 22, 78]] = 500 / true.max()
+    psf = blur_of(rng.poisson(5 + signal.fftconvolve(beads, true, "same")), axes="ZYX").psf
+    planes = psf.sum(axis=(1, 2))[len(psf) // 2 - 4 : len(psf) // 2 + 5]
+    assert planes.min() > 0.75 * planes.max()  # every plane holds the same light
+
+
+def test_beads_out_of_focus_are_not_called_sharp(rng):
     beads = np.zeros((24, 48, 48))
-    beads[[5, 6, 18, 19], [12, 12, 36, 36], [12, 36, 12, 36]] = 3e4
+    beads[[0, 0, 23, 23], [12, 12, 36, 36], [12, 36, 12, 36]] = 3e4
     blur = blur_of(rng.poisson(20 + ndimage.gaussian_filter(beads, (2, 1.3, 1.3))), axes="ZYX")
     assert "too few whole, isolated beads" in blur.note
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from clearbayes.core.errors import InputError
 from clearbayes.core.types import Floats
+from clearbayes.observation.beads import bead_stamps, core_of, median_bead
 
 _FINE = 8  # samples per pixel for shapes with hard edges
 _MOST_RADIUS = 200
@@ -106,7 +107,7 @@ def _rim(stamp: Floats) -> Floats:
 
 def _above_sky(stamp: Floats) -> Floats:
     """A picture's stamp less the plane that fits its rim best, since a star may lie on the slope of a galaxy."""
-    if stamp.ndim != 2:  # in a volume, the bead's own haze reaches the rim
+    if stamp.ndim != 2:
         return stamp
     terms = np.array([np.ones(stamp.shape), *np.indices(stamp.shape)])
     design, values = np.transpose(list(map(_rim, terms))), _rim(stamp)
@@ -140,6 +141,8 @@ def _stamps(image: Any) -> tuple[list[Floats], int]:
         [np.sum((labels := ndimage.label(line)[0]) == labels[at]) for line, at in zip(profiles, peak, strict=True)]
         for profiles, peak in zip(lines, peaks, strict=False)
     ]
+    if image.ndim == 3 and widths:
+        return bead_stamps(image, blurred, peaks, np.median(widths, axis=0)), len(peaks)
     reach = (
         np.minimum(np.ceil(2 * np.median(widths, axis=0)).astype(int), (np.array(image.shape) - 1) * 2 // 5)
         if widths
@@ -157,7 +160,9 @@ def _stamps(image: Any) -> tuple[list[Floats], int]:
 
 
 def _median_of(stamps: list[Floats]) -> Floats:
-    if stamps[0].ndim != 2:
+    if stamps[0].ndim == 3:
+        return checked_psf(median_bead(stamps))
+    if stamps[0].ndim == 1:
         psf = np.median(stamps, axis=0)
         return checked_psf(np.maximum(psf - np.median(psf[..., [0, -1]]), 0))
     # The rims show how much noise, and how much of other objects, each stamp holds.
@@ -188,7 +193,8 @@ def psf_if_points(image: Any) -> Floats | None:
     stamps, peaks = _stamps(image)
     if not stamps or len(stamps) < min(peaks, _FEWEST_STARS):
         return None
-    shapes = np.array([(stamp - np.median(stamp[..., [0, -1]])).ravel() for stamp in stamps[: 3 * _FEWEST_STARS]])
+    cores = np.array([core_of(stamp) if stamp.ndim == 3 else stamp for stamp in stamps[: 3 * _FEWEST_STARS]])
+    shapes = np.array([(core - np.nanmedian(core[..., [0, -1]]))[np.isfinite(cores).all(axis=0)] for core in cores])
     shapes /= np.linalg.norm(shapes, axis=1, keepdims=True)
     typical = np.median(shapes, axis=0)
     return _median_of(stamps) if np.median(shapes @ typical) > _ALIKE * np.linalg.norm(typical) else None
