@@ -82,3 +82,17 @@ def test_an_offset_that_float32_rounds_down_has_an_error_map(rng, task):
     arguments = ("gaussian:1,1,1", law) if task == "deconvolve" else (law,)
     options = {"preset": "fast", "axes": "ZYX", "uncertainty": True}
     assert np.isfinite(getattr(cb, task)(noisy, *arguments, **options).std).all()
+
+
+def test_deconvolving_keeps_the_flux_under_a_psf_that_is_too_wide(rng):
+    counts = rng.poisson(0.2 + 80 * ndimage.gaussian_filter(spots(rng) ** 9, 0.3))
+    found = cb.deconvolve(counts, "gaussian:1,0.9,0.9", cb.noise.Poisson(), axes="ZYX", exact_psf=True)
+    assert found.image.sum() == pytest.approx(counts.sum(), rel=0.02)
+
+
+def test_the_map_of_a_deconvolved_volume_holds_where_the_light_is(rng):
+    shell = abs(np.linalg.norm(np.indices((20, 48, 48)).T - (10, 24, 24), axis=-1).T - 8)
+    clean = 2 + 100 * np.exp(-(shell**2) / 2)
+    counts = rng.poisson(ndimage.gaussian_filter(clean, (2, 1.5, 1.5)))
+    found = cb.deconvolve(counts, "gaussian:2,1.5,1.5", axes="ZYX", uncertainty=True)
+    assert np.mean((abs(found.image - clean) < 1.645 * found.std)[clean > 30]) > 0.8

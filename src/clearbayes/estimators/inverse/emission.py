@@ -26,6 +26,7 @@ _EXPLAINED = 1.05  # of the noise's variance, a solution under the right PSF lea
 _HIDDEN = 3.0  # a solution bends to hide most of the PSF's error
 _LEAST_ERROR, _NOTABLE_ERROR, _MOST_ERROR = 1e-3, 0.01, 0.2
 _RESOLUTION = 1.35  # pixels
+_SPREAD = 0.2  # of the light; with it, 90% intervals cover that share of bright voxels in simulated volumes
 _BY_NOISE = 0.2  # sigmas between those quantiles of a flat background
 _JUDGED = 60_000  # values; more would not change the verdict
 
@@ -103,8 +104,15 @@ class Emission(Problem):
         return super().sample(colour, mean, rng)
 
     def unobserved(self, estimate: Floats, valid: NDArray[np.bool_]) -> Floats:
-        """Positivity recovers most of what the PSF removes, so little is left beyond what a simulation shows."""
-        return unresolved_detail(estimate, _RESOLUTION)
+        """Positivity recovers most of what the PSF removes, so little detail is left beyond what a simulation shows.
+
+        In a volume, the prior has also spread thin structures, which a simulation from the estimate takes as true.
+        """
+        detail = unresolved_detail(estimate, _RESOLUTION)
+        if len(self.stencil.psf) == 1:
+            return detail
+        light = [colour - background_of(colour, 0, 0) for colour in estimate]
+        return np.hypot(detail, _SPREAD * np.sqrt(smooth(np.square(light))))
 
     def _solve_part(self, observed: Observed, part: tuple[int, slice]) -> Light:
         colour, settings = part[0], self.channel.settings

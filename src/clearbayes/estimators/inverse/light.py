@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from clearbayes.core.filters import extend, regional_mean, smooth
 from clearbayes.core.types import Floats
+from clearbayes.estimators.emission.volume_filter import filtered_volume, plane_weights
 from clearbayes.estimators.inverse.padded_blur import PaddedBlur
 from clearbayes.estimators.inverse.roughness import Roughness
 from clearbayes.kernels.light import scaled_step
@@ -25,6 +26,8 @@ _SMOOTHED_NOISE = 0.375**2  # the variance that `smooth` leaves of white noise
 _FARTHEST = 10.0  # sigmas; one defect must not soften a whole region
 _DAMPING = 0.7
 _DIMMEST = 0.1  # of the local mean: the start leaves every voxel some light, which it needs to grow
+_REGION = 12.0  # planes
+_MOST_LACKING = 0.2  # more is the fault of the PSF, and not of the prior
 _LEAST_EXPECTED = 0.05  # of its mean; it slows the voxels that the data hardly see
 
 
@@ -103,6 +106,17 @@ def _inflation(scores: Floats, shape: tuple[int, ...]) -> Floats:
     return extend(np.maximum(squares, 1) ** _DAMPING, shape[1:])
 
 
+def _lacking_share(residual: Floats, predicted: Floats) -> Floats:
+    """The share of its light that each wide region lacks.
+
+    A prior leaves a positive residual where the light, and so the noise, is strongest. The likelihood forgives that
+    more than a negative one beside it, so flux is lost.
+    """
+    weights = plane_weights(len(residual), _REGION)
+    lacking, light = (regional_mean(filtered_volume(part, weights, 0), 4) for part in (residual, predicted + _DIMMEST))
+    return np.clip(lacking / np.maximum(light, _DIMMEST), -_MOST_LACKING, _MOST_LACKING)
+
+
 def find_light(blur: PaddedBlur, data: Measured, tolerance: float, most: int, start: Floats | None = None) -> Light:
     """Stop once a step adds under `tolerance` to the size of ``x - H x``, or after `most` steps."""
     prior, inside, background, settled = Roughness.under(blur.psf), blur.inside, 0.0, False
@@ -136,7 +150,10 @@ def find_light(blur: PaddedBlur, data: Measured, tolerance: float, most: int, st
             moved = max(abs(spread - earlier), float(change.std()) / _SHIFTING)
             if settled := step > ASCENT.ramp and moved < tolerance * _CYCLE * spread:
                 break
-    return Light(light[inside] + np.float32(background), blur(light) + np.float32(background), step + 1, settled)
+    image, predicted = light[inside], blur(light)
+    lacking = _lacking_share(data.residual(predicted + background) * (weights > 0), predicted)
+    image, predicted = (part + lacking * (part + _DIMMEST) + np.float32(background) for part in (image, predicted))
+    return Light(image, predicted, step + 1, settled)
 
 
 def fit_within(blur: PaddedBlur, data: Measured, start: Floats, steps: int) -> Floats:
