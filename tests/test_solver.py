@@ -240,3 +240,20 @@ def test_the_dual_step_solves_the_normal_equations(rng, varying, monkeypatch):
     normal = matrix.T * weights.ravel() @ matrix + np.diag(np.broadcast_to(ridge, blur.in_shape).ravel())
     expected = np.linalg.solve(normal, matrix.T @ (weights * residual).ravel())
     np.testing.assert_allclose(dual_step.dual_step(blur, residual, weights, ridge).ravel(), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("adjoint", [lambda y: y + 0.4 * np.roll(y, 5, 1), lambda y: 2 * y + 0.8 * np.roll(y, -5, 1)])
+def test_a_wrong_adjoint_is_refused(adjoint):
+    ghost = cb.operators.Linear(lambda x: x + 0.4 * np.roll(x, 5, 1), adjoint, (32, 32), (32, 32))
+    with pytest.raises(cb.InputError, match="adjoint does not match"):
+        cb.restore(np.ones((32, 32)), cb.ObservationModel(ghost, 1.0))
+
+
+def test_the_map_allows_for_what_a_user_s_operator_cannot_see(photo):
+    def blur(x):
+        return ndimage.gaussian_filter(x, 1.5, mode="wrap")
+
+    clean = photo[40:104, 80:144]
+    model = cb.ObservationModel(cb.operators.Linear(blur, blur, clean.shape, clean.shape), 2.0)
+    found = cb.restore(model.sample(clean, rng=0), model, uncertainty=True)
+    assert 0.83 < np.mean(abs(found.image - clean) < 1.645 * found.std) < 0.98

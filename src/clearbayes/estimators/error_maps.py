@@ -14,6 +14,8 @@ from clearbayes.core.types import Floats
 
 _DRAWS = 2
 _SMOOTHER = 1.35  # an estimate is smoother than the truth, and so easier to restore
+_DETAIL = 1.15  # fine detail, over the steps between neighbours in a smoothed estimate
+_FEW_DRAWS = 1.1  # a variance from two draws is itself uncertain, which widens an interval
 _FARTHEST = 64.0
 _CALM = 0.05  # a predicted variance under this, in units of the noise's, marks a calm pixel
 _MOST_GRAIN = 0.3**2  # of the noise's variance; a denoiser keeps some of any stronger grain
@@ -118,6 +120,22 @@ def simulated_error(estimate: Floats, again: Callable[[Floats, np.random.Generat
     return _SMOOTHER * np.sqrt(
         _pooled(np.mean([(again(estimate, rng) - estimate) ** 2 for _ in range(_DRAWS)], axis=0))
     )
+
+
+def error_with_detail(estimate: Floats, again: Callable[[Floats, np.random.Generator], Floats]) -> Floats:
+    """As `simulated_error`, for any instrument: the truth is `estimate` with fine detail added at random.
+
+    An estimate lacks what its instrument could not see. True detail is strongest where coarser detail is, so that
+    sets the strength of what is added, and the part that the restoration misses counts as error.
+    """
+    rng, rough, squares = np.random.default_rng(0), _pooled(_roughness(smooth(estimate))), []
+    strength = _DETAIL * np.sqrt(0.7 * rough + 0.3 * regional_mean(rough, 4))
+    for _ in range(_DRAWS):
+        detail = rng.standard_normal(estimate.shape)
+        detail += 2 * smooth(detail)
+        truth = np.clip(estimate + strength * detail / (detail.std() or 1), estimate.min(), estimate.max())
+        squares.append((again(truth, rng) - truth) ** 2)
+    return _FEW_DRAWS * np.sqrt(_pooled(np.mean(squares, axis=0)))
 
 
 def unresolved_detail(estimate: Floats, resolution: float) -> Floats:

@@ -12,7 +12,7 @@ from clearbayes.noise.averages import as_views
 from clearbayes.noise.gaussian import as_law
 from clearbayes.noise.law import Seed
 from clearbayes.observation.response import Response
-from clearbayes.operators.base import Linear, Operator, Shape
+from clearbayes.operators.base import Linear, NonLinear, Operator
 
 _NUDGE = 2.0**-23  # of the image: a difference keeps half of float64's digits, near enough
 
@@ -25,20 +25,6 @@ def parts_of(values: Floats) -> Floats:
 def joined(parts: Floats) -> Floats:
     """The inverse of `parts_of`."""
     return parts[0] + 1j * parts[1]
-
-
-@dataclass(frozen=True)
-class NonLinear:
-    """Any differentiable map, with ``pull_back(x, v)``, its vector-Jacobian product ``J(x).T v``."""
-
-    function: Callable[[Floats], Floats]
-    pull_back: Callable[[Floats, Floats], Floats]
-    in_shape: Shape
-    out_shape: Shape
-
-    def __call__(self, x: Floats) -> Floats:
-        """Apply the map."""
-        return self.function(x)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,6 @@
 """Linear operators on shaped arrays, with their adjoints."""
 
-from clearbayes.operators.base import Linear, Matrix, Operator, Stacked, dot_test
+from clearbayes.operators.base import Linear, Matrix, NonLinear, Operator, Stacked, dot_test
 from clearbayes.operators.fourier import (
     Convolution,
     Filter,
@@ -23,6 +23,7 @@ __all__ = [
     "LowPass",
     "Mask",
     "Matrix",
+    "NonLinear",
     "Operator",
     "Radon",
     "Shift",

@@ -14,6 +14,7 @@ from clearbayes.core.layout import result_type
 from clearbayes.core.types import Floats
 
 Shape = tuple[int, ...]
+_MISMATCH = 0.1
 
 
 def shaped(array: Any, shape: Shape) -> Floats:
@@ -142,6 +143,20 @@ class Linear(Operator):
         return shaped(self._adjoint(y), self.in_shape)
 
 
+@dataclass(frozen=True)
+class NonLinear:
+    """Any differentiable map, with ``pull_back(x, v)``, its vector-Jacobian product ``J(x).T v``."""
+
+    function: Callable[[Floats], Floats]
+    pull_back: Callable[[Floats, Floats], Floats]
+    in_shape: Shape
+    out_shape: Shape
+
+    def __call__(self, x: Floats) -> Floats:
+        """Apply the map."""
+        return self.function(x)
+
+
 class Stacked(Operator):
     """Several views of one x, each through its own operator, on a new first axis."""
 
@@ -175,6 +190,21 @@ class Matrix(Operator):
 
     def _backward(self, y: Floats) -> Floats:
         return self._matrix.rmatvec(y.ravel()).reshape(self.in_shape)
+
+
+def check_adjoint(operator: Operator) -> None:
+    """Refuse an adjoint so wrong that solvers would diverge. A scanner's approximate back-projection passes."""
+    x = np.random.default_rng(0).standard_normal(operator.in_shape)
+    # Random y would hardly overlap H x. With y = H x, the two inner products are large, and comparable.
+    for _ in range(2):
+        back = operator.adjoint(seen := operator(x))
+        forth, again = np.vdot(seen, seen).real, np.vdot(x, back).real
+        if abs(forth - again) > _MISMATCH * forth:
+            raise InputError(
+                f"the operator's adjoint does not match it: <H x, H x> is {forth:.3g} but <x, H.T H x> is {again:.3g}. "
+                "Pass the transpose, and not an inverse or a rescaled one; operators.dot_test checks it."
+            )
+        x = back / (abs(back).max() or 1)
 
 
 def dot_test(operator: Operator, *, rng: np.random.Generator | int | None = 0) -> float:

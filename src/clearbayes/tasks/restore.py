@@ -24,6 +24,7 @@ from clearbayes.estimators.solving import Solution
 from clearbayes.noise.averages import mean, median, mode
 from clearbayes.noise.law import Seed
 from clearbayes.observation.model import ObservationModel, joined, parts_of
+from clearbayes.operators.base import Operator, check_adjoint
 from clearbayes.priors import Examples, GaussianPrior, Penalty
 from clearbayes.tasks.blur import can_test_under, objection_to
 from clearbayes.tasks.denoise import denoise
@@ -166,6 +167,8 @@ def restore(
     choose(_LOSSES, loss, "loss")
     if not isinstance(model, ObservationModel):
         raise InputError("model must be an ObservationModel(operator, noise).")
+    if isinstance(model.operator, Operator) and model.operator.stencil is None:
+        check_adjoint(model.operator)
     shape, complex_data = model.operator.in_shape, np.iscomplexobj(observed)
     model, views = model.in_parts(observed) if complex_data else (model, model.views(observed))
     is_complex = model.operator.in_shape != shape

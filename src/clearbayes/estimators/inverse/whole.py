@@ -10,7 +10,7 @@ from clearbayes.core.layout import Layout
 from clearbayes.core.source import Source
 from clearbayes.core.survey import survey_of
 from clearbayes.core.types import Floats
-from clearbayes.estimators.error_maps import resolution_of, simulated_error, unresolved_detail
+from clearbayes.estimators.error_maps import error_with_detail
 from clearbayes.estimators.inverse import schedules
 from clearbayes.estimators.inverse.channel import Channel, Settings, noise_of, verdict_notes
 from clearbayes.estimators.inverse.data_terms import NoisyData
@@ -87,7 +87,7 @@ def _by_units(layout: Layout, parts: int, priors: RoundPriors) -> Denoise:
     return denoise
 
 
-def _at_once(views: Floats, model: ObservationModel, layout: Layout, settings: Settings) -> tuple[Solution, Channel]:
+def _at_once(views: Floats, model: ObservationModel, layout: Layout, settings: Settings) -> Solution:
     data, rough = data_of(views, model), starting_point(_inliers(views, model), model)
     weights = data.counts[0] * data.noises[0].weighed(data.observed[0], model.expected(rough))[1]
     # The Fisher information for each pixel of a uniform change, and of a change like white noise.
@@ -101,27 +101,25 @@ def _at_once(views: Floats, model: ObservationModel, layout: Layout, settings: S
     schedule = schedules.PROJECTIONS if getattr(model.linear, "transfer", None) is None else schedules.DEBLURRING
     schedule = replace(schedule, hastened=None)  # x is not laid out in colours and planes
     found = channel.iterate(data, start[None], schedule, passed=white / information, adapt=adapt)
-    return replace(found, image=found.image[0]), channel
+    return replace(found, image=found.image[0])
 
 
-def _error(image: Floats, views: Floats, model: ObservationModel, layout: Layout, channel: Channel) -> Floats:
-    """What noise does, by simulation, and the detail that too few values or too weak a transfer leave out."""
+def _error(image: Floats, views: Floats, model: ObservationModel, layout: Layout, settings: Settings) -> Floats:
+    """The standard deviation of the error, by simulation."""
     letters = layout.axes.rjust(image.ndim, "C")
     order = np.argsort([letter not in "SC" for letter in letters], kind="stable")  # maps are pooled over the last axes
 
     def pooled(values: Floats) -> Floats:
         return np.atleast_2d(values.transpose(order))
 
-    def again(_: Floats, rng: np.random.Generator) -> Floats:
-        simulated = np.array([model.sample(image, rng=rng) + 0 * view for view in views])
-        return pooled(_at_once(simulated, model, layout, channel.settings)[0].image)
+    def unpooled(values: Floats) -> Floats:
+        return values.reshape(image.transpose(order).shape).transpose(np.argsort(order))
 
-    resolution = max(image.size / np.isfinite(informative(views, model)).any(axis=0).sum(), 1) ** 0.5
-    if model.linear is not None and (power := model.linear.normal_spectrum) is not None and np.ptp(power):
-        snr = float(image.std()) * len(views) ** 0.5 / channel.noises[0].sigma
-        resolution *= resolution_of(power, image.shape, snr)
-    std = np.hypot(simulated_error(pooled(image), again), unresolved_detail(pooled(image), resolution))
-    return std.reshape(image.transpose(order).shape).transpose(np.argsort(order))
+    def again(truth: Floats, rng: np.random.Generator) -> Floats:
+        simulated = np.array([model.sample(unpooled(truth), rng=rng) + 0 * view for view in views])
+        return pooled(_at_once(simulated, model, layout, settings).image)
+
+    return unpooled(error_with_detail(pooled(image), again))
 
 
 def _in_tiles(view: Floats, model: ObservationModel, axes: str, settings: Settings) -> Restoration:
@@ -146,6 +144,6 @@ def solve_views(views: Floats, model: ObservationModel, layout: Layout, settings
     if len(views) == 1 and stencil_on_planes(model, layout):
         return _in_tiles(informative(views, model)[0], model, layout.axes, settings)
     (model, notes), views = with_law(views, model), views.astype(np.float64)
-    found, channel = _at_once(views, model, layout, settings)
-    std = _error(found.image, views, model, layout, channel) if settings.uncertainty else None
+    found = _at_once(views, model, layout, settings)
+    std = _error(found.image, views, model, layout, settings) if settings.uncertainty else None
     return Restoration(found, std, model.noise, (*notes, *verdict_notes(found.converged, found.misfit)))
