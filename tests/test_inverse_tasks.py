@@ -246,3 +246,52 @@ def test_a_step_far_above_the_noise_does_not_ripple_the_ground_beside_it(photo, 
     noisy = rng.normal(ndimage.convolve(clean, psf), 2)
     found = cb.deconvolve(noisy, psf, 2, exact_psf=True).image
     assert rms(found[:, :80], clean[:, :80]) < rms(noisy[:, :80], clean[:, :80])
+
+
+def star_field(rng, side=96):
+    places, fluxes = rng.uniform(8, side - 8, (12, 2)), np.geomspace(1e3, 1e6, 12)
+    return 100 + sum(stars(side, [place], 3.5, flux) for place, flux in zip(places, fluxes, strict=True))
+
+
+@pytest.mark.parametrize(("factor", "sign"), [(2, 1), (4, 1), (4, -1)])
+def test_enlarged_stars_are_sharp_and_dig_no_moats(rng, factor, sign):
+    truth = star_field(rng)
+    means = cb.operators.Downsampling(factor, truth.shape)
+    small = rng.normal(means(truth), 1)
+    found = sign * cb.super_resolve(sign * small, factor, 0.0).image
+    assert rms(found, truth) < 0.5 * rms(ndimage.zoom(small, factor, mode="reflect", grid_mode=True), truth)
+    assert found.min() > 90
+    np.testing.assert_allclose(means(found), small, rtol=1e-6)
+
+
+def test_stars_are_filled_in_across_bad_pixels(rng):
+    truth = rng.normal(star_field(rng), 1)
+    mask = rng.random(truth.shape) < 0.3
+    found = cb.inpaint(truth, mask).image
+    np.testing.assert_array_equal(found[~mask], truth[~mask])
+    assert rms(found, truth) < 0.5 * rms(restoration.inpaint_biharmonic(truth, mask), truth)
+    assert found.min() > 90
+
+
+def test_a_long_straight_blur_gets_the_rounds_that_it_needs(photo, rng):
+    psf = named_psf("motion:25,0")
+    model = cb.ObservationModel(cb.operators.ValidConvolution(psf, (96, 120)), 0.5)
+    truth = photo[40:, 40:][*map(slice, model.linear.in_shape)]
+    seen = model.sample(truth, rng=rng)
+    soft = cb.ObservationModel(cb.operators.Convolution(named_psf("gaussian:2"), truth.shape), 0.5)
+    rounds, inside = cb.restore(soft.sample(truth, rng=rng), soft).details.iterations, model.linear.inside
+    usual, short = (cb.restore(seen, model, iterations=count) for count in (None, rounds))
+    assert usual.details.iterations > 1.5 * rounds
+    assert psnr(usual.image[inside], truth[inside]) > psnr(short.image[inside], truth[inside]) + 1
+
+
+@pytest.mark.parametrize(("name", "side"), [("gaussian:1.5", 1), ("disk:3", 3), ("motion:11,30", 1)])
+def test_one_blinding_spot_does_not_spoil_a_photograph(photo, name, side):
+    scene, spot, psf = photo[20:140, 50:170], np.zeros((120, 120)), named_psf(name)
+    spot[25 : 25 + side, 30 : 30 + side] = 1e6
+    (plain, truth), (lit, whole) = blurred(scene, psf), blurred(scene + spot, psf)
+    noise = np.random.default_rng(0).normal(0, 2, truth.shape)
+    without, found = (cb.deconvolve(seen + noise, psf, 2) for seen in (plain, lit))
+    assert rms(found.image[45:], truth[45:]) < 1.08 * rms(without.image[45:], truth[45:])
+    core = ndimage.binary_dilation(whole > 1e5, np.ones((3, 3)))
+    assert found.details.converged and found.image[core].sum() == pytest.approx(spot.sum(), rel=0.02)

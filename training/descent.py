@@ -10,6 +10,7 @@ STEPS |= {"flat": 0.06, "pilot_mean": 0.25, "pull": 0.5, "fusion": 0.2}
 FACTORS = {"ridge", "boost", "kept", "pull"}
 _SOLVER_FACTORS = {"first": 0.4, "least": 0.4, "last": 0.25, "excess": 0.3, "falloff": 0.5, "prior_weight": 0.25}
 _SOLVER_FACTORS |= {"final_weight": 0.7, "DAMPING": 0.8, "PRIOR_WEIGHT": 0.4}
+_SOLVER_FACTORS |= {"widening": 0.5, "locality": 0.3, "skewness": 0.2, "knee": 0.8}
 _SOLVER_FACTORS |= {"skewed_inflation": 0.06, "scarce_step": 0.25, "outlier_inflations": 0.15}
 _SOLVER_FACTORS |= {"strength": 0.4, "flattest": 1.0, "bending": 0.7, "start_ridge": 1.0, "ramp": 0.5, "sinking": 0.8}
 STEPS |= {"by_band": 0.15, "by_width": 0.3, "by_filling": 0.15, "adaptation": 0.07}

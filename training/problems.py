@@ -17,6 +17,14 @@ def grey(picture, rng, side):
     return (square @ simulation.LUMA if square.ndim == 3 else square) + 1
 
 
+def varied(picture, rng, side):
+    """A photograph, a drawing, or spots and filaments."""
+    kind = rng.random()
+    if kind < 0.7:
+        return grey(picture, rng, side)
+    return (scenes.drawing if kind < 0.8 else rng.choice([scenes.spots, scenes.filaments]))(rng, side) + 1
+
+
 def shake(rng):
     """The path of a shaking camera, 9 to 25 pixels across."""
     side, velocity = 2 * rng.integers(4, 13) + 1, ndimage.gaussian_filter1d(rng.normal(size=(2, 400)), 25, axis=1)
@@ -30,7 +38,9 @@ def shake(rng):
 def deblurring(picture, rng):
     scene = scenes.dead_leaves(rng, 160) + 1 if rng.random() < 0.15 else scenes.crop(picture, rng, 160) + 1
     kind = rng.random()
-    psf = shake(rng) if kind < 0.7 else named_psf(f"{rng.choice(['gaussian', 'disk'])}:{rng.uniform(0.7, 2.2)}")
+    named = f"gaussian:{rng.uniform(0.7, 2.5)}", f"disk:{rng.uniform(1.5, 6)}"
+    named += (f"motion:{rng.uniform(6, 33)},{rng.choice([0, rng.uniform(0, 180)])}",)
+    psf = shake(rng) if kind < 0.4 else named_psf(rng.choice(named))
     sigma = rng.choice([0.1, 0.7, 2.5, 2.5, 2.5, 7.5, 7.5, 20, 30])
     law = cb.noise.PoissonGaussian(sigma**2 / 100) if rng.random() < 0.2 else cb.noise.Gaussian(sigma)
     kernel = np.atleast_3d(psf) if scene.ndim == 3 else psf
@@ -38,8 +48,9 @@ def deblurring(picture, rng):
         model = cb.ObservationModel(op.Convolution(kernel, scene.shape), law)
         observed = model.sample(scene, rng=rng)
         return lambda: cb.restore(observed, model), scene
-    observed, rim = law.sample(signal.convolve(scene, kernel, "valid"), rng=rng), len(psf) // 2
-    return lambda: cb.deconvolve(observed, psf, law, exact_psf=True), scene[rim:-rim, rim:-rim]
+    observed = law.sample(signal.convolve(scene, kernel, "valid"), rng=rng)
+    inside = (slice((size - 1) // 2, side - size // 2) for size, side in zip(psf.shape, scene.shape, strict=False))
+    return lambda: cb.deconvolve(observed, psf, law, exact_psf=True), scene[*inside]
 
 
 def projections(picture, rng):
@@ -68,7 +79,7 @@ def light(picture, rng):
 
 
 def inpainting(picture, rng, prior=None):
-    scene = grey(picture, rng, 112)
+    scene = varied(picture, rng, 112)
     holes = rng.random(scene.shape) < rng.choice([0.2, 0.5, 0.8])
     if rng.random() < 0.2:
         holes = ndimage.binary_dilation(rng.random(scene.shape) < 0.003, iterations=4)
@@ -80,7 +91,7 @@ def filling(picture, rng):
 
 
 def enlarging(picture, rng):
-    scene, factor = grey(picture, rng, 144), rng.choice([2, 3, 4])
+    scene, factor = varied(picture, rng, 144), rng.choice([2, 3, 4])
     small = op.Downsampling(factor, scene.shape)(scene)
     return lambda: cb.super_resolve(small, factor, 0.0), scene
 

@@ -17,6 +17,7 @@ from scipy import ndimage
 
 import clearbayes as cb
 from clearbayes import operators as op
+from clearbayes.estimators.inverse.stretch import Stretch
 from clearbayes.estimators.learned import solving
 from clearbayes.noise.colour import mix
 
@@ -81,6 +82,7 @@ def examples(solve, truth):
         return np.zeros_like(seen.fitted)
 
     with (
+        patch.object(Stretch, "fit", return_value=None),  # the truth is known only in the image's own units
         patch.object(solving.LearnedRound, "__call__", noting_error),
         patch.object(solving.RoundPlane, "change", noting_evidence),
     ):

@@ -18,7 +18,7 @@ from tune_presets import source, white
 
 from clearbayes.core.threads import using_workers
 from clearbayes.estimators import image_prior, under_law
-from clearbayes.estimators.inverse import data_terms, light, roughness, schedules
+from clearbayes.estimators.inverse import data_terms, light, roughness, schedules, stretch
 from clearbayes.estimators.nonlocal_bayes import presets
 from clearbayes.estimators.risk import psnr
 
@@ -29,7 +29,7 @@ TARGETS = {  # the problems, and the module of each constant
     "light": (problems.light, {"SMOOTHNESS": roughness, "ASCENT": light}),
     "inpainting": (problems.inpainting, {"INPAINTING": schedules}),
     "filling": (problems.filling, {"FILLING": schedules}),
-    "enlarging": (problems.enlarging, {"ENLARGING": schedules}),
+    "enlarging": (problems.enlarging, {"ENLARGING": schedules, "RULE": stretch}),
     "frames": (problems.frames, {"FRAMES": schedules}),
     "other-laws": (problems.other_laws, {"TUNING": under_law}),
     "white-denoiser": (problems.white_denoiser, {"PRIOR_WEIGHT": image_prior}),

@@ -15,6 +15,7 @@ from clearbayes.core.survey import Survey
 from clearbayes.core.types import Floats
 from clearbayes.estimators.any_prior import Builder
 from clearbayes.estimators.inverse.data_terms import ColourNoise, NoisyData
+from clearbayes.estimators.inverse.difficulty import Difficulty
 from clearbayes.estimators.inverse.rounds import RoundPriors, contrast_of
 from clearbayes.estimators.inverse.schedules import Schedule
 from clearbayes.estimators.inverse.splitting import DataTerm, Denoise, alternating_directions, plug_and_play
@@ -34,6 +35,7 @@ _LEAST_DEVIATION = 0.15  # of the typical one: where an estimate is dark, its no
 _NOISE_TOLERANCE = 1.3  # in variance; a spectrum measures the noise no better
 _ROUNDS = 0.6, 1.0, 1.5  # by preset
 _MOST_ADMM_ROUNDS = 300
+_EASY = Difficulty()
 
 
 @dataclass(frozen=True, eq=False)
@@ -171,21 +173,24 @@ class Channel:
         data: DataTerm,
         start: Floats,
         schedule: Schedule,
+        difficulty: Difficulty = _EASY,
         *,
         exact: bool = False,
-        passed: float = 1.0,
         adapt: Callable[[RoundPriors], Denoise] = lambda priors: priors,
     ) -> Solution:
         """Solve from `start`, and test the residual. `adapt` fits the priors to the form of x.
 
-        For `exact` data, the schedule ends at its own lowest level, whatever the noise. See `Schedule` for `passed`.
+        For `exact` data, the schedule ends at its own lowest level, whatever the noise.
         """
-        priors, schedule, learned = self.priors.planned(schedule, self.contrast, sigma := 0.0 if exact else self.sigma)
-        denoise, iterations = adapt(priors.for_one_solve()), self.settings.iterations
-        if self.priors.final.proximal:
-            found = alternating_directions(data, denoise, start, iterations or _MOST_ADMM_ROUNDS, self.contrast)
-        else:
-            schedule = replace(schedule, rounds=iterations or ceil(schedule.rounds * _ROUNDS[self.settings.effort]))
-            levels = schedule.levels(self.contrast, sigma, passed)
-            found = plug_and_play(data, denoise, start, schedule, levels, self.contrast, learned)
-        return judged(found, data)
+        priors, iterations = self.priors.for_one_solve(), self.settings.iterations
+        if priors.final.proximal:
+            found = alternating_directions(data, adapt(priors), start, iterations or _MOST_ADMM_ROUNDS, self.contrast)
+            return judged(found, data)
+        schedule, learned = priors.planned(schedule, self.contrast)
+        first, last = schedule.span(self.contrast, 0.0 if exact else self.sigma, difficulty)
+        if not last:
+            return judged(Solution(start), data)
+        rounds = iterations or ceil(schedule.rounds_over(first, last, difficulty) * _ROUNDS[self.settings.effort])
+        denoise = adapt(priors.ending_with(round(rounds * schedule.final_share)))
+        levels = np.geomspace(last, first, rounds)[::-1].tolist()
+        return judged(plug_and_play(data, denoise, start, schedule, levels, self.contrast, learned), data)

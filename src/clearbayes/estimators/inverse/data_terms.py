@@ -24,13 +24,17 @@ _FARTHEST = 5.0  # sigmas; a few stars or defects must not decide the verdict on
 
 @dataclass(frozen=True)
 class ExactData:
-    """Data without noise: a step is a projection onto the images that agree with them."""
+    """Data without noise: a step is a projection onto the images that agree with them.
+
+    `levels` multiplies the denoiser's level at each pixel.
+    """
 
     project: Callable[[Floats], Floats]
+    levels: Floats | float = 1.0
 
-    def scale(self, x: Floats) -> float:
-        """The same everywhere."""
-        return 1.0
+    def scale(self, x: Floats) -> Floats | float:
+        """The same in every round."""
+        return self.levels
 
     def step(self, x: Floats, precision: Floats | float, guess: Floats) -> Floats:
         """The nearest such image."""

@@ -10,7 +10,7 @@ from clearbayes.core.survey import Survey
 from clearbayes.core.thinning import thinned
 from clearbayes.core.tiling import Tile
 from clearbayes.core.types import Floats
-from clearbayes.estimators.inverse.channel import Channel
+from clearbayes.estimators.inverse.channel import Channel, Settings
 from clearbayes.estimators.inverse.emission import Emission
 from clearbayes.estimators.inverse.padded_blur import core_share
 from clearbayes.estimators.inverse.point_sources import PointSources
@@ -26,6 +26,9 @@ _WINDOWS = (1, 768, 768), (48, 160, 160)  # of a picture and of a volume, for me
 _TRIALS = (1, 160, 160), (20, 48, 48)  # and for a trial of the PSF
 _GAPS = 5.0  # for a texture with no empty region; in haze, uneven dark regions are the rule
 _MOSTLY_HAZE = 0.4  # of the light in the PSF's core
+_FENCE = 3.0  # times the range of most values, by which a source lies above it
+_CLEAR = 1.5  # sigmas; noise alone gives 0.8
+_BALANCED = 1.8  # bright detail over dark; spots give 2 or more
 _BRIGHT = 15.0  # sigmas; fainter sources leave no moat
 
 
@@ -90,6 +93,26 @@ def emission_for(general: Problem, survey: Survey, source: Source, gaps: float =
     return (emission.with_residual_noise(trial) if len(psf) == 1 else emission).with_psf_error(trial)
 
 
+def _without_sources(survey: Survey, sigma: float) -> Survey:
+    """With all that lies far above most of the image missing."""
+    low, high = np.quantile(thinned(grey := _grey(survey), 50_000), [0.1, 0.9])
+    return replace(survey, valid=survey.valid & (grey <= high + _FENCE * (high - low + sigma)))
+
+
+def _has_edges(survey: Survey, sigma: float) -> bool:
+    """Whether detail stands out of the noise, and is dark about as often as bright, as in a photograph."""
+    detail = (grey := _grey(survey)) - regional_mean(grey, 2)
+    low, high = np.quantile(thinned(detail, 50_000), [0.01, 0.99])
+    return bool(-low > max(_CLEAR * sigma, high / _BALANCED))
+
+
+def _refitted(general: Problem, survey: Survey, law: NoiseLaw, settings: Settings) -> Problem:
+    """With the contrast and the noise of this survey, which may lack the saturated values."""
+    found = Channel.fit(survey, law, general.extent, settings, general.channel.gain)
+    noises = [replace(new, ceiling=old.ceiling) for new, old in zip(found.noises, general.channel.noises, strict=True)]
+    return replace(general, channel=replace(found, noises=noises))
+
+
 def deblurring(general: Problem, survey: Survey, source: Source, law: NoiseLaw, *, estimated: bool) -> Problem:
     """The `general` problem for a photograph, and one that keeps light positive for what emits it."""
     channel, in_depth = general.channel, len(general.stencil.psf) > 1
@@ -101,8 +124,14 @@ def deblurring(general: Problem, survey: Survey, source: Source, law: NoiseLaw, 
     # The general prior also draws on the neighbouring planes of a series.
     if not bright and (channel.settings.prior or survey.paired or not _is_emission(survey, law)):
         return general
-    if bright:  # the PSF's error lies around the sources, which allow for it, and not all over the sky
-        settings = replace(channel.settings, blurs=())
-        general = replace(general, channel=Channel.fit(survey, law, general.extent, settings, channel.gain))
-    emission = emission_for(general, survey, source, 0.0 if bright and _is_mostly_dark(survey) else _GAPS)
-    return PointSources(*general.parts, emission, general if channel.settings.prior else emission)
+    if not bright:
+        emission = emission_for(general, survey, source)
+        return PointSources(*general.parts, emission, emission)
+    # The PSF's error lies around the sources, which allow for it, and not all over the sky.
+    exact = _refitted(general, survey, law, replace(channel.settings, blurs=()))
+    emission = emission_for(exact, survey, source, 0.0 if _is_mostly_dark(survey) else _GAPS)
+    behind = _without_sources(survey, exact.channel.sigma)
+    blurs = [replace(blur, noise=0.0) for blur in channel.settings.blurs]  # the sources drown it in the spectrum
+    diffuse = _refitted(general, behind, law, replace(channel.settings, blurs=blurs))
+    is_photograph = _has_edges(behind, diffuse.channel.sigma) and not _is_mostly_dark(behind)
+    return PointSources(*exact.parts, emission, diffuse if channel.settings.prior or is_photograph else emission)

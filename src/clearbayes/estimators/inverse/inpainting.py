@@ -6,16 +6,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clearbayes.core.filters import double, halve, smooth
+from clearbayes.core.filters import double, fill_missing, halve, smooth
 from clearbayes.core.types import Floats
 from clearbayes.estimators.error_maps import hidden_detail
 from clearbayes.estimators.inverse import schedules
 from clearbayes.estimators.inverse.data_terms import ExactData
 from clearbayes.estimators.inverse.problem import Observed, Problem
+from clearbayes.estimators.inverse.stretch import Stretch
 from clearbayes.estimators.solving import Solution
 from clearbayes.estimators.under_law import LawDenoiser
 
-_PATCH = 64
+_PATCHES = (64, 32) * 2  # two sizes err differently, so each round needs only a quarter of the references
 _CONTEXT = 48
 _LEAST_SIDE = 8
 _SMOOTHING_SWEEPS = 12
@@ -26,6 +27,7 @@ class Inpainting(Problem):
     """Fills the holes as if the known pixels were exact. If they are noisy, `denoiser` then takes the whole."""
 
     denoiser: LawDenoiser | None
+    stretch: Stretch | None = None
 
     halo = 0, 64
 
@@ -55,16 +57,28 @@ class Inpainting(Problem):
         schedule = schedule.lengthened(float(np.clip(crowding / 0.85, 0.5, 1)))
         if not channel.settings.prior:
             pattern = known.mean(axis=0, dtype=np.float32)
-            channel = replace(channel, priors=channel.priors.for_interpolation(_PATCH, pattern < 1, pattern))
+            channel = replace(channel, priors=channel.priors.for_interpolation(_PATCHES, pattern < 1, pattern))
         start = self._start(values, known) if start is None else start[box]
-        found = channel.iterate(ExactData(lambda x: np.where(known, values, x)), start, schedule, exact=True)
+        exact = ExactData(
+            lambda x: np.where(known, values, x),
+            schedule.local_levels(start, channel.contrast, self.stretch.power if self.stretch else 1),
+        )
+        found = channel.iterate(exact, start, schedule, exact=True)
         result[box] = found.image
         return replace(found, image=result)
 
+    def _filled(self, observed: Observed) -> Solution:
+        values, known, stretch = observed.values, observed.weights > 0, self.stretch
+        if stretch is None or known.all():
+            return self._fill(values, known, observed.start)
+        base, gentle = stretch.base(values), replace(self, channel=replace(self.channel, contrast=stretch.contrast))
+        start = None if observed.start is None else stretch.forward(observed.start, base)
+        found = gentle._fill(fill_missing(stretch.forward(values, base), known), known, start)
+        return replace(found, image=np.where(known, values, stretch.backward(found.image, base)))
+
     def solve(self, observed: Observed) -> Solution:
         """The estimate of one tile."""
-        inliers = self.inliers(observed)
-        filled = self._fill(inliers.values, inliers.weights > 0, observed.start)
+        filled = self._filled(self.inliers(observed))
         if self.denoiser is None:
             return filled
         floors = np.reshape([noise.law.least_clean for noise in self.channel.noises], (-1, 1, 1, 1))

@@ -45,6 +45,8 @@ def _too_steep(seen: Floats, deviations: Floats, beside: float) -> NDArray[np.bo
 def defects(seen: Floats, deviations: Floats, psf: Floats) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
     """The bright and the dark pixels of a plane that are sharper than anything seen through this PSF."""
     beside = min(*(ndimage.grey_opening(line, 3).max() / line.max() for line in map(psf.sum, (0, 1))), _WIDEST)
+    if _too_steep(point := np.pad(psf, 3), np.full_like(point, 1e-3 * psf.max()), beside**4).any():
+        return (np.zeros(seen.shape, bool),) * 2  # a shake leaves trails as thin as a cosmic ray's
     # That share is for a line. Around a star that falls between four pixels, a Gaussian gives its fourth power.
     return _too_steep(seen, deviations, beside**4), _too_steep(-seen, deviations, beside)
 

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from clearbayes.core.filters import fill_missing
+from clearbayes.core.filters import fill_missing, regional_mean
 from clearbayes.core.layout import centred
 from clearbayes.core.source import Source
 from clearbayes.core.survey import Survey
@@ -16,6 +16,7 @@ from clearbayes.core.types import Floats
 from clearbayes.estimators.error_maps import resolution_of, simulated_error, unresolved_detail
 from clearbayes.estimators.inverse import schedules
 from clearbayes.estimators.inverse.channel import Channel, judged
+from clearbayes.estimators.inverse.difficulty import Difficulty, lost_in_gaps
 from clearbayes.estimators.inverse.mosaic import Sites
 from clearbayes.estimators.inverse.rounds import RoundPriors
 from clearbayes.estimators.inverse.splitting import Denoise
@@ -129,7 +130,9 @@ class Problem:
         data = channel.data(operator, observed.values, observed.weights)
         # Colours vary together, so their first component has about the contrast of them all.
         joint = replace(channel, contrast=channel.contrast * len(start) ** 0.5)
-        found = joint.iterate(data, start, schedules.DEBLURRING, passed=passed, adapt=without_margins)
+        gaps = lost_in_gaps(self.stencil.psf / channel.gain, channel.contrast / channel.sigma)
+        difficulty = Difficulty(passed, gaps, float(abs(start - regional_mean(start, 1)).max()))
+        found = joint.iterate(data, start, schedules.DEBLURRING, difficulty, adapt=without_margins)
         return replace(found, image=found.image[inside])
 
     def judged(self, found: Solution, observed: Observed) -> Solution:

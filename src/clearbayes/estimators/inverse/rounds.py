@@ -19,7 +19,7 @@ from clearbayes.estimators.nonlocal_bayes.search import references_near
 from clearbayes.estimators.prior import Prior
 from clearbayes.noise.colour import principal_colours
 
-_FINAL_ROUNDS = 0, 5, 14  # by preset; early rounds only find the large shapes, and `fast` does for them
+_FINAL = 0.0, 1.0, 1.8  # by preset; early rounds only find the large shapes, and `fast` does for them
 
 
 def contrast_of(survey: Survey) -> float:
@@ -35,15 +35,16 @@ def contrast_of(survey: Survey) -> float:
 class RoundPriors:
     """Removes white noise from arrays of shape (colours, planes, rows, columns).
 
-    The `early` priors take turns, until `final` takes over for the last `final_rounds`. The default priors of a
-    picture have an `effort`, the preset's rank, and may end with a `LearnedRound`, which is given the `pattern`.
+    The `early` priors take turns, until `final` takes over for the last `final_rounds`. `effort` is the preset's rank.
+    The default priors of a picture may end with a `LearnedRound`, which is given the `pattern`.
     """
 
     axes: ColourAxes
     early: tuple[Prior, ...]
     final: Prior
-    final_rounds: float
-    effort: int | None = None
+    effort: int
+    final_rounds: float | None = None
+    is_default_picture: bool = False
     pattern: Floats | None = None
 
     @classmethod
@@ -56,30 +57,29 @@ class RoundPriors:
             Setting(effort, extent, False, survey.paired),
         )
         if build:
-            return cls(axes, (), build(setting), np.inf)
+            return cls(axes, (), build(setting), effort, np.inf)
         early, final = (METHODS["auto"](replace(setting, effort=rank)) for rank in (0, min(effort, 1)))
         is_picture = not (setting.thin or setting.related_planes)
-        return cls(axes, (early,), final, _FINAL_ROUNDS[effort], effort if is_picture else None)
+        return cls(axes, (early,), final, effort, is_default_picture=is_picture)
 
-    def planned(
-        self, schedule: Schedule, contrast: float, sigma: float
-    ) -> tuple["RoundPriors", Schedule, LearnedRound | None]:
-        """The priors and the schedule to run, and the learned round that follows them. Exact data have no `sigma`."""
-        if self.effort is not None and contrast and (short := schedule.hastened):
-            # Each further digit that the data resolve takes as many rounds as the first two.
-            digits = np.log10(contrast / sigma) if sigma else 0
+    def planned(self, schedule: Schedule, contrast: float) -> tuple[Schedule, LearnedRound | None]:
+        """The schedule to run, and the learned round that follows it."""
+        if self.is_default_picture and contrast and (short := schedule.hastened):
             is_best = self.effort == PRESETS["best"]
-            schedule = replace(schedule, learned=short.learned) if is_best else short.lengthened(max(digits - 1, 1))
+            schedule = replace(schedule, learned=short.learned) if is_best and short.learned else short
         kind = schedule.learned
-        learned = None if kind is None else LearnedRound(kind, self.axes.basis, contrast, self.pattern)
-        return replace(self, final_rounds=self.final_rounds * schedule.final_share), schedule, learned
+        return schedule, None if kind is None else LearnedRound(kind, self.axes.basis, contrast, self.pattern)
 
-    def for_interpolation(self, pixels: int, unknown: NDArray[np.bool_], pattern: Floats) -> "RoundPriors":
-        """The priors that fill in the `unknown` of (planes, rows, columns), with patches of so many `pixels`."""
+    def ending_with(self, rounds: float) -> "RoundPriors":
+        """With `final` for so many last rounds under `balanced`, unless the number is already fixed."""
+        return self if self.final_rounds is not None else replace(self, final_rounds=rounds * _FINAL[self.effort])
+
+    def for_interpolation(self, sizes: tuple[int, ...], unknown: NDArray[np.bool_], pattern: Floats) -> "RoundPriors":
+        """The priors that fill in the `unknown` of (planes, rows, columns), with patches of these `sizes` in turn."""
         if Setting(0, unknown.shape, False).thin:
             return self
         within = None if unknown.all() else references_near(unknown)
-        return replace(self, early=interpolating(pixels, within), final_rounds=0, pattern=pattern)
+        return replace(self, early=interpolating(sizes, within), final_rounds=0, pattern=pattern)
 
     def for_one_solve(self) -> "RoundPriors":
         """A proximal map may remember its last call, so each solve has its own."""
@@ -89,7 +89,7 @@ class RoundPriors:
         """One round's denoising; `sigma` is a number, or a map of one colour's shape."""
         typical = float(np.mean(sigma))
         variance = np.broadcast_to((sigma / typical) ** 2, x.shape) if np.ndim(sigma) else None
-        prior = self.final if rounds_left <= self.final_rounds else self.early[rounds_left % len(self.early)]
+        prior = self.final if rounds_left <= (self.final_rounds or 0) else self.early[rounds_left % len(self.early)]
         components = self.axes.in_units(np.array([0, typical])).split(x / typical, variance)
         if prior.adaptive:  # the observation cannot show what the sharp image's coefficients are like
             prior = prior.prepare(list(components.values), components.noises, x.shape[1:])

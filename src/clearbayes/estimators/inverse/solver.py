@@ -22,6 +22,7 @@ from clearbayes.estimators.inverse.enlarging import Enlarging, share_of_noise
 from clearbayes.estimators.inverse.inpainting import Inpainting
 from clearbayes.estimators.inverse.mosaic import Sites
 from clearbayes.estimators.inverse.problem import Observed, Problem
+from clearbayes.estimators.inverse.stretch import Stretch
 from clearbayes.estimators.methods import METHODS
 from clearbayes.estimators.solving import Solution
 from clearbayes.estimators.tiled import apply_plans, fit_channels
@@ -30,6 +31,8 @@ from clearbayes.noise import NoiseLaw
 from clearbayes.noise_estimation.fit_law import estimate_law
 from clearbayes.observation.model import ObservationModel
 from clearbayes.operators.base import Stencil
+
+_NEGLIGIBLE = 0.01  # a share of the noise that is not worth a denoising
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,14 +71,20 @@ def _best_problem(general: Problem, survey: Survey, *, source: Source, law: Nois
     def denoiser() -> LawDenoiser:
         return LawDenoiser.fit(law, survey, general.extent, settings.prior or METHODS["auto"], settings.effort)
 
+    def stretch() -> Stretch | None:
+        return None if settings.prior or channel.has_outliers else Stretch.fit(survey, channel.contrast)
+
     if stencil.blurs:
         return general if proximal or zoomed else deblurring(general, survey, source, law, estimated=estimated)
     if zoomed:
+        if settings.prior:
+            return general
         removed = share_of_noise(channel) if estimated else 1.0
-        return general if settings.prior else Enlarging(*general.parts, denoiser(), removed)
+        is_noisy = removed > _NEGLIGIBLE and not channel.noiseless
+        return Enlarging(*general.parts, denoiser() if is_noisy else None, removed, stretch())
     iterative = proximal or (not settings.fill and (settings.start is not None or settings.iterations))
     if channel.noiseless or not iterative:
-        return Inpainting(*general.parts, None if channel.noiseless else denoiser())
+        return Inpainting(*general.parts, None if channel.noiseless else denoiser(), stretch())
     return general
 
 

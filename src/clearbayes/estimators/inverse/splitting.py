@@ -13,6 +13,7 @@ from clearbayes.estimators.solving import Solution
 Denoise = Callable[[Floats, Floats | float, int], Floats]
 """``denoise(x, sigma, rounds_left)`` removes white noise of that sigma, a number or a map."""
 _SETTLED = 0.1  # of the contrast
+_WANDERING = 0.25  # of the last level, which alone moves a noisy estimate by about half as much
 _TOLERANCE = 1e-3  # of the contrast
 
 
@@ -46,8 +47,6 @@ def plug_and_play(
 
     A `learned` round follows at the last level.
     """
-    if not levels:
-        return Solution(start)
     x = before = start
     for done, level in enumerate(levels):
         sigmas, ahead = level * data.scale(x), x + schedule.momentum * (x - before)
@@ -55,7 +54,7 @@ def plug_and_play(
         x, before = denoise(fitted, sigmas, len(levels) - done), x
     if learned is not None:
         x, before = learned(data.step(x, schedule.prior_weight / sigmas**2, x), x, sigmas), x
-    settled = _rms(x - before) <= _SETTLED * max(contrast, levels[-1], float(x.std()))
+    settled = _rms(x - before) <= _SETTLED * max(contrast, float(x.std())) + _WANDERING * levels[-1]
     return Solution(data.step(x, schedule.final_weight / sigmas**2, x), settled, len(levels) + bool(learned))
 
 

@@ -14,6 +14,7 @@ from clearbayes.estimators.error_maps import error_with_detail
 from clearbayes.estimators.inverse import schedules
 from clearbayes.estimators.inverse.channel import Channel, Settings, noise_of, verdict_notes
 from clearbayes.estimators.inverse.data_terms import NoisyData
+from clearbayes.estimators.inverse.difficulty import Difficulty
 from clearbayes.estimators.inverse.problem import inside_of
 from clearbayes.estimators.inverse.rounds import RoundPriors, contrast_of
 from clearbayes.estimators.inverse.solver import Restoration, solve, stencil_on_planes
@@ -100,7 +101,7 @@ def _at_once(views: Floats, model: ObservationModel, layout: Layout, settings: S
     start, adapt = rough if settings.start is None else settings.start, partial(_by_units, layout, len(parts))
     schedule = schedules.PROJECTIONS if getattr(model.linear, "transfer", None) is None else schedules.DEBLURRING
     schedule = replace(schedule, hastened=None)  # x is not laid out in colours and planes
-    found = channel.iterate(data, start[None], schedule, passed=white / information, adapt=adapt)
+    found = channel.iterate(data, start[None], schedule, Difficulty(white / information), adapt=adapt)
     return replace(found, image=found.image[0])
 
 

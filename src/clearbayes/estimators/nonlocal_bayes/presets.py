@@ -233,11 +233,16 @@ _MEAN = Bayes(form=MEAN_ONLY, size=32, boost=0.4)
 MEANS = Scheme((replace(_MEAN, search=Search(MEDIUM, 32, skip=1, pull=1.0)),), (_MEAN,))
 
 
-def interpolating(pixels: int, within: Any = None) -> tuple[Scheme, ...]:
+def interpolating(sizes: tuple[int, ...], within: Any = None) -> tuple[Scheme, ...]:
     """Single passes that take turns, each with every group's Gaussian fitted to the current image.
 
-    Each takes a third of the references. For patches of 64 `pixels`, the form across patches is the quicker.
+    There is one for each of the patch `sizes`, in pixels, and they share the references out among them. For patches
+    of 64 pixels, the form across patches is the quicker.
     """
-    form = partial(Gram if pixels == 64 else Bayes, within=within, pixels=pixels, share=1.5)
-    steps = (form(search=Search(LARGE, 32, skip=3, phase=phase, pull=0.3)) for phase in range(3))
+    steps = (
+        (Gram if pixels == 64 else Bayes)(
+            search=Search(LARGE, 32, skip=len(sizes), phase=phase, pull=0.3), within=within, pixels=pixels, share=1.5
+        )
+        for phase, pixels in enumerate(sizes)
+    )
     return tuple(Scheme((step,), (replace(step, search=None),)) for step in steps)
