@@ -97,10 +97,14 @@ def _gathered(path: Path, image: Image, dtype: np.dtype, store: Callable[[Any], 
 
 
 def _compression(dtype: np.dtype, image: Image) -> dict[str, Any]:
-    """Deflate, which every reader knows. ImageJ knows no predictor but that for whole numbers of up to 16 bits."""
-    predictor = (dtype.kind != "f" and dtype.itemsize <= 2) or (
-        dtype.kind == "f" and geo.is_placed(record_of(image).tags)
-    )
+    """Deflate, which every reader knows; or nothing for floats, unless their readers know the predictor for floats.
+
+    ImageJ knows only that for whole numbers of up to 16 bits. Without one, floats shrink by a sixth, and that takes
+    ten times as long as writing them.
+    """
+    if dtype.kind == "f" and not geo.is_placed(record_of(image).tags):
+        return {}
+    predictor = dtype.kind == "f" or dtype.itemsize <= 2
     return {
         "compression": "zlib",
         "compressionargs": {"level": 1},
@@ -127,7 +131,7 @@ def write(path: Path, image: Image, converter: Converter) -> set[str]:
         math.prod(each.data.shape) * (dtype.itemsize + bool(mask) / 8)
         for each, dtype in zip(images, dtypes, strict=True)
     )
-    is_large, in_imagej, offsets = size > _CLASSIC_BYTES, flavour == "imagej", list[int]()
+    is_large, in_imagej, unfilled = size > _CLASSIC_BYTES, flavour == "imagej", list[tuple[Image, DiskArray]]()
     with_exif = not is_large and len(images) == 1
 
     def store(each: Image, target: Any) -> None:
@@ -156,13 +160,14 @@ def write(path: Path, image: Image, converter: Converter) -> set[str]:
                     options["metadata"] = None
             tags = tags_for(each, storable_nodata(each, dtype), describe_bands=not in_imagej)
             options["extratags"] = tags + (directories.placeholders(each) if with_exif else [])
-            if size <= _MOST_COMPRESSED_BYTES:
+            if size <= _MOST_COMPRESSED_BYTES and (compression := _compression(dtype, each)):
                 values = _gathered(path.with_name("values"), each, dtype, partial(store, each))
-                file.write(values, **options, **_compression(dtype, each))
+                file.write(values, **options, **compression)
             else:
-                offsets.append(file.write(shape=each.data.shape, dtype=dtype, returnoffset=True, **options)[0])
-    for each, dtype, offset in zip(images, dtypes, offsets, strict=False):
-        store(each, DiskArray(path, offset, each.data.shape, dtype.newbyteorder("<")).checked())
+                offset = file.write(shape=each.data.shape, dtype=dtype, returnoffset=True, **options)[0]
+                unfilled.append((each, DiskArray(path, offset, each.data.shape, dtype.newbyteorder("<"))))
+    for each, target in unfilled:
+        store(each, target.checked())
     if with_exif:
         directories.append(path, images[0])
     if mask:
