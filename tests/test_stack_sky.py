@@ -192,3 +192,58 @@ def test_large_frames_are_searched_reduced_and_refined_on_patches(rng, monkeypat
     )
     np.testing.assert_allclose(found.details.shifts @ [1j, 1], [shift for shift, _ in motions], atol=0.03)
     assert rms(found, render((600, 600), places, fluxes, 3)) < 9
+
+
+def dithered(rng, count=8):
+    """Stars, their sky for a frame that moved by a shift, and the frames' shifts."""
+    places, fluxes = field(rng)
+    shifts = np.append(0, rng.uniform(-6, 6, (count - 1, 2)) @ [1, 1j])
+    return places, lambda shift: render(SHAPE, places + shift, fluxes, 2.8), shifts
+
+
+@pytest.mark.parametrize("repeats", [1, 2])
+def test_a_clouded_frame_does_not_upset_the_others_weights(rng, repeats):
+    _, light, shifts = dithered(rng, 7 * repeats)
+    clear = np.tile([1, 0.9, 0.03, 0.5, 1, 0.1, 1], repeats)
+    found = cb.stack([exposed(rng, 300 + share * light(shift)) for share, shift in zip(clear, shifts, strict=True)])
+    least, sky = (325 / np.sum(clear**2)) ** 0.5, light(0) < 1
+    assert rms(found.image[sky], 300) < 1.05 * least
+    assert np.median(found.std[sky]) == pytest.approx(least, rel=0.12)
+
+
+def test_a_frame_with_doubled_stars_costs_no_flux(rng):
+    places, light, shifts = dithered(rng)
+    frames = [exposed(rng, 300 + (light(shift) + light(shift + 9 * (at == 3))) / 2) for at, shift in enumerate(shifts)]
+    sums = aperture_sums(cb.stack(frames).image - 300, places, 7)
+    assert np.median(sums / aperture_sums(light(0), places, 7)) == pytest.approx(1, abs=0.007)
+
+
+def test_borders_of_zeros_and_dark_edges_are_neither_sky_nor_trails(rng):
+    _, light, shifts = dithered(rng)
+    padded = [np.where(np.arange(200) < 4 * at, 0, exposed(rng, 300 + light(0))) for at in range(8)]
+    assert abs(cb.stack(padded).image[:, :20].mean(axis=0) - 300 - light(0)[:, :20].mean(axis=0)).max() < 5
+    edge = 1 - 0.2 * np.exp(-np.arange(200) / 1.5)[:, None]
+    found = cb.stack([exposed(rng, (3e4 + light(1j * abs(shift))) * edge) for shift in shifts])
+    assert not any(frame.trails for frame in found.details.frames)
+
+
+def test_a_rich_field_is_a_star_field_in_any_format(rng):
+    places, fluxes = field(rng, count=12)
+    found = cb.stack([exposed(rng, 300 + render(SHAPE, places, fluxes, 2.8)) for _ in range(3)])
+    assert found.details.frames[0].fwhm == pytest.approx(2.8, rel=0.1)
+
+
+def test_a_colour_camera_across_a_meridian_flip(rng):
+    places, fluxes = field(rng)
+    filters = np.tile([[0.6, 1], [1, 0.4]], (100, 100))
+    clean = [filters * (300 + render(SHAPE, at, fluxes, 4)) for at in (places, 201 + 197.4j - places)]
+    found = cb.stack([cb.Image(exposed(rng, clean[at // 2]), "YX").described(pattern="RGGB") for at in range(4)])
+    assert aperture_sums(found.image - clean[0], places, 8).sum() == pytest.approx(0, abs=0.005 * fluxes.sum())
+
+
+def test_a_copy_of_a_frame_is_left_out(rng):
+    _, light, shifts = dithered(rng, 4)
+    frames = [exposed(rng, 300 + light(shift)) for shift in shifts]
+    found, expected = cb.stack([*frames, frames[2].copy()]), cb.stack(frames)
+    assert "left out frame 4 (counted from 0), which only repeated another" in found.notes
+    assert rms(found, expected.image) < 1 and found.std.mean() == pytest.approx(expected.std.mean(), rel=0.03)

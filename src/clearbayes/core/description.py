@@ -149,7 +149,7 @@ class Description:
     mosaic : (int, int)
         The period of a colour filter array, in rows and columns.
     pattern : str
-        Its colours row by row, from the first pixel, as in ``"RGGB"``.
+        Its colours row by row, from the first pixel, as in ``"RGGB"``. A square pattern implies its `mosaic`.
     orientation : int, optional
         How a viewer turns the pixels, from 1 to 8 as in EXIF. 1 has the top row first, and 4 the bottom row.
     dpi : (float, float), optional
@@ -192,7 +192,9 @@ class Description:
             values = getattr(self, name)
             if not (isinstance(values, tuple | list) and all(isinstance(value, kind) for value in values)):
                 raise InputError(f"{name} is {values!r}; pass a tuple of {kind.__name__}.")
-        object.__setattr__(self, "mosaic", tuple(self.mosaic))
+        side = math.isqrt(len(self.pattern))
+        is_implied = tuple(self.mosaic) == (1, 1) and side > 1 and side**2 == len(self.pattern)
+        object.__setattr__(self, "mosaic", (side, side) if is_implied else tuple(self.mosaic))
 
     @property
     def row_order(self) -> str | None:

@@ -28,18 +28,32 @@ def robust_power(gaps: Floats) -> float:
     return float(sizes @ sizes) / len(sizes)
 
 
+def _from_pairs(views: Floats) -> Floats:
+    """Each view's variance, given that the variance of a difference is the sum of two.
+
+    Each pair's error is a share of its variance, so one very noisy view says little about the others.
+    """
+    pairs = np.transpose(np.triu_indices(len(views), 1))
+    powers = np.array([robust_power(views[first] - views[second]) for first, second in pairs])
+    if not powers.any():
+        return np.zeros(len(views))
+    members = np.eye(len(views))[pairs].sum(axis=1)[powers > 0]
+    powers = powers[powers > 0]
+    # No view's variance is over its least pair's; half of that is the guess where the pairs do not decide.
+    most = np.min(np.where(members > 0, powers[:, None], np.inf), axis=0)
+    most = np.where(members.any(axis=0), most, np.median(powers))
+    design = members * most / powers[:, None]
+    shares = 0.5 + np.linalg.solve(design.T @ design + 1e-3 * np.eye(len(views)), design.T @ (1 - design.sum(1) / 2))
+    return most * np.maximum(shares, 0.02)
+
+
 def relative_variances(views: Floats) -> Floats:
     """Each view's noise variance over the typical one's; all 1 unless they clearly differ."""
     count, ones = len(views), np.ones(len(views))
     if count < 3:
         return ones
-    if count >= _MANY:  # neighbours in a video share their errors, so each is judged against all
-        variances = np.array([robust_power(gap) for gap in views - median(views)])
-    else:  # three views give three differences, whose variances are the sums of theirs
-        near, far = (np.array([robust_power(gap) for gap in views - np.roll(views, -step, axis=0)]) for step in (1, 2))
-        variances = np.maximum(
-            (near + np.roll(near, 1) - np.roll(far, 1)) / 2, 0.02 * np.minimum(near, np.roll(near, 1))
-        )
+    # Neighbours in a video share their errors, so each of many is judged against all.
+    variances = _from_pairs(views) if count < _MANY else np.array(list(map(robust_power, views - median(views))))
     if (typical := np.median(variances)) <= 0:
         return ones
     variances = np.maximum(variances / typical, 1e-2 / count)

@@ -1,6 +1,7 @@
 """Reading each frame once, and keeping it on the stack's grid with an overview and a sample of its pixels."""
 
 import math
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from clearbayes.core.filters import halve
-from clearbayes.core.thinning import scattered
+from clearbayes.core.thinning import quantile, scattered, thinned
 from clearbayes.core.threads import thread_map
 from clearbayes.core.types import Floats
 from clearbayes.registration.defects import SHARPEST, rough_sigma, star_sharpness, take_spikes
@@ -21,6 +22,7 @@ from clearbayes.stacking.storage import MARGIN, PANEL, Layer, Store
 from clearbayes.stacking.warping import warp
 
 _MOST_CELLS = 100_000
+_CLEAR_SKY = 4.0  # sigmas between zero and the darkest sky
 _SAMPLED_VALUES = 100_000
 NEAR_CEILING = 0.96
 """The share of a sensor's range from which values may be saturated, once resampling has mixed them."""
@@ -46,6 +48,8 @@ class StoredFrame:
         What its values were multiplied by, for the area of its pixels.
     sharpness : float
         What is sharper is a spike and no star.
+    fingerprint : int
+        Equal for copies of one frame.
     """
 
     index: int
@@ -59,6 +63,7 @@ class StoredFrame:
     dark_levels: Floats
     flux_scale: float
     sharpness: float
+    fingerprint: int
 
 
 def _cell_means(values: Floats, octaves: int, ceiling: float) -> Floats:
@@ -70,6 +75,14 @@ def _cell_means(values: Floats, octaves: int, ceiling: float) -> Floats:
         sums, shares = halve(sums), None if shares is None else halve(shares)
     means = sums if shares is None else sums / np.where(shares > 0.75, shares, np.nan)
     return np.where(np.isfinite(means), means, np.nan)
+
+
+def _is_padded(planes: Any) -> bool:
+    """Whether a program that moved this frame filled its corners with zeros, which its sky cannot reach."""
+    if planes[:, [0, 0, -1, -1], [0, -1, 0, -1]].any(axis=0).all():
+        return False
+    known = (sample := thinned(planes[0], 4000))[(sample != 0) & np.isfinite(sample)]
+    return bool(known.size) and quantile(known, 0.05) > _CLEAR_SKY * rough_sigma(planes[0])
 
 
 class Gatherer:
@@ -84,12 +97,17 @@ class Gatherer:
         self.sampled = np.divmod(scattered(size, min(size, wanted)), len(alignment.box[1]))
 
     def planes(self, index: int) -> tuple[Any, Floats | None, bool]:
-        """As `Frames.read`, with the hot pixels missing."""
+        """As `Frames.read`, with the hot pixels missing, and the empty borders of a star field."""
         planes, errors, is_view = self._frames.read(index, placed=index in self._alignment.by_sky)
-        if (spots := self._alignment.spots) is None or spots.shape != planes.shape:
+        spots = self._alignment.spots
+        unwanted = [spots] if spots is not None and spots.shape == planes.shape else []
+        if self._alignment.scene == "stars" and _is_padded(planes):
+            unwanted.append(planes == 0)
+        if not unwanted:
             return planes, errors, is_view
         planes = planes.astype(self._frames.dtype, copy=is_view)
-        planes[spots] = np.nan
+        for pixels in unwanted:
+            planes[pixels] = np.nan
         return planes, errors, False
 
     def as_taken(self, index: int) -> Layer:
@@ -166,16 +184,29 @@ class Gatherer:
         else:
             thread_map(keep, tiles(overlap((rows, columns), self._alignment.box), PANEL, PANEL))
         held = Layer(cells, dtype, store.put(overview))
-        return StoredFrame(
-            index, placement, info, values, deviations, held, samples, sigmas * scale, dark_levels, scale, sharpness
-        )
+        fingerprint = zlib.crc32(planes[:, ::7, ::7].tobytes())
+        measured = samples, sigmas * scale, dark_levels, scale, sharpness, fingerprint
+        return StoredFrame(index, placement, info, values, deviations, held, *measured)
+
+    def _without_copies(self, held: list[StoredFrame]) -> list[StoredFrame]:
+        """A copy shares its original's noise, so both would seem to have none and take all the weight."""
+        originals: dict[int, int] = {}
+
+        def is_copy(frame: StoredFrame) -> bool:
+            original = originals.setdefault(frame.fingerprint, frame.index)
+            is_suspect = original != frame.index and frame.sigmas.all()
+            return bool(is_suspect) and np.array_equal(self.planes(original)[0], self.planes(frame.index)[0], True)
+
+        distinct = [frame for frame in held if not is_copy(frame)]
+        return distinct if len(distinct) > 1 else held
 
     def all(self, advance: Callable[[], None]) -> list[StoredFrame]:
-        """Read every frame that is placed."""
+        """Read every frame that is placed. If frames will be compared, copies are left out."""
 
         def gather(index: int) -> StoredFrame:
             frame = self(index)
             advance()
             return frame
 
-        return self._frames.each(gather, self._alignment.placements)
+        held = self._frames.each(gather, self._alignment.placements)
+        return self._without_copies(held) if self._compared else held

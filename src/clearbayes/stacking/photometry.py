@@ -154,6 +154,7 @@ class Photometry:
     """By frame: its `gains` against the first, and the `widths` (FWHM) of its stars in pixels.
 
     `fluxes` (frames, stars) are sums over the narrowest aperture, and have the noise of `sky_area` pixels of sky.
+    `strays` are the shares of their light that the frames surely have outside it, beyond what a typical frame has.
     """
 
     stars: list[tuple[int, int]]
@@ -161,6 +162,7 @@ class Photometry:
     widths: Floats
     fluxes: Floats
     sky_area: float
+    strays: Floats
 
     def photon_gain(self, likely: float, sigmas: Floats) -> float:
         """The variance that a star gains per unit of flux, at the posterior's mode, on skies of these `sigmas`.
@@ -248,6 +250,8 @@ def measure_stars(frames: Sequence[StoredFrame], plane: int, grid: Box, cell: in
     typical = np.median(errors[:, 1:], axis=1)
     widest = np.flatnonzero(typical <= max(_GOOD_GAIN, 2 * typical.min())).max()
     chosen = np.where(errors[widest] < 0.5, widest, errors.argmin(axis=0)), np.arange(len(frames))
+    cores = gains[0] * np.exp(2 * errors[0]) / gains[chosen]
     gains, errors = gains[chosen], errors[chosen]
+    strays = np.maximum(1 - cores / np.median(cores), 0)
     is_steady = np.all((abs(np.log(gains)) <= 3.5 * errors) & (errors < 0.5))
-    return Photometry(stars, np.ones(len(frames)) if is_steady else gains, widths, fluxes[0], areas[0])
+    return Photometry(stars, np.ones(len(frames)) if is_steady else gains, widths, fluxes[0], areas[0], strays)

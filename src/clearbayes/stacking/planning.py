@@ -34,6 +34,7 @@ _UNDERSAMPLED = 1.7  # the FWHM, in pixels, under which a star's shape depends o
 _SAME_BLUR = 0.3  # pixels squared: resampling alone causes less
 _MOST_STARS = 40
 _WINDOW_RADIUS, _WINDOWS_ACROSS = 16, 4
+_STRAY = 0.2  # the share of stray light that halves a weight; poor seeing alone gives under half of it
 _SAME_SEEING = 1.1  # the ratio of widths that resampling and noise can cause
 
 
@@ -157,7 +158,10 @@ def _sharpness_weights(rules: Sequence[PlaneRule], count: int) -> Floats:
     if widths := [rule.stars.widths for rule in rules if rule.stars]:
         # The square would suit faint stars best, and no factor would suit wide apertures. This is near both optima.
         width = np.mean(widths, axis=0)
-        return width.min() / width if width.max() > _SAME_SEEING * width.min() else np.ones(count)
+        weights = width.min() / width if width.max() > _SAME_SEEING * width.min() else np.ones(count)
+        # If the telescope jumped, each star has a second image. That is rejected, and its flux would be lost.
+        strays = np.mean([rule.stars.strays for rule in rules if rule.stars], axis=0)
+        return weights / (1 + (strays / _STRAY) ** 4)
     lucky = [
         lucky_weights(rule.seeing, (rule.noise.typical / rule.noise.unit) ** 2)
         for rule in rules

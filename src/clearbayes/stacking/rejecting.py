@@ -15,6 +15,7 @@ from clearbayes.stacking.seeing import Seeing, blur_basis, median_frame, median_
 from clearbayes.stacking.variances import PlaneNoise
 
 _SKEWED = 0.5
+_POOR = 3.0  # times the sigma: such a frame has a ninth of the weight, and would have a full vote
 _SURE_SCATTER = 1.6
 _BLUR_ERROR = 0.3  # of what the filter of a frame's blur changes
 _BESIDE = 2.5  # sigmas: the limit next to a strong outlier, which resampling or its own width has spread
@@ -50,12 +51,12 @@ class Comparison:
     def of(cls, noise: PlaneNoise, seeing: Seeing | None, box: Box, slots: list[int], *, sky: bool) -> "Comparison":
         """Read a box of these frames. On the `sky`, outliers are bright, so of two values the lower is trusted."""
         views, unit = noise.views.read(box, slots), noise.unit
+        present, voters = np.isfinite(views), _voters(views, noise.typical[slots])
         # Under skewed noise the median lies well below the mean.
-        centre, counts = median_frame(views, max(1 - 2 / len(slots), 0) * (noise.skewness > _SKEWED))
+        centre, counts = median_frame(voters, max(1 - 2 / len(slots), 0) * (noise.skewness > _SKEWED))
         pairs = sky and (counts == 2).any()
         if pairs:
-            centre = np.where(counts == 2, np.fmin(centre, np.fmin.reduce(views) + 2 * unit), centre)
-        present = np.isfinite(views)
+            centre = np.where(counts == 2, np.fmin(centre, np.fmin.reduce(voters) + 2 * unit), centre)
         views -= centre
         differences = np.multiply(views, 1 / unit, out=views).astype(np.float32, copy=False)
         if counts.min() < len(slots):
@@ -147,6 +148,13 @@ class Comparison:
             ratio = scatter / np.maximum(_weighted_sum(noises, kept) * np.maximum(counts - 1, 1), 1e-30)
             variance *= np.where((counts > 1) & ((ratio - _SURE_SCATTER) * counts > 10), ratio, 1)
         return self.centre + self.noise.unit * shift.astype(self.centre.dtype), variance, counts
+
+
+def _voters(views: Floats, sigmas: Floats) -> Floats:
+    """The views that the median is taken of. Those far noisier than the best three count only where no other is."""
+    if not (poor := sigmas > _POOR * np.sort(sigmas)[:3][-1]).any():
+        return views
+    return np.where(poor[:, None, None] & np.isfinite(views[~poor]).any(axis=0), np.nan, views)
 
 
 def _weighted_sum(weights: Floats, values: Floats) -> Floats:

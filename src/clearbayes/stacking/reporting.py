@@ -12,6 +12,7 @@ from clearbayes.registration.motion import centre_of
 from clearbayes.stacking.aligning import Alignment
 from clearbayes.stacking.combining import Stacked
 from clearbayes.stacking.frames import Frames
+from clearbayes.stacking.gathering import NEAR_CEILING
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class FrameReport:
     Parameters
     ----------
     used : bool
-        False if it could not be aligned to the first frame.
+        False if it could not be aligned to the first frame, or is a copy of an earlier one.
     shift : tuple of float
         How far the scene's centre lies from its place in the first frame, in (rows, columns).
     rotation, scale : float
@@ -136,9 +137,11 @@ def notes_on(reports: Sequence[FrameReport], alignment: Alignment, stacked: Stac
     """The same in a few words."""
     used, plan = [report for report in reports if report.used], stacked.plan
     yield f"combined {len(used)} of {len(reports)} frames" if len(reports) > 1 else "one frame, so nothing to combine"
-    if left := [report.name or str(index) for index, report in enumerate(reports) if not report.used]:
-        counted = "" if reports[0].name else " (counted from 0)"
-        yield f"left out frame{'s' * (len(left) > 1)} {', '.join(left)}{counted}, which could not be aligned"
+    unused = {index: report.name or str(index) for index, report in enumerate(reports) if not report.used}
+    for is_placed, cause in (False, "which could not be aligned"), (True, "which only repeated another"):
+        if left := [name for index, name in unused.items() if (index in alignment.placements) == is_placed]:
+            counted = "" if reports[0].name else " (counted from 0)"
+            yield f"left out frame{'s' * (len(left) > 1)} {', '.join(left)}{counted}, {cause}"
     if alignment.by_sky:
         yield "placed frames by their celestial coordinates"
     if farthest := max(np.hypot(*report.shift) for report in used):
@@ -150,7 +153,8 @@ def notes_on(reports: Sequence[FrameReport], alignment: Alignment, stacked: Stac
         yield "weighted by the errors that the files state"
     if plan.sharpness_weights.min() < 0.9 * plan.sharpness_weights.max():
         yield "gave sharper frames more weight"
-    if any(rule.noise.views.saturates_early.any() for rule in plan.rules):
+    reached = np.array([frame.info.highest >= NEAR_CEILING * frame.info.ceiling for frame in plan.frames])
+    if any((rule.noise.views.saturates_early & reached).any() for rule in plan.rules):
         yield "took highlights from the shorter exposures"
     if alignment.spots is not None:
         yield f"left out {np.count_nonzero(alignment.spots)} hot pixels"

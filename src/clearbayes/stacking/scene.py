@@ -57,6 +57,14 @@ def _background(soft: Floats) -> Floats:
     return background
 
 
+def _is_speckled(plane: Floats) -> bool:
+    """Whether the noise is skewed even in the darker half. Stars, however many, leave that half alone."""
+    levels = median(plane)
+    scatter, levels = thinned(plane - levels, 50_000), thinned(smooth(levels), 50_000)
+    low, middle, high = np.quantile(scatter[levels <= middle_value(levels)], [0.05, 0.5, 0.95])
+    return bool(high - middle > _SPECKLED * (middle - low) > 0)
+
+
 def scene_of(plane: Floats, *, from_telescope: bool) -> Scene:
     """Stars are bright points on a background with no shadows; a picture has any other detail; a blank has none.
 
@@ -75,10 +83,9 @@ def scene_of(plane: Floats, *, from_telescope: bool) -> Scene:
         return "blank"
     if np.sum(squares * detail) < _SKEWED * np.sum(squares * abs(detail)):
         return "picture"
-    low, middle, high = np.quantile(thinned(plane - median(plane), 50_000), [0.05, 0.5, 0.95])
     background = _background(soft)
     is_sparse = np.mean(np.square(squares / squares.mean())) > _KURTOSIS or background.std() < _SOFT_NOISE * sigma
-    if not from_telescope and (high - middle > _SPECKLED * (middle - low) > 0 or not is_sparse):
+    if not from_telescope and (not is_sparse or _is_speckled(plane)):
         return "picture"
     depth = min(6 * _SOFT_NOISE * sigma, 3 * rough_sigma(soft[:, ::3])) + 1e-3  # the second allows for correlated noise
     has_shadows = not from_telescope and np.mean(soft < background - depth) > _SHADOWS

@@ -37,7 +37,7 @@ def split_frames(frames: Any, axes: str | None) -> tuple[Sequence[Any], str | No
         if isinstance(frames, str) or not isinstance(frames, Iterable):
             raise InputError("frames must be an array with frames on its first axis, or a sequence of images.")
         frames = frames if isinstance(frames, Sequence) else list(frames)
-        if not (len(frames) and np.isscalar(frames[0])):
+        if not (len(frames) and np.isscalar(frames[0])) or isinstance(frames[0], str):
             return frames, axes
     image = as_image(frames)
     data = as_array(image.data, "frames")

@@ -19,6 +19,7 @@ _BRIGHT = 2.0  # sigmas, from which a cell votes
 _FALSE_ALARMS = 1e-3  # for each frame
 _LEAST_VOTES, _MOST_TRAILS = 8, 8
 _ON_TRAIL = 0.5  # the share of its cells that vote for a faint trail
+_BORDER = 2  # cells
 _FADING = 5.0  # cells beyond a trail's last vote
 
 
@@ -45,12 +46,16 @@ class Trail:
 def _scores(cells: Floats, usual: Floats) -> Floats | None:
     """A frame's cells less the usual ones, in sigmas. Seeing changes the cells of stars, so those count less."""
     differences = cells - usual
-    if (known := np.isfinite(differences)).sum() < 64 or not (sigma := 1.48 * middle_value(abs(differences[known]))):
+    if (known := np.isfinite(differences)).sum() < 64 or min(cells.shape) <= 2 * _BORDER:
+        return None
+    if not (sigma := 1.48 * middle_value(abs(differences[known]))):
         return None
     usual = fill_missing(usual, np.isfinite(usual))
     contrast = np.maximum(abs(usual - median(usual)) / sigma - 2, 0)
     scores = np.where(known, differences / sigma, 0) / np.sqrt(1 + 4 * smooth(contrast**2))
-    return (scores - regional_mean(scores.clip(-2, 2), 3)).astype(np.float32)
+    scores -= regional_mean(scores.clip(-2, 2), 3)
+    # A sensor's outermost lines are often dark, and a frame that sees past the others' would seem to have a trail.
+    return np.pad(scores[_BORDER:-_BORDER, _BORDER:-_BORDER], _BORDER).astype(np.float32)
 
 
 def _best_line(points: Floats, radius: int, least: float) -> tuple[complex, float] | None:

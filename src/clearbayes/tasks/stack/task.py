@@ -214,7 +214,7 @@ def stack(
         stacked, gatherer = stack_frames(source, alignment, options, store, advance)
         estimate, image = _estimate(source, alignment, stacked, method), stacked.image
         if factor > 1:
-            layers = source.each(gatherer.as_taken, alignment.placements)
+            layers = source.each(gatherer.as_taken, [frame.index for frame in stacked.plan.frames])
             finer = FinerGrid(layers, stacked, fill_missing(image, np.isfinite(image)), factor, blur)
             estimate = _enlarged(estimate, source, finer, settings)
         elif denoise or prior is not None:
