@@ -96,3 +96,11 @@ def test_the_map_of_a_deconvolved_volume_holds_where_the_light_is(rng):
     counts = rng.poisson(ndimage.gaussian_filter(clean, (2, 1.5, 1.5)))
     found = cb.deconvolve(counts, "gaussian:2,1.5,1.5", axes="ZYX", uncertainty=True)
     assert np.mean((abs(found.image - clean) < 1.645 * found.std)[clean > 30]) > 0.8
+
+
+@pytest.mark.parametrize("axes", ["TX", "TYX"])
+def test_the_lines_of_a_line_scan_help_each_other(rng, axes):
+    clean = 10 + 5 * np.sin(np.arange(96) / 4 + np.arange(128)[:, None] / 40)
+    noisy = rng.normal(clean, 3)
+    found = cb.denoise(noisy if axes == "TX" else noisy[:, None], 3, axes=axes).image
+    assert rms(found.reshape(clean.shape), clean) < 0.6

@@ -51,6 +51,8 @@ class Layout:
         The axis that gives the planes. By default ``Z``, else ``T``, else the first other that is not ``N``.
     joined : str
         The axis that gives the colours. If that is ``C``, the image has one channel.
+    down : str
+        The axis that gives the rows.
     """
 
     shape: tuple[int, ...]
@@ -61,6 +63,7 @@ class Layout:
     mosaic: tuple[int, int] = (1, 1)
     along: str = "Z"
     joined: str = "S"
+    down: str = "Y"
 
     def __post_init__(self) -> None:
         axes = self.axes
@@ -76,9 +79,9 @@ class Layout:
         """The user's axis behind colours, planes, rows and columns; None where there is none."""
         free = [letter for letter in self.axes if letter not in ("S", "C", self.joined)]
         columns = "X" if "X" in free else free[-1]
-        rest = [letter for letter in free if letter not in ("Y", "N", columns) and self.size(letter) > 1]
+        rest = [letter for letter in free if letter not in (self.down, "N", columns) and self.size(letter) > 1]
         planes = min(rest, key=lambda letter: (letter != self.along, letter != "Z", letter != "T"), default=None)
-        letters = self.joined, planes, "Y" if columns != "Y" else None, columns
+        letters = self.joined, planes, self.down if columns != self.down else None, columns
         return tuple(self.axes.index(letter) if letter and letter in self.axes else None for letter in letters)
 
     def size(self, letter: str) -> int:

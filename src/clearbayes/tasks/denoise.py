@@ -14,7 +14,7 @@ from clearbayes.estimators.emission.refitting import Refitted
 from clearbayes.estimators.grain import Grainy, checked_amount
 from clearbayes.estimators.methods import PRESETS, Setting
 from clearbayes.estimators.prior import Prior
-from clearbayes.estimators.series.grouping import may_hold_views
+from clearbayes.estimators.series.grouping import may_hold_views, with_lines_as_rows
 from clearbayes.estimators.tiled import apply_plans, fit_channels
 from clearbayes.estimators.under_law import ALIGNMENT, LawDenoiser
 from clearbayes.noise import NoiseLaw
@@ -128,6 +128,7 @@ def denoise(
             raise InputError("a series takes one image from each file, and these hold several; pass one of each.")
         image, axes = joined(list(map(as_intensity, image)), axes), None
     source, given = Source.of(as_intensity(image), axes, mask), None if noise is None else as_law(noise)
+    source = with_lines_as_rows(source) if prior is None and method in ("auto", "nlbayes") else source
     layout, amount = source.layout, checked_amount(amount)
     level = choose(PRESETS, preset, "preset")
     if prior is not None and method != "auto":

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,7 +24,9 @@ _COUNTED = 4.0  # the S/N from which peaks are counted to fit the population
 _BRIGHT = 8.0  # sources over this S/N are found under any threshold, and are no reason to lower it
 RING = np.exp(2j * np.pi * np.arange(12) / 12)
 _EVEN = 0.12  # sigmas by which an empty ground varies in an estimate
-_CLUTTER = 3.0  # an estimate shows only a part of the true variation around a peak
+CLUTTER = 3.0  # an estimate shows only a part of the true variation around a peak
+_LAGS = 16
+_HOPELESS = 2.5  # a peak with less S/N at its highest pixel reaches no threshold
 _NEAR = np.mgrid[-2:3, -2:3].reshape(2, -1, 1)
 
 
@@ -41,14 +44,17 @@ def filtered(plane: Floats) -> Iterator[Floats]:
         yield (plane := blurred(plane, step))
 
 
+@lru_cache(maxsize=64)
+def _autocorrelation(width: float) -> Floats:
+    """That of a filter, which is the filter applied twice."""
+    return blurred(np.pad([[1.0]], _LAGS), 2 * width**2)
+
+
 def filter_sigmas(noise: NoiseField, widths: Floats = WIDTHS) -> Floats:
     """The standard deviation that each filter leaves of the noise, where its variance is 1."""
-    impulse = np.pad([[1.0]], 16)
-    lags = impulse if noise.correlation is None else noise.correlation
-    # Filtering the correlation twice gives the covariance of the filtered noise.
-    twice = [blurred(impulse, 2 * width**2) for width in widths]
-    centre = slice(len(lags) // 2 - 16, len(lags) // 2 + 17)
-    return np.sqrt(np.maximum([np.sum(kernel * lags[centre, centre]) for kernel in twice], 1e-8))
+    lags = np.pad([[1.0]], _LAGS) if noise.correlation is None else noise.correlation
+    centre = slice(len(lags) // 2 - _LAGS, len(lags) // 2 + _LAGS + 1)
+    return np.sqrt(np.maximum([np.sum(_autocorrelation(width) * lags[centre, centre]) for width in widths], 1e-8))
 
 
 def noise_peaks(snr: Floats | float, width: Floats | float) -> Floats:
@@ -85,6 +91,10 @@ def _peaks(plane: Floats, response: Floats, background: Floats, width: float, si
     rows, columns = _maxima(response)
     radius = 3.3 * width * (np.sqrt(2) if background is response else 1) + 1.5  # a source has faded there
     ring = _ring(background, rows, columns, radius)
+    high = response[rows, columns] - ring.mean(axis=0) > _HOPELESS * sigma * level[rows, columns]
+    rows, columns, ring = rows[high], columns[high], ring[:, high]
+    if not high.any():
+        return np.zeros((4, 0))
     top, ground, pixel_noise = response[rows, columns], ring.mean(axis=0), level[rows, columns]
     height, noise, places = top - ground, np.float64(sigma) * pixel_noise, []
     for at, side, (down, across) in zip((rows, columns), response.shape, ((1, 0), (0, 1)), strict=True):
@@ -95,7 +105,7 @@ def _peaks(plane: Floats, response: Floats, background: Floats, width: float, si
         noise *= np.sqrt(1 + np.exp(-((np.minimum(at, side - 1 - at) + 0.5) ** 2) / width**2))  # mirrored borders
     # Where the surroundings vary, a peak may be a part of them. A plane through the ring is no such variation.
     clutter = np.maximum(((ring[:6] + ring[6:]) / 2).var(axis=0) - (_EVEN / 2 * pixel_noise) ** 2, 0)
-    significance = height / np.sqrt(noise**2 + _CLUTTER * clutter)
+    significance = height / np.sqrt(noise**2 + CLUTTER * clutter)
     # Cameras have noisy pixels. A peak that one pixel explains better than the profile is no source.
     significance[(plane[rows, columns] - ground) / pixel_noise > height / noise] = 0
     return np.array([*places, height / noise, significance])

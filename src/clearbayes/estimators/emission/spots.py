@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from clearbayes.core.thinning import thinned
 from clearbayes.core.types import Floats
-from clearbayes.estimators.emission.detection import FALSE_SHARE, RAMP, RING, filter_sigmas
+from clearbayes.estimators.emission.detection import CLUTTER, FALSE_SHARE, RAMP, RING, filter_sigmas
 from clearbayes.estimators.emission.volume_filter import VolumeNoise, filtered_volume, plane_weights
 
 _FIRST_GUESS = 1.4  # sigma, in voxels
@@ -21,7 +21,6 @@ _FEWEST = 3  # by which bright peaks must outnumber the dark ones
 _FALSE_PER_VOXEL = 4e-6
 _MOST_STAMPS, _STAMP = 100, 7  # voxels to each side
 _SIGMAS = 0.5 * 1.07 ** np.arange(32)  # those that are tried; a larger body is no spot
-_CLUTTER = 3.0  # an estimate shows only a part of the true variation around a peak
 _WINGS, _RIDGE = 1.6, 0.05  # a second profile, so many times wider, takes up what is no Gaussian
 
 
@@ -122,7 +121,7 @@ class Spots:
         clutter = np.maximum(clutter - sigmas**2, 0) if estimate is None else clutter
         # A Gaussian mean of N independent values has (4 / 3)**1.5 / sqrt(N) of their skewness.
         skewness = (sign > 0) * noise.law.skewness(clean) * (4 / 3) ** 1.5 * sigmas / np.maximum(deviation, 1e-30)
-        significance = _as_normal(height / np.sqrt(sigmas**2 + _CLUTTER * clutter), skewness)
+        significance = _as_normal(height / np.sqrt(sigmas**2 + CLUTTER * clutter), skewness)
         # A peak that one voxel or one hot pixel explains better than the profile is no spot.
         single = np.maximum(
             (values[*voxels] - level) / np.maximum(deviation, 1e-30), (along[*voxels] - level) / in_line

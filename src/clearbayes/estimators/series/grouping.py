@@ -14,13 +14,14 @@ from clearbayes.core.types import Floats
 MANY_BANDS = 7
 """Fewer channels are taken for separate stains, which must not leak into each other."""
 _ALIKE_BANDS = 0.9  # the noise-free correlation of neighbouring bands
+_LEAST_LINES, _ALIKE_LINES = 8, 0.5
 _LONG = 24  # time points; a longer series gains little from its slices, and has activity that they would dilute
 _MOST_JOINED = 64
 _SAMPLE_SIDE = 128
 
 
 def regrouped(source: Source, **roles: str) -> Source:
-    """The same image, with other axes as its planes (`along`) or colours (`joined`)."""
+    """The same image, with other axes as its planes (`along`), colours (`joined`) or rows (`down`)."""
     return replace(source, layout=replace(source.layout, **roles))  # type: ignore[arg-type]
 
 
@@ -75,6 +76,19 @@ def with_time_as_planes(source: Source) -> Source:
         return source
     in_time = regrouped(source, along="T")
     return in_time if _step_power(in_time) <= 1.1 * _step_power(source) else source
+
+
+def with_lines_as_rows(source: Source) -> Source:
+    """A line scan is a picture whose rows follow each other in time or depth, if neighbouring lines are alike."""
+    layout = source.layout
+    if layout.extent[1] > 1 or min(layout.extent[::2]) < _LEAST_LINES:
+        return source
+    picture = regrouped(source, down=layout.axes[layout.roles[1] or 0])
+    lines = sample_of(picture, 1, 4 * _SAMPLE_SIDE)[0, 0]
+    lines = lines - lines.mean(axis=1, keepdims=True)
+    # Products of neighbours leave out the noise, whose level is not known yet.
+    down, across = np.mean(lines[1:] * lines[:-1]), np.mean(lines[:, 1:] * lines[:, :-1])
+    return picture if down > _ALIKE_LINES * across else source
 
 
 def joins_slices(layout: Layout) -> bool:
