@@ -295,3 +295,18 @@ def test_one_blinding_spot_does_not_spoil_a_photograph(photo, name, side):
     assert rms(found.image[45:], truth[45:]) < 1.08 * rms(without.image[45:], truth[45:])
     core = ndimage.binary_dilation(whole > 1e5, np.ones((3, 3)))
     assert found.details.converged and found.image[core].sum() == pytest.approx(spot.sum(), rel=0.02)
+
+
+def dithered(scene, count, rng):
+    """The middle of a scene, and frames of it that are shifted and halved."""
+    views = [
+        cb.operators.Shift(shift, scene.shape)(scene)[8:-8, 8:-8] for shift in (0, *rng.uniform(-3, 3, (count, 2)))
+    ]
+    return views[0], np.array([cb.operators.Downsampling(2, view.shape)(view) for view in views])
+
+
+@pytest.mark.parametrize(("count", "sigma"), [(3, 2), (11, 8)])
+def test_the_finer_grid_s_intervals_cover_what_they_state(photo, rng, count, sigma):
+    truth, frames = dithered(photo[20:148, 50:178], count, rng)
+    found = cb.stack(rng.normal(frames, sigma), factor=2, uncertainty=True)
+    assert np.mean(abs(found.image - truth) < 1.645 * found.std) == pytest.approx(0.9, abs=0.05)

@@ -69,8 +69,9 @@ def test_spline_kernels_match_dense_normal_equations(rng, shape):
         for line, side in zip(places, shape, strict=True)
     )
     matrix = (down[:, :, None] * across[:, None]).reshape(200, -1)
-    data = SplineData.empty((1, *shape), 0, 1)
-    data.add(0, places[1] + 1j * places[0], values, weights)
+    data = SplineData.empty((1, *shape), 0, 1, 1)
+    data.add(0, places[1] + 1j * places[0], values, weights, values[None, ::-1])
+    np.testing.assert_allclose(data.draws.ravel(), matrix.T @ (weights * values[::-1]), atol=1e-4)
     np.testing.assert_allclose(data.targets.ravel(), matrix.T @ (weights * values), atol=1e-4)
     np.testing.assert_allclose(data._multiply(0, x).ravel(), matrix.T @ (weights * (matrix @ x.ravel())), atol=1e-4)
 

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from clearbayes.core.filters import fill_missing, neighbours, regional_mean, smooth
 from clearbayes.core.types import Floats
 
-_DRAWS = 2
+DRAWS = 2
+"""How often a restoration is simulated for its error map."""
 _SMOOTHER = 1.35  # an estimate is smoother than the truth, and so easier to restore
 _DETAIL = 1.15  # fine detail, over the steps between neighbours in a smoothed estimate
 _FEW_DRAWS = 1.1  # a variance from two draws is itself uncertain, which widens an interval
@@ -117,9 +118,7 @@ def simulated_error(estimate: Floats, again: Callable[[Floats, np.random.Generat
     over a few draws and a few neighbouring pixels. What the instrument cannot see does not show here.
     """
     rng = np.random.default_rng(0)
-    return _SMOOTHER * np.sqrt(
-        _pooled(np.mean([(again(estimate, rng) - estimate) ** 2 for _ in range(_DRAWS)], axis=0))
-    )
+    return _SMOOTHER * np.sqrt(_pooled(np.mean([(again(estimate, rng) - estimate) ** 2 for _ in range(DRAWS)], axis=0)))
 
 
 def error_with_detail(estimate: Floats, again: Callable[[Floats, np.random.Generator], Floats]) -> Floats:
@@ -130,7 +129,7 @@ def error_with_detail(estimate: Floats, again: Callable[[Floats, np.random.Gener
     """
     rng, rough, squares = np.random.default_rng(0), _pooled(_roughness(smooth(estimate))), []
     strength = _DETAIL * np.sqrt(0.7 * rough + 0.3 * regional_mean(rough, 4))
-    for _ in range(_DRAWS):
+    for _ in range(DRAWS):
         detail = rng.standard_normal(estimate.shape)
         detail += 2 * smooth(detail)
         truth = np.clip(estimate + strength * detail / (detail.std() or 1), estimate.min(), estimate.max())

@@ -13,7 +13,7 @@ from clearbayes.core.source import Source
 from clearbayes.core.thinning import thinned
 from clearbayes.core.threads import thread_map
 from clearbayes.core.types import Floats
-from clearbayes.estimators.error_maps import simulated_error, unresolved_detail
+from clearbayes.estimators.error_maps import DRAWS, simulated_error, unresolved_detail
 from clearbayes.estimators.inverse import schedules
 from clearbayes.estimators.inverse.channel import Settings
 from clearbayes.estimators.inverse.problem import Observed, Problem
@@ -31,7 +31,6 @@ from clearbayes.stacking.splines import SplineData
 from clearbayes.stacking.storage import Layer
 
 _AT_ONCE = 2  # frames
-_NOISE_SHARE = 0.7  # of the simulated error, since the weights also allow for faults that are not noise
 _OUTLIER = 5.0
 _DRIFT = 2.0  # where a frame is lighter or darker than the others, its differences would pass for detail
 _MISPLACED = 0.15  # pixels: how wrong real shifts and pixel shapes may be, which matters on edges
@@ -65,8 +64,11 @@ class FinerGrid:
         lines = zip((places.imag, places.real), marks.shape, strict=True)
         return marks[*(np.rint(line / GHOST_CELL).astype(np.intp).clip(0, side - 1) for line, side in lines)]
 
-    def gather(self, planes: Sequence[int], box: Index, levels: Floats, unit: float) -> SplineData:
-        """What all frames say of these planes, less their `levels`, in a box of the coarse grid."""
+    def gather(self, planes: Sequence[int], box: Index, levels: Floats, unit: float, draws: int) -> SplineData:
+        """What all frames say of these planes, less their `levels`, in a box of the coarse grid.
+
+        Their noise is simulated so many times.
+        """
         frames, factor, coarse = self.stacked.plan.frames, self.factor, [self.coarse[plane][box] for plane in planes]
         rows, columns = (range(part.start, part.stop) for part in box)
         guides = [
@@ -75,9 +77,9 @@ class FinerGrid:
         ]
         # What the splines lack of a pixel's width, and the lens's blur.
         variance = (factor**2 - 4) / 12 + (self.blur * factor) ** 2
-        data = SplineData.empty((len(planes), len(rows) * factor, len(columns) * factor), variance, unit)
+        data = SplineData.empty((len(planes), len(rows) * factor, len(columns) * factor), variance, unit, draws)
 
-        def samples(slot: int) -> list[tuple[Floats, Floats, Floats]]:
+        def samples(slot: int) -> list[tuple[Floats, Floats, Floats, Floats]]:
             frame = frames[slot]
             part, on_grid = frame.placement.pixels_over((rows, columns))
             places, found = on_grid - complex(columns.start, rows.start), []
@@ -94,7 +96,9 @@ class FinerGrid:
                 usable &= ~self._in_ghost(plane, slot, on_grid)
                 drift = regional_mean(np.nan_to_num(seen - near, posinf=0, neginf=0), 1)
                 precisions = 1 / (deviation**2 + (_MISPLACED * steep) ** 2 + (_DRIFT * drift) ** 2)[usable]
-                found.append(((places[usable] + 0.5 + 0.5j) * factor - 0.5 - 0.5j, seen[usable], precisions))
+                noises = np.random.default_rng([slot, plane]).standard_normal((draws, precisions.size), np.float32)
+                fine = (places[usable] + 0.5 + 0.5j) * factor - 0.5 - 0.5j
+                found.append((fine, seen[usable], precisions, noises * np.broadcast_to(deviation, seen.shape)[usable]))
             return found
 
         for first in range(0, len(self.layers), _AT_ONCE):  # added in order, so that sums do not depend on threads
@@ -134,9 +138,8 @@ class _FromFrames(Problem):
     def restore(self, observed: Observed) -> tuple[Solution, Floats | None]:
         grid, outer, start = self.grid, observed.tile.outer, self.enlarged(observed.values)
         level = start.mean(axis=(1, 2, 3), keepdims=True)  # the normal equations are kept in float32
-        data = grid.gather(
-            self.numbers[outer[:3]].ravel().tolist(), outer[3:], level.repeat(start.shape[1]), self.channel.sigma
-        )
+        planes, draws = self.numbers[outer[:3]].ravel().tolist(), DRAWS * self.channel.settings.uncertainty
+        data = grid.gather(planes, outer[3:], level.repeat(start.shape[1]), self.channel.sigma, draws)
 
         def at_level(priors: RoundPriors) -> Denoise:
             return lambda x, sigma, left: (priors(x + level, sigma, left) - level).astype(x.dtype, copy=False)
@@ -145,9 +148,10 @@ class _FromFrames(Problem):
             return self.channel.iterate(data, (start - level).astype(np.float32), schedules.FRAMES, adapt=at_level)
 
         found, std = solved(data), None
-        if self.channel.settings.uncertainty:
+        if draws:
+            turns = iter(range(draws))
+            by_noise = simulated_error(found.image, lambda clean, _: solved(data.observing(clean, next(turns))).image)
             # m frames hold at most as many samples as a grid sqrt(m) times finer.
-            resolution = grid.factor * max(len(grid.layers) ** -0.5, 0.72 * (1 + grid.blur))
-            by_noise = simulated_error(found.image, lambda clean, rng: solved(data.observing(clean, rng)).image)
-            std = np.hypot(_NOISE_SHARE * by_noise, unresolved_detail(found.image, resolution))
+            resolution = grid.factor * max(len(grid.layers) ** -0.5, 0.64 * (1 + grid.blur))
+            std = np.hypot(by_noise, unresolved_detail(found.image, resolution))
         return replace(found, image=found.image + level), std

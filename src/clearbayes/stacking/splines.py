@@ -20,31 +20,37 @@ class SplineData:
     """Samples of planes, each through a quadratic B-spline two pixels wide, after a Gaussian blur of this `variance`.
 
     `bands` and `targets` hold ``H.T W H`` and ``H.T W y``, where a weight of 1 stands for noise of sigma `unit`.
-    `sums` holds ``y.T W y`` and the number of samples, for each plane.
+    `sums` holds ``y.T W y`` and the number of samples, for each plane. `draws` holds ``H.T W n``
+    for some draws n of the samples' noise, on a first axis.
     """
 
     bands: Floats
     targets: Floats
     sums: Floats
+    draws: Floats
     variance: float
     unit: float
 
     @classmethod
-    def empty(cls, shape: tuple[int, ...], variance: float, unit: float) -> "SplineData":
+    def empty(cls, shape: tuple[int, ...], variance: float, unit: float, draws: int) -> "SplineData":
         """For (planes, rows, columns), before any sample is added."""
         return cls(
             np.zeros((shape[0], BANDS, *shape[1:]), np.float32),
             np.zeros(shape, np.float32),
             np.zeros((shape[0], 2)),
+            np.zeros((draws, *shape), np.float32),
             variance,
             unit,
         )
 
-    def add(self, plane: int, places: Floats, values: Floats, precisions: Floats) -> None:
-        """Add samples of one plane, at places ``column + 1j * row`` inside it."""
-        parts = places.imag, places.real, values, precisions * self.unit**2
-        add_samples(*(np.ascontiguousarray(part, np.float32) for part in parts), self.bands[plane], self.targets[plane])
-        self.sums[plane] += np.sum(parts[3] * np.square(values, dtype=np.float64)), values.size
+    def add(self, plane: int, places: Floats, values: Floats, precisions: Floats, noises: Floats) -> None:
+        """Add samples of one plane, at places ``column + 1j * row`` inside it. `noises` has a row for each draw."""
+        parts = places.imag, places.real, values, precisions * self.unit**2, noises
+        rows, columns, values, weights, noises = (np.ascontiguousarray(part, np.float32) for part in parts)
+        add_samples(rows, columns, values, weights, self.bands[plane], self.targets[plane])
+        self.sums[plane] += np.sum(weights * np.square(values, dtype=np.float64)), values.size
+        for noise, draw in zip(noises, self.draws, strict=True):
+            add_samples(rows, columns, noise, weights, np.zeros_like(self.bands[plane]), draw[plane])
 
     def _blur(self, x: Floats) -> Floats:
         for _ in range(steps := int(np.ceil(self.variance / _WIDEST_STEP))):
@@ -82,11 +88,7 @@ class SplineData:
             squares += np.sum(plane * (self._multiply(index, plane) - 2 * self.targets[index]), dtype=np.float64)
         return float(np.sqrt(max(squares, 0) / max(count, 1))) / self.unit
 
-    def observing(self, clean: Floats, rng: np.random.Generator) -> "SplineData":
-        """The same samples of another image, with fresh noise."""
-        targets = np.empty_like(self.targets)
-        for plane, blurred in enumerate(self._blur(clean).reshape(targets.shape)):
-            noise = smooth(rng.standard_normal(blurred.shape, np.float32), 0.14)
-            deviation = self.unit * np.sqrt(self._multiply(plane, np.ones_like(blurred)))
-            targets[plane] = self._multiply(plane, blurred) + deviation * noise
-        return replace(self, targets=targets)
+    def observing(self, clean: Floats, draw: int) -> "SplineData":
+        """The same samples of another image, with one of the `draws` of noise."""
+        planes = self._blur(clean).reshape(self.targets.shape)
+        return replace(self, targets=self.draws[draw] + [self._multiply(*entry) for entry in enumerate(planes)])
