@@ -34,6 +34,7 @@ _AT_ONCE = 2  # frames
 _OUTLIER = 5.0
 _DRIFT = 2.0  # where a frame is lighter or darker than the others, its differences would pass for detail
 _MISPLACED = 0.15  # pixels: how wrong real shifts and pixel shapes may be, which matters on edges
+_INDEPENDENT = 16  # frames; further ones repeat the same places within a pixel, and so the same errors of that kind
 
 
 def _steepness(plane: Floats) -> Floats:
@@ -78,6 +79,7 @@ class FinerGrid:
         # What the splines lack of a pixel's width, and the lens's blur.
         variance = (factor**2 - 4) / 12 + (self.blur * factor) ** 2
         data = SplineData.empty((len(planes), len(rows) * factor, len(columns) * factor), variance, unit, draws)
+        misplaced = _MISPLACED * max(len(frames) / _INDEPENDENT, 1) ** 0.5
 
         def samples(slot: int) -> list[tuple[Floats, Floats, Floats, Floats]]:
             frame = frames[slot]
@@ -95,7 +97,7 @@ class FinerGrid:
                 usable = abs(seen - near) < _OUTLIER * deviation + 1.5 * steep
                 usable &= ~self._in_ghost(plane, slot, on_grid)
                 drift = regional_mean(np.nan_to_num(seen - near, posinf=0, neginf=0), 1)
-                precisions = 1 / (deviation**2 + (_MISPLACED * steep) ** 2 + (_DRIFT * drift) ** 2)[usable]
+                precisions = 1 / (deviation**2 + (misplaced * steep) ** 2 + (_DRIFT * drift) ** 2)[usable]
                 noises = np.random.default_rng([slot, plane]).standard_normal((draws, precisions.size), np.float32)
                 fine = (places[usable] + 0.5 + 0.5j) * factor - 0.5 - 0.5j
                 found.append((fine, seen[usable], precisions, noises * np.broadcast_to(deviation, seen.shape)[usable]))
