@@ -147,13 +147,18 @@ def median(frames, sigma):
     return np.median(frames, axis=0)
 
 
-def registered_clipping(frames, sigma):
-    """scikit-image's shifts, SciPy's interpolation and Astropy's sigma clipping."""
-    from astropy.stats import sigma_clip
-
+def registered(frames):
+    """scikit-image's shifts and SciPy's interpolation."""
     shifts = [registration.phase_cross_correlation(frames[0], frame, upsample_factor=20)[0] for frame in frames[1:]]
     moved = [ndimage.shift(frame, shift, cval=np.nan) for frame, shift in zip(frames[1:], shifts, strict=True)]
-    return sigma_clip(np.ma.masked_invalid([frames[0], *moved]), axis=0).mean(axis=0).filled(np.nan)
+    return np.array([frames[0], *moved])
+
+
+def registered_clipping(frames, sigma):
+    """The same, and then Astropy's sigma clipping."""
+    from astropy.stats import sigma_clip
+
+    return sigma_clip(np.ma.masked_invalid(registered(frames)), axis=0).mean(axis=0).filled(np.nan)
 
 
 def estimate_sigma(noisy, sigma):

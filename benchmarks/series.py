@@ -159,6 +159,11 @@ def radar(folder):
         effect = np.log(ours(changed, None, "TCYX").image / found)[..., top : top + 10, left : left + 10] / np.log(4)
         effect = effect.mean(axis=(1, 2, 3))
         print(f"  6 dB on one date: {effect[5]:.0%} kept, up to {abs(np.delete(effect, 5)).max():.0%} on another")
+        changed, dates, places = used.copy(), rng.integers(len(used), size=10), np.arange(5, 95, 9)
+        for gain in 6, 8:
+            changed[dates, :, places, places] = found[dates, :, places, places] * 10 ** (gain / 10)
+            effect = 10 * np.log10(ours(changed, None, "TCYX").image / found)[dates, :, places, places]
+            print(f"  {gain} dB in one pixel of one date: {effect.mean():.1f} dB kept")
         clean = np.broadcast_to(series.mean(axis=0), used.shape)
         noisy, law = rng.gamma(4, clean / 4), cb.noise.Gamma(4)
         results = ours(noisy, law, "TCYX").image, ours(noisy, law, "TNYX").image, scenes.quegan(noisy)

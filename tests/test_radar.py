@@ -83,3 +83,16 @@ def test_the_bands_of_one_file_may_be_its_dates(ground, rng, tmp_path, capsys):
     geotiff(tmp_path / "b.tif", ground[:1], ("VV",))
     assert main(["denoise", str(tmp_path / "b.tif"), "--series"]) == 2
     assert "several files" in capsys.readouterr().err
+
+
+def test_two_bands_may_be_real_and_imaginary(rng, tmp_path, capsys):
+    parts = rng.normal(0, 30, (2, 64, 64)).round()
+    parts[:, :4] = 0
+    geotiff(tmp_path / "a.tif", parts, ("i_VV", "q_VV"), 0)
+    assert main(["denoise", str(tmp_path / "a.tif"), "--iq"]) == 0
+    with rasterio.open(tmp_path / "a_denoised.tif") as file:
+        (found,) = file.read(masked=True)
+    assert np.array_equal(found.mask, ~parts.any(axis=0))
+    assert found.mean() == pytest.approx(1800, rel=0.05) and found.std() < 200
+    assert main(["denoise", str(tmp_path / "a_denoised.tif"), "--iq"]) == 2
+    assert "two bands" in capsys.readouterr().err

@@ -18,6 +18,22 @@ Inputs = Annotated[list[Path], Parameter(negative=())]
 _IN_MEMORY = 2**24  # samples; past this, streaming keeps the peak flat and costs nothing
 
 
+def _intensity_of_pair(image: "Image", path: Path) -> "Image":
+    import numpy as np
+
+    from clearbayes.core.source import Source
+    from clearbayes.tasks.estimate_noise import as_intensity
+
+    axes, shape = Source.of(image).layout.axes, image.data.shape
+    if len(shape) != 3 or shape[at := next(at for at, letter in enumerate(axes) if letter not in "YX")] != 2:
+        raise InputError(f"{path} has the shape {shape}; --iq needs a picture of two bands.")
+    real, imaginary = np.moveaxis(np.asanyarray(image.data[...]), at, 0)
+    field = real + np.complex64(1j) * imaginary
+    if (nodata := image.description.nodata) is not None:  # one part alone is often 0
+        field = np.ma.masked_where((real == nodata) & (imaginary == nodata), field)
+    return as_intensity(replace(image, data=field, axes="YX").described(channels=()))
+
+
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
 class Reading:
@@ -32,6 +48,8 @@ class Reading:
         An image that marks the missing pixels: by non-zero values, or by paint on a transparent layer.
     scene
         Use only this image of a file that holds several scenes, positions or FITS extensions. The first is 0.
+    iq
+        The file's two bands are the real and imaginary parts of a radar image. Its intensity is used.
     workers
         The number of threads. By default, one per core.
     """
@@ -39,6 +57,7 @@ class Reading:
     axes: str | None = None
     mask: Path | None = None
     scene: int | None = None
+    iq: Flag = False
     workers: int | None = None
 
     def read(self, path: Path, *, for_page: bool = False, calibration: bool = False) -> "Image":
@@ -55,7 +74,7 @@ class Reading:
             image = replace(scenes[self.scene], metadata=spanned | dict(scenes[self.scene].metadata))
         if image.data.dtype == bool:
             raise InputError(f"{path} is a 1-bit image, which has no grey levels to restore.")
-        return image
+        return _intensity_of_pair(image, path) if self.iq else image
 
     def keywords(self) -> dict[str, Any]:
         """These options as a task's keywords."""
