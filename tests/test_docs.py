@@ -33,6 +33,7 @@ def desk(clean, rng, tmp_path, monkeypatch):
     files |= {"dark.fits": np.full_like(sky, 9), "flat.fits": np.ones_like(sky), "bead.tif": stars(7, [(3, 3)], 2, 1)}
     files |= {"cells.tif": rng.poisson([scene] * 2).astype("u2"), "video.tif": rng.normal([scene] * 4, 5)}
     files |= {"intensity.tif": rng.exponential(scene), "scratches.png": np.eye(32, dtype="u1")}
+    files |= {f"dates/{index}.tif": rng.exponential(scene) for index in range(3)}
     for name, pixels in files.items():
         Path(name).parent.mkdir(exist_ok=True)
         cb.write(name, pixels)
