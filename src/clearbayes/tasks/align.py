@@ -11,17 +11,21 @@ from numpy.typing import NDArray
 from clearbayes.core.errors import InputError, choose
 from clearbayes.core.layout import Layout, guess_axes
 from clearbayes.core.source import Source, as_array, as_image
+from clearbayes.core.survey import survey_of
 from clearbayes.core.threads import using_workers
 from clearbayes.core.tiling import TILE_SAMPLES, Tile, cut
 from clearbayes.core.types import Floats
 from clearbayes.estimators.series.grouping import regrouped
 from clearbayes.estimators.series.registering import series_motions
 from clearbayes.estimators.tiled import apply_plans
+from clearbayes.noise.per_channel import join_channels
+from clearbayes.noise_estimation.fit_law import estimate_law
 from clearbayes.registration.motion import Motion
 from clearbayes.tasks.estimate import Estimate
-from clearbayes.tasks.estimate_noise import estimate_noise
 from clearbayes.tasks.frames import joined
 from clearbayes.tasks.metadata import carried_metadata, notes_on_scenes
+
+_WINDOWS = 2  # the noise is only reported, and a full estimate would take longer than aligning
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,13 +106,16 @@ def align(
     -------
     Estimate
         The series in its own units and layout, with NaN where a frame did not see the scene. It is lazy if the
-        input was. ``.details`` holds the ``shifts``, ``rotations`` and ``scales``; ``.noise`` is the input's.
+        input was. ``.details`` holds the ``shifts``, ``rotations`` and ``scales``; ``.noise`` is the white part
+        of the input's.
     """
     kind = choose({name: name for name in ("shift", "rigid", "flexible")}, motion, "motion")
     source = _series(frames, axes, mask)
     layout, axis = source.layout, source.layout.roles[1] or 0
     with using_workers(workers, math.prod(layout.shape)):
         motions = series_motions(source, kind)
+        surveys = (survey_of(source, channel, windows=_WINDOWS) for channel in range(layout.channels))
+        laws = [estimate_law(survey, may_correlate=False) for survey in surveys]
     shifts = np.array([(found.shift.imag, found.shift.real) for found in motions]) * layout.mosaic
     turns = np.array([found.turn for found in motions], complex)
     details = AlignDetails(shifts, np.angle(turns, deg=True), abs(turns))
@@ -119,7 +126,7 @@ def align(
     note = "found no motion" if all(found.is_still for found in motions) else moved
     return Estimate(
         image,
-        estimate_noise(source.image, mask=source.mask, workers=workers),
+        join_channels(laws),
         notes=(
             *source.notes,
             f"aligned {len(motions)} frames along {layout.axes[axis]}",
