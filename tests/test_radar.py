@@ -96,3 +96,19 @@ def test_two_bands_may_be_real_and_imaginary(rng, tmp_path, capsys):
     assert found.mean() == pytest.approx(1800, rel=0.05) and found.std() < 200
     assert main(["denoise", str(tmp_path / "a_denoised.tif"), "--iq"]) == 2
     assert "two bands" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("shape", [(96, 96), (6, 96, 96)])
+def test_zeros_around_the_swath_stay_and_do_not_darken_its_edge(rng, shape):
+    rows, columns = np.indices(shape)[-2:]
+    inside, clean = columns - 20 - rows // 5, np.where(columns < 64, 1, 5)
+    found = cb.denoise(np.where(inside < 0, 0, rng.gamma(4, clean / 4)), axes="TYX"[-len(shape) :], uncertainty=True)
+    assert not found.image[inside < 0].any() and not found.std[inside < 0].any()
+    assert found.image[inside == 0].mean() == pytest.approx(1, abs=0.05)
+
+
+def test_smooth_ground_gains_from_all_dates(rng):
+    clean = np.exp(12 * ndimage.gaussian_filter(rng.normal(size=(128, 128)), 4))
+    noisy = rng.gamma(4, clean / 4, (8, 128, 128))
+    best = rms(decibels(cb.denoise(noisy.mean(axis=0), Gamma(32)).image / clean))
+    assert rms(decibels(cb.denoise(noisy, axes="TYX").image / clean)) < 1.25 * best

@@ -15,7 +15,8 @@ from clearbayes.estimators.grain import Grainy, checked_amount
 from clearbayes.estimators.methods import PRESETS, Setting
 from clearbayes.estimators.prior import Prior
 from clearbayes.estimators.series.grouping import may_hold_views, with_lines_as_rows
-from clearbayes.estimators.tiled import apply_plans, fit_channels
+from clearbayes.estimators.swath import WithinSwath
+from clearbayes.estimators.tiled import Plan, apply_plans, fit_channels
 from clearbayes.estimators.under_law import ALIGNMENT, LawDenoiser
 from clearbayes.noise import NoiseLaw
 from clearbayes.noise.gaussian import as_law
@@ -167,7 +168,8 @@ def denoise(
     weighed = max(fitted.weighed for fitted in plans)
     plans = [replace(fitted, weighed=weighed) for fitted in plans]
     clips = hot_pixels or law.has_outliers
-    applied = plans if amount == 1 else [Grainy(plan, amount, source.layout, uncertainty, clips) for plan in plans]
+    applied: list[Plan] = [WithinSwath(fitted) if fitted.plan.looks else fitted for fitted in plans]
+    applied = applied if amount == 1 else [Grainy(plan, amount, source.layout, uncertainty, clips) for plan in applied]
     notes += [f"left {1 - amount:.0%} of the noise as grain"] * (amount < 1)
     image, std, weights = apply_plans(source, applied, tiles, sigmas, workers, with_std=uncertainty, weighed=weighed)
     return Estimate(

@@ -76,7 +76,8 @@ def _across_views(
     series = SeriesPrior(spatial, moving, not effort, second)
     in_time = layout.axes[layout.roles[1] or 0] == "T"
     # In time, only smooth shapes that keep changing can be better off with the prior for volumes.
-    certain = in_time and paired and (is_textured(sample) or (layout.extent[0] > MOVING_VIEWS and not moving))
+    lasts = bool(fitted.plan.looks) or (layout.extent[0] > MOVING_VIEWS and not moving)  # a radar's ground does
+    certain = in_time and paired and (lasts or is_textured(sample))
     advantage, share = (math.inf, 1.0) if certain else compared(series, fitted.prior, sample)
     if advantage <= (0 if in_time else _CLEAR_ADVANTAGE):
         return fitted
