@@ -102,7 +102,8 @@ def test_two_bands_may_be_real_and_imaginary(rng, tmp_path, capsys):
 def test_zeros_around_the_swath_stay_and_do_not_darken_its_edge(rng, shape):
     rows, columns = np.indices(shape)[-2:]
     inside, clean = columns - 20 - rows // 5, np.where(columns < 64, 1, 5)
-    found = cb.denoise(np.where(inside < 0, 0, rng.gamma(4, clean / 4)), axes="TYX"[-len(shape) :], uncertainty=True)
+    noisy = np.where(inside < 0, 0, rng.gamma(4, clean / 4))
+    found = cb.denoise(noisy, Gamma(4), axes="TYX"[-len(shape) :], uncertainty=True)
     assert not found.image[inside < 0].any() and not found.std[inside < 0].any()
     assert found.image[inside == 0].mean() == pytest.approx(1, abs=0.05)
 
