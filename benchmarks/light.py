@@ -1,4 +1,4 @@
-"""Deconvolving light with default settings: python benchmarks/light.py volumes | optics | stars
+"""Deconvolving light with default settings: python benchmarks/light.py volumes | coverage | optics | stars
 
 Errors are root mean squares. The peer is scikit-image's Richardson-Lucy, stopped where it is nearest to the truth.
 Time is processor seconds, and ours includes finding the noise.
@@ -68,6 +68,17 @@ def volumes(options):
     )
 
 
+def coverage(options):
+    """That of 90% intervals, where the estimate has over 5% of its greatest light, and over the whole volume."""
+    rows = []
+    for _, psf, truth, counts in cases(options.shape):
+        found = cb.deconvolve(counts, psf, axes="ZYX", uncertainty=True, workers=1)
+        covered, light = abs(found.image - truth) < 1.645 * found.std, found.image - truth.min()
+        rows.append((covered[light > 0.05 * light.max()].mean(), covered.mean(), found.image.sum() / truth.sum()))
+    for name, column in zip(("Where there is light", "Everywhere", "Flux kept"), np.transpose(rows), strict=True):
+        print(f"{name}: mean {column.mean():.0%}, from {column.min():.0%} to {column.max():.0%}")
+
+
 def optics(options):
     """The true PSF is that of psfmodels, or that of 3% less aperture, 2 micrometres into a sample of index 1.38."""
     import psfmodels
@@ -100,7 +111,7 @@ def stars(_options):
 
 
 def main():
-    tasks = {task.__name__: task for task in (volumes, optics, stars)}
+    tasks = {task.__name__: task for task in (volumes, coverage, optics, stars)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("task", choices=tasks)
     parser.add_argument("--shape", type=int, nargs=3, default=(32, 96, 96))

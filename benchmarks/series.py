@@ -7,6 +7,8 @@
     radar FOLDER     intensities (date, polarisation, row, column), against Quegan's filter
     volumes FOLDER   stacks (slice, row, column), scaled to 255, and the leak between two stains
     lapses FOLDER    time-lapses (frame, row, column), scaled to 255, against the prior for volumes
+    spots            faint spots in simulated volumes and movies, on a flat ground and in a cell
+    scarce           a simulated volume and movie of under one photon a voxel, against the best Gaussian blur
     speed FOLDER     the clips of `video`: processor time per sample on one thread
     stream FOLDER    writes a movie of 512 x 512 x 10,000 there, and denoises it from disk to disk; needs 16 GB
 
@@ -17,6 +19,7 @@ import argparse
 import tempfile
 import time
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -97,10 +100,10 @@ def calcium(_):
         table([f"{photons} photons, {name}" for name in names], rows)
     rng, (down, across) = np.random.default_rng(0), np.mgrid[:64, :64]
     ground = scenes.calcium(10, frames=64, rate=0)[0]
-    spots = np.array([np.exp(-((down - 20 - at / 3) ** 2 + (across - 4 - at * 0.9) ** 2) / 4.5) for at in range(64)])
+    track = np.array([np.exp(-((down - 20 - at / 3) ** 2 + (across - 4 - at * 0.9) ** 2) / 4.5) for at in range(64)])
     for name, added in (
-        ("a moving particle", 15 * spots),
-        ("a flash", 15 * spots * (np.arange(64) % 16 == 8)[:, None, None]),
+        ("a moving particle", 15 * track),
+        ("a flash", 15 * track * (np.arange(64) % 16 == 8)[:, None, None]),
     ):
         change, lit = ours(rng.poisson(ground + added)).image - ground, added.any(axis=(1, 2))
         kept, ghost = (np.sum(np.roll(change, lag, 0)[lit] * added[lit]) / np.sum(added**2) for lag in (0, 7))
@@ -179,12 +182,12 @@ def volumes(folder):
         clean = (volume[:, :128, :128] - volume.min()) * 255 / np.ptp(volume)
         noisy = rng.normal(clean, 25)
         scores = psnr(ours(noisy, 25, "ZYX").image, clean), psnr(ours(noisy, 25, "ZYX", prior="auto").image, clean)
-        stains, spots = np.array([clean, clean * 0.7 + 10]), ndimage.maximum_filter(rng.random(clean.shape) < 2e-4, 5)
+        stains, marks = np.array([clean, clean * 0.7 + 10]), ndimage.maximum_filter(rng.random(clean.shape) < 2e-4, 5)
         noise = rng.normal(0, 25, stains.shape)
         with_spots, without = (
-            ours(stains + noise + [[[[60]]], [[[0]]]] * spots * on, 25, "CZYX").image for on in (1, 0)
+            ours(stains + noise + [[[[60]]], [[[0]]]] * marks * on, 25, "CZYX").image for on in (1, 0)
         )
-        leak = (with_spots - without)[1][spots].mean() / 60
+        leak = (with_spots - without)[1][marks].mean() / 60
         print(
             "{}: {:.2f} dB, with the prior for volumes alone {:.2f}; leak {:.1%}".format(name, *scores, leak),
             flush=True,
@@ -198,6 +201,32 @@ def lapses(folder):
             noisy = rng.normal(clean, sigma)
             found, before = (psnr(ours(noisy, sigma, prior=prior).image, clean) for prior in (None, "auto"))
             print(f"{name}, sigma {sigma}: {found:.2f} dB, with the prior for volumes alone {before:.2f}", flush=True)
+
+
+def spots(_):
+    """S/N is that of the matched filter against the ground's noise. Flux is summed over a tenth of the peak."""
+    kinds = {"volume": ("ZYX", 1.5), "flashes in a movie": ("TYX", 0.4)}
+    for (name, (axes, depth)), textured in product(kinds.items(), (False, True)):
+        rows = []
+        for snr in 5, 7, 10, 20:
+            rng = np.random.default_rng(snr)
+            shapes, ground = scenes.spots(rng, depth), scenes.cell(rng) if textured else 15
+            light = shapes * snr * np.sqrt(ground * scenes.SPOTS / np.sum(shapes**2))
+            found = ours(rng.poisson(ground + light), cb.noise.Poisson(), axes, uncertainty=True)
+            kept = (found.image - ground)[shapes > 0.1].sum() / light[shapes > 0.1].sum()
+            rows.append(f"{kept:.0%} ({coverage(found, ground + light, shapes > 0.5):.0%})")
+        print(f"{name}{' in a cell' * textured}: flux (and coverage) at S/N 5, 7, 10, 20:", *rows, flush=True)
+
+
+def scarce(_):
+    rng = np.random.default_rng(0)
+    bodies = ndimage.gaussian_filter(1.0 * (ndimage.gaussian_filter(rng.normal(size=(24, 96, 96)), 5) > 0), 1) + 0.1
+    for axes, scene in ("ZYX", bodies), ("TYX", scenes.calcium(1, rise=2, decay=6, frames=128)[0]):
+        for photons in 0.03, 0.1, 0.3, 1:
+            counts = rng.poisson(clean := scene * photons / scene.mean())
+            blurred = max(psnr(ndimage.gaussian_filter(counts * 1.0, sigma), clean) for sigma in (1, 1.5, 2.2, 3.3, 5))
+            lead = psnr(ours(counts, cb.noise.Poisson(), axes).image, clean) - blurred
+            print(f"{axes}, {photons} photons: {lead:+.1f} dB over the best blur", flush=True)
 
 
 def speed(folder):
@@ -244,7 +273,8 @@ def stream(folder, frames=10_000):
 
 
 def main():
-    parts = {part.__name__: part for part in (still, calcium, video, bands, radar, volumes, lapses, speed, stream)}
+    functions = still, calcium, video, bands, radar, volumes, lapses, spots, scarce, speed, stream
+    parts = {part.__name__: part for part in functions}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("part", choices=parts)
     parser.add_argument("path", type=Path, nargs="?")

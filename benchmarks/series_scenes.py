@@ -5,6 +5,8 @@ from scipy import ndimage, signal
 
 import clearbayes as cb
 
+SPOTS = 49
+
 
 def drifting(picture, frames, speed, side=128):
     """Views of a picture that moves by `speed` pixels a frame, and the (down, across) shift of each."""
@@ -29,6 +31,23 @@ def calcium(photons, *, frames=200, cells=14, decay=2.0, rate=0.02, rise=0.5, se
     traces = signal.lfilter([rise], [1, -np.exp(-1 / decay)], spikes)
     ground = (0.5 + ndimage.gaussian_filter(rng.normal(size=(side, side)), 4)) * (1 - footprints.sum(0).clip(0, 1))
     return photons * (ground + np.tensordot(1 + traces.T, footprints, 1)), masks, spikes
+
+
+def spots(rng, depth, width=1.3):
+    """`SPOTS` Gaussians of height 1 in a volume of 24x128x128, with these sigmas across planes and within one."""
+    places = np.argwhere(np.ones((7, 7))) * 17 + rng.uniform(10, 16, (SPOTS, 2))
+    z, y, x = (
+        np.exp(-0.5 * ((np.arange(side) - at[:, None]) / sigma) ** 2)
+        for side, at, sigma in zip(
+            (24, 128, 128), (rng.integers(5, 19, SPOTS), *places.T), (depth, width, width), strict=True
+        )
+    )
+    return np.einsum("nz,ny,nx->zyx", z, y, x)
+
+
+def cell(rng):
+    """A ground of 5 to 25 photons that varies over some ten pixels."""
+    return 15 + 10 * np.tanh(20 * ndimage.gaussian_filter(rng.normal(size=(128, 128)), 6))
 
 
 def transient_shares(found, clean, masks, spikes):

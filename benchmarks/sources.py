@@ -122,13 +122,28 @@ def pairs_table(name, pairs):
     print(line, flush=True)
 
 
+def ratio_table(folder, names):
+    """Where the first stain most exceeds the second. Noise in the truth also decides that, unless it is smoothed."""
+    noisy, truth = ([cb.read(folder / kind / name).data * 1.0 for name in names] for kind in ("noisy", "truth"))
+    found = [cb.denoise(image, workers=1).image for image in noisy]
+    for width in 0, 1:
+        excess = np.divide(*(ndimage.gaussian_filter(image, width) + 1 for image in truth))
+        chosen = excess > np.quantile(excess, 0.9)
+        true, raw, kept = (first[chosen].sum() / second[chosen].sum() for first, second in (truth, noisy, found))
+        print(f"chosen on the truth blurred by {width}: raw {raw / true - 1:+.1%}, denoised {kept / true - 1:+.1%}")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--pairs", type=Path)
     parser.add_argument("--skip", type=int, default=0, help="leave out the first so many pairs, which were trained on")
     parser.add_argument("--fields", type=int, default=3, help="star fields for each width and S/N")
     parser.add_argument("--only", nargs="+", choices=DENOISERS, default=list(DENOISERS))
+    parser.add_argument("--ratio", nargs=2, metavar="FILE", help="two stains of one field among the pairs")
     options = parser.parse_args()
+    if options.ratio:
+        ratio_table(options.pairs, options.ratio)
+        return
     for name in options.only:
         if options.pairs:
             pairs_table(name, load_pairs(options.pairs, slice(options.skip, None)))

@@ -31,12 +31,12 @@ def test_spots_that_no_plane_shows_keep_their_flux(rng, height, ground):
     found = cb.denoise(counts, cb.noise.Poisson(), axes="ZYX", uncertainty=True)
     assert (found.image - ground)[near].sum() == pytest.approx((counts - ground)[near].sum(), rel=0.1)
     assert np.mean((abs(found.image - ground - light) < 1.645 * found.std)[light > height / 2]) > 0.7
-    assert "spots in three dimensions" in str(found.notes)
+    assert "flux of spots" in str(found.notes)
 
 
 @pytest.mark.parametrize(("depth", "width"), [(1.0, 1.0), (2.5, 1.2), (1.2, 2.0)])
 def test_the_shape_of_spots_is_measured(rng, depth, width):
-    found = Spots.fit([rng.normal(4 * spots(rng, depth, width))], [UNIT])
+    found = Spots().fit([rng.normal(4 * spots(rng, depth, width))], [UNIT])
     assert (found.depth, found.width) == pytest.approx((depth, width), rel=0.15)
 
 
@@ -47,7 +47,7 @@ def test_other_things_are_no_spots(rng, kind):
         volume += 30 * ndimage.gaussian_filter(rng.normal(size=volume.shape), 1.5)
     if kind == "hot pixels":
         volume[:, 8::16, 8::16] += 20
-    assert Spots.fit([volume], [UNIT]) is None
+    assert Spots().fit([volume], [UNIT]) is None
 
 
 def test_only_signal_is_given_back(rng):
@@ -104,3 +104,20 @@ def test_the_lines_of_a_line_scan_help_each_other(rng, axes):
     noisy = rng.normal(clean, 3)
     found = cb.denoise(noisy if axes == "TX" else noisy[:, None], 3, axes=axes).image
     assert rms(found.reshape(clean.shape), clean) < 0.6
+
+
+def cell(shape, rng):
+    """A ground of 5 to 25 photons that varies over some ten pixels."""
+    return 15 + 10 * np.tanh(20 * ndimage.gaussian_filter(rng.normal(size=shape), 6))
+
+
+@pytest.mark.parametrize("axes", ["ZYX", "TYX", "TZYX"])
+def test_spots_in_a_cell_keep_their_flux(rng, axes):
+    light = {
+        "ZYX": lambda: 12 * spots(rng),
+        "TYX": lambda: 18 * np.concatenate([spots(rng, 0.5), spots(rng, 0.5)]),  # flashes of about one frame
+        "TZYX": lambda: 12 * np.array([spots(rng)[2:14, :56, :56] for _ in range(5)]),
+    }[axes]()
+    ground, near = cell(light.shape[-2:], rng), light > 1
+    found = cb.denoise(rng.poisson(ground + light), cb.noise.Poisson(), axes=axes).image
+    assert 0.8 < (found - ground)[near].sum() / light[near].sum() < 1.1

@@ -94,6 +94,11 @@ class Layout:
         return tuple(1 if axis is None else self.shape[axis] for axis in self.roles[1:])
 
     @property
+    def planes_axis(self) -> str:
+        """The letter of the axis that gives the planes; empty if there is none."""
+        return "" if self.roles[1] is None else self.axes[self.roles[1]]
+
+    @property
     def colours(self) -> int:
         """Colours that are filtered together."""
         return (self.size(self.joined) - self.alpha) * self.mosaic[0] * self.mosaic[1]

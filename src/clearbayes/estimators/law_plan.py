@@ -144,7 +144,7 @@ class LawPlan:
         counting = all(colour.binned() for colour in stabilisers)
         scarce = counting and not axes.correlated and skewness > SCARCE and min(values.shape[2:]) >= 16
         unbiased = all(colour.expectation(mean) == mean for colour, mean in zip(stabilisers, means, strict=True))
-        shared = bayer or law.colour_mixing or any(law.bands)
+        shared = bayer or law.colour_mixing
         return cls(
             law,
             tuple(stabilisers),

@@ -5,7 +5,7 @@ Each law is reduced to one problem under Gaussian noise. The prior solves that, 
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -57,6 +57,15 @@ Reduction = tuple[Components, Callable[[Floats], Floats]]
 """A problem under Gaussian noise, and the function from the prior's change to the estimate of the image."""
 
 
+class _Restored(NamedTuple):
+    """An estimate; its error and weights, where the prior tells them; and the least error that refits leave."""
+
+    image: Floats
+    std: Floats | None = None
+    least_std: Floats | float = 0.0
+    weights: Floats | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class LawDenoiser:
     """Denoises the tiles of one channel.
@@ -75,8 +84,9 @@ class LawDenoiser:
         Refuse values that the law forbids. A law that was estimated from a sample must not.
     weighed : int
         How many estimates the prior combines; their weights are returned too.
-    refits : tuple of Refit
-        Each in turn gives back signal that the prior removed with the noise.
+    refits : tuple of (int, Refit)
+        Each in turn gives back signal that the prior removed with the noise. It works on the volumes along its axis:
+        1 for planes, or 0 for slices that stand in the colours' place.
     """
 
     plan: LawPlan
@@ -86,7 +96,7 @@ class LawDenoiser:
     uncertainty: bool = False
     strict: bool = False
     weighed: int = 0
-    refits: tuple[Refit, ...] = ()
+    refits: tuple[tuple[int, Refit], ...] = ()
 
     @classmethod
     def fit(
@@ -115,10 +125,10 @@ class LawDenoiser:
         whole = valid.all()
         for index in range(len(values) if self.strict else 0):
             self.plan.law.channel(index).check(values[index] if whole else values[index][valid[index]])
-        result, std, weights = self._restore(self.filled(values, valid), sigmas)
+        result, std, least_std, weights = self._restore(self.filled(values, valid), sigmas)
         outputs = [result]
         if self.uncertainty:
-            outputs.append(self._simulated_error(result, sigmas) if std is None else std)
+            outputs.append(np.maximum(self._simulated_error(result, sigmas) if std is None else std, least_std))
         shares = [np.float64(1 / self.weighed) for _ in range(self.weighed)] if weights is None else weights
         outputs += [np.broadcast_to(share, values.shape) for share in shares]
         return outputs if whole else [np.where(valid, output, np.nan) for output in outputs]
@@ -133,7 +143,7 @@ class LawDenoiser:
             return noisy if sigmas is None else clean + (noisy - clean) * sigmas
 
         plain = replace(self, uncertainty=False)
-        error = simulated_error(estimate, lambda clean, rng: plain._restore(observe(clean, rng), sigmas)[0])
+        error = simulated_error(estimate, lambda clean, rng: plain._restore(observe(clean, rng), sigmas).image)
         # The estimate has lost the true image's grain, so no simulation from it can show that.
         deviation = self._deviation(estimate, sigmas) * np.reshape(self.plan.noisy, (-1, 1, 1, 1))
         return np.hypot(error, deviation * np.sqrt(assumed_grain(self._grain(deviation), self.plan.emission)))
@@ -173,26 +183,25 @@ class LawDenoiser:
         """Apply the `refits` to the estimate, in place. Returns the standard deviation of what they added."""
         if not self.refits:
             return 0.0
-        observed, std = observed.copy(), np.zeros_like(estimate)
+        bands, std = self.plan.law.bands, np.zeros_like(estimate)
+        observed = without_bands(observed, *bands) if any(bands) else observed.copy()
         observed[lone] = estimate[lone]
-        for colour, law in enumerate(self.plan.laws):
-            noise = VolumeNoise(law, self.plan.axes.fields[0], None if sigmas is None else sigmas[colour])
-            blank = np.ptp(observed[colour], axis=(1, 2)) == 0  # dropped frames
-            kept = estimate[colour, blank]
-            for refit in self.refits:
-                std[colour] = np.maximum(std[colour], refit(observed[colour], estimate[colour], noise))
-            estimate[colour, blank] = kept
+        blank = np.ptp(observed, axis=(2, 3)) == 0  # dropped frames
+        kept = estimate[blank]
+        for axis, refit in self.refits:
+            for index in range(observed.shape[1 - axis]):
+                at, law = (index,) if axis else (slice(None), index), self.plan.laws[index if axis else 0]
+                noise = VolumeNoise(law, self.plan.axes.fields[0], None if sigmas is None else sigmas[at])
+                std[at] = np.maximum(std[at], refit(observed[at], estimate[at], noise))
+        estimate[blank] = kept
         return std
 
-    def _restore(self, observed: Floats, sigmas: Floats | None) -> tuple[Floats, Floats | None, Floats | None]:
-        """The estimate and, where the prior tells them, the standard deviation of its error and its weights."""
+    def _restore(self, observed: Floats, sigmas: Floats | None) -> _Restored:
         plan, std = self.plan, None
         if not any(plan.noisy):
-            return (
-                (self._inliers(observed)[0], None, None)
-                if any(plan.outliers)
-                else (observed.copy(), np.zeros_like(observed), None)
-            )
+            if any(plan.outliers):
+                return _Restored(self._inliers(observed)[0])
+            return _Restored(observed.copy(), np.zeros_like(observed))
         (components, finish), sigmas, lone = self.reduce(observed, sigmas)
         found = components.denoised(self.prior, with_variance=self.uncertainty and not any(plan.outliers))
         result = finish(found.change)
@@ -202,7 +211,7 @@ class LawDenoiser:
         if not self.hot_pixels:
             result[lone] = observed[lone]
         if found.variance is not None:
-            std = np.maximum(self._calibrated_error(result, found.change, found.variance, sigmas, lone), least_std)
+            std = self._calibrated_error(result, found.change, found.variance, sigmas, lone)
         for index, (law, limits) in enumerate(zip(plan.laws, plan.limits, strict=True)):
             if not (plan.noisy[index] or plan.outliers[index]):
                 result[index] = observed[index]
@@ -210,7 +219,7 @@ class LawDenoiser:
                 result[index] = limits.unclip(result[index], observed[index], law.variance)
         if sigmas is not None:
             np.copyto(result, observed, where=sigmas == 0)
-        return result, std, found.weights
+        return _Restored(result, std, least_std, found.weights)
 
     def reduce(self, observed: Floats, sigmas: Floats | None) -> tuple[Reduction, Floats | None, Places]:
         """The Gaussian problem for a tile, its map of sigmas, and the lone bright pixels that were set aside."""

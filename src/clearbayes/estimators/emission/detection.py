@@ -24,7 +24,7 @@ _COUNTED = 4.0  # the S/N from which peaks are counted to fit the population
 _BRIGHT = 8.0  # sources over this S/N are found under any threshold, and are no reason to lower it
 RING = np.exp(2j * np.pi * np.arange(12) / 12)
 _EVEN = 0.12  # sigmas by which an empty ground varies in an estimate
-CLUTTER = 3.0  # an estimate shows only a part of the true variation around a peak
+_CLUTTER = 3.0  # an estimate shows only a part of the true variation around a peak
 _LAGS = 16
 _HOPELESS = 2.5  # a peak with less S/N at its highest pixel reaches no threshold
 _NEAR = np.mgrid[-2:3, -2:3].reshape(2, -1, 1)
@@ -105,7 +105,7 @@ def _peaks(plane: Floats, response: Floats, background: Floats, width: float, si
         noise *= np.sqrt(1 + np.exp(-((np.minimum(at, side - 1 - at) + 0.5) ** 2) / width**2))  # mirrored borders
     # Where the surroundings vary, a peak may be a part of them. A plane through the ring is no such variation.
     clutter = np.maximum(((ring[:6] + ring[6:]) / 2).var(axis=0) - (_EVEN / 2 * pixel_noise) ** 2, 0)
-    significance = height / np.sqrt(noise**2 + CLUTTER * clutter)
+    significance = height / np.sqrt(noise**2 + _CLUTTER * clutter)
     # Cameras have noisy pixels. A peak that one pixel explains better than the profile is no source.
     significance[(plane[rows, columns] - ground) / pixel_noise > height / noise] = 0
     return np.array([*places, height / noise, significance])

@@ -83,7 +83,7 @@ def with_lines_as_rows(source: Source) -> Source:
     layout = source.layout
     if layout.extent[1] > 1 or min(layout.extent[::2]) < _LEAST_LINES:
         return source
-    picture = regrouped(source, down=layout.axes[layout.roles[1] or 0])
+    picture = regrouped(source, down=layout.planes_axis)
     lines = sample_of(picture, 1, 4 * _SAMPLE_SIDE)[0, 0]
     lines = lines - lines.mean(axis=1, keepdims=True)
     # Products of neighbours leave out the noise, whose level is not known yet.

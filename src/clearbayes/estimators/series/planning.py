@@ -15,15 +15,13 @@ from clearbayes.core.threads import thread_map, using_workers
 from clearbayes.core.tiling import Tile, plan_tiles
 from clearbayes.estimators.any_prior import Builder
 from clearbayes.estimators.colour import Components
-from clearbayes.estimators.emission.leftover import return_leftover
 from clearbayes.estimators.emission.spots import Spots
-from clearbayes.estimators.emission.volume_filter import Refit, VolumeNoise
-from clearbayes.estimators.law_plan import LawPlan
 from clearbayes.estimators.methods import Setting
 from clearbayes.estimators.prior import HALO
 from clearbayes.estimators.series import grouping
 from clearbayes.estimators.series.blocks import SIDE
 from clearbayes.estimators.series.denoiser import SeriesDenoiser
+from clearbayes.estimators.series.faint_signal import refits_for
 from clearbayes.estimators.series.prior import BandPrior, SeriesPrior
 from clearbayes.estimators.series.runs import needs_flow
 from clearbayes.estimators.series.shifts import track
@@ -37,8 +35,6 @@ Fit = Callable[[Survey, NoiseLaw | None], tuple[NoiseLaw, LawDenoiser]]
 STILL_VIEWS, MOVING_VIEWS = 256, 64
 """The most views in a tile. A moving scene is followed only over a few, and its tiles had better be wide."""
 _TRIAL_VIEWS, _TRIAL_SIDE = 24, 96
-_SPOT_WINDOWS = 4, 32, 96  # their number, planes and side
-_LEAST_DEPTH = 5
 _CLEAR_ADVANTAGE = 2.0  # standard errors
 _ALONE = 0.8  # past this share in the best mean, the other prior would add under 0.3 dB
 
@@ -74,7 +70,7 @@ def _across_views(
     moving = layout.extent[0] > MOVING_VIEWS and needs_flow(first, track(first, noise)[0], noise)
     second = build(replace(setting, effort=1, related_planes=True)) if effort > 1 else None
     series = SeriesPrior(spatial, moving, not effort, second)
-    in_time = layout.axes[layout.roles[1] or 0] == "T"
+    in_time = layout.planes_axis == "T"
     # In time, only smooth shapes that keep changing can be better off with the prior for volumes.
     lasts = bool(fitted.plan.looks) or (layout.extent[0] > MOVING_VIEWS and not moving)  # a radar's ground does
     certain = in_time and paired and (lasts or is_textured(sample))
@@ -84,20 +80,6 @@ def _across_views(
     if not in_time and share < _ALONE:  # by itself, it would leave faint ghosts of one slice in the others
         series = replace(series, second=fitted.prior, always_blend=True)
     return SeriesDenoiser.of(fitted, series, SeriesPrior(fast, moving, fast=True))
-
-
-def _refits(source: Source, channel: int, plan: LawPlan, sigmas: Any) -> tuple[Refit, ...]:
-    """What gives back the signal that is too faint for any one plane to show."""
-    layout = source.layout
-    if not (plan.additive and min(layout.extent) >= _LEAST_DEPTH):
-        return ()
-    if layout.axes[layout.roles[1] or 0] == "T" or layout.colours > 1:
-        return (return_leftover,)
-    windows = grouping.spread(layout, channel, *_SPOT_WINDOWS)
-    maps = [None if sigmas is None else layout.arrange(sigmas[index])[0] for index in windows]
-    noises = [VolumeNoise(plan.laws[0], plan.axes.fields[0], part) for part in maps]
-    spots = Spots.fit([fill_missing(*source.read(index))[0] for index in windows], noises)
-    return (spots, return_leftover) if spots else (return_leftover,)
 
 
 def fit_series(
@@ -132,7 +114,7 @@ def fit_series(
         def plan_channel(channel: int) -> LawDenoiser:
             fitted, paired = found[channel]
             fitted = _across_views(source, channel, fitted, sigmas, build, effort, paired)
-            return replace(fitted, refits=_refits(source, channel, fitted.plan, sigmas))
+            return replace(fitted, refits=refits_for(source, channel, fitted.plan, sigmas))
 
         plans = thread_map(plan_channel, range(len(found)))
     notes = [*source.notes, f"found {law}"] if blind else notes
@@ -141,11 +123,11 @@ def fit_series(
 
 def _notes(layout: Layout, plans: Sequence[LawDenoiser]) -> list[str]:
     series = any(isinstance(fitted.prior, SeriesPrior) for fitted in plans)
-    letters = [layout.axes[layout.roles[1] or 0]] * series + [layout.joined] * (layout.joined != "S")
-    spots = any(isinstance(refit, Spots) for fitted in plans for refit in fitted.refits)
+    letters = [layout.planes_axis] * series + [layout.joined] * (layout.joined != "S")
+    spots = any(isinstance(refit, Spots) and refit.measured for fitted in plans for _, refit in fitted.refits)
     return [
         *[f"used the views along {' and '.join(letters)} together"] * bool(letters),
-        *["refitted the flux of spots in three dimensions"] * spots,
+        *["refitted the flux of spots"] * spots,
     ]
 
 
