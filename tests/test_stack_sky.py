@@ -247,3 +247,11 @@ def test_a_copy_of_a_frame_is_left_out(rng):
     found, expected = cb.stack([*frames, frames[2].copy()]), cb.stack(frames)
     assert "left out frame 4 (counted from 0), which only repeated another" in found.notes
     assert rms(found, expected.image) < 1 and found.std.mean() == pytest.approx(expected.std.mean(), rel=0.03)
+
+
+def test_undersampled_stars_get_no_dark_rings_on_a_finer_grid(rng):
+    places, fluxes = field(rng, 96, 3)
+    frames = [exposed(rng, 300 + render((96, 96), places + shift, fluxes, 1.3)) for shift in dithers(rng, 8)]
+    light = cb.stack(frames, factor=2).image - 300
+    assert light.min() > -40
+    np.testing.assert_allclose(aperture_sums(light, 2 * places + 0.5 + 0.5j, 10) / 4, fluxes, rtol=0.02)

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+from scipy import ndimage
 
-from clearbayes.core.filters import neighbours, regional_mean
+from clearbayes.core.filters import neighbours, regional_mean, smooth
 from clearbayes.core.layout import Index
 from clearbayes.core.source import Source
 from clearbayes.core.thinning import thinned
@@ -34,12 +35,27 @@ _AT_ONCE = 2  # frames
 _OUTLIER = 5.0
 _DRIFT = 2.0  # where a frame is lighter or darker than the others, its differences would pass for detail
 _MISPLACED = 0.15  # pixels: how wrong real shifts and pixel shapes may be, which matters on edges
+_STAR_SIDE = 11  # pixels of the frames: what is wider is sky
+_UNDER_SKY = 2.0  # sigmas of the stack; anything lower is a ring around an undersampled star
+_MOST_TAKEN = 2.0  # times the light nearby, in one pass
 _INDEPENDENT = 16  # frames; further ones repeat the same places within a pixel, and so the same errors of that kind
 
 
 def _steepness(plane: Floats) -> Floats:
     """The largest step to a side neighbour."""
     return np.max(abs(plane - [*neighbours(plane, -1), *neighbours(plane, -2)]), axis=0)
+
+
+def _without_rings(image: Floats, floor: Floats, factor: int) -> Floats:
+    """Fill what lies under the `floor` with the nearest light above it, so that flux is conserved."""
+    heights = image - floor
+    for width in factor * np.array([0.4, 0.4, 0.8, 0.8]):
+        near = partial(ndimage.gaussian_filter, sigma=width, axes=(-2, -1))
+        light, lacks = np.maximum(heights, 0), np.maximum(-heights, 0)
+        at_hand = near(light)
+        shares = np.minimum(lacks, _MOST_TAKEN * at_hand) / np.maximum(at_hand, np.finfo(light.dtype).tiny)
+        heights += shares * at_hand - light * near(shares)
+    return floor + heights
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,4 +172,8 @@ class _FromFrames(Problem):
             # m frames hold at most as many samples as a grid sqrt(m) times finer.
             resolution = grid.factor * max(len(grid.layers) ** -0.5, 0.64 * (1 + grid.blur))
             std = np.hypot(by_noise, unresolved_detail(found.image, resolution))
-        return replace(found, image=found.image + level), std
+        image = found.image + level
+        if any(grid.stacked.plan.rules[plane].stars for plane in planes):
+            sky = self.enlarged(ndimage.grey_opening(smooth(observed.values), (1, 1, _STAR_SIDE, _STAR_SIDE)))
+            image = _without_rings(image, sky - _UNDER_SKY * self.channel.sigma / grid.factor, grid.factor)
+        return replace(found, image=image), std
