@@ -121,3 +121,19 @@ def test_spots_in_a_cell_keep_their_flux(rng, axes):
     ground, near = cell(light.shape[-2:], rng), light > 1
     found = cb.denoise(rng.poisson(ground + light), cb.noise.Poisson(), axes=axes).image
     assert 0.8 < (found - ground)[near].sum() / light[near].sum() < 1.1
+
+
+def test_the_dim_bands_of_a_cube_keep_their_mean(rng):
+    beads = spots(rng, 9, 3)[8, :64, :64]
+    counts = rng.poisson(np.geomspace(100, 1, 16)[:, None, None] * beads).astype("u1")
+    found = cb.denoise(counts, axes="CYX")
+    assert "along C" in str(found.notes)
+    np.testing.assert_allclose(found.image.mean(axis=(1, 2)), counts.mean(axis=(1, 2)), rtol=0.05)
+
+
+def test_what_is_given_back_to_a_movie_does_not_start_early(rng):
+    flash, found = np.zeros((2, 64, 64, 64))
+    flash[32:40, 24:40, 24:40] = 1
+    return_leftover(rng.normal(flash), found, UNIT, causal=True)
+    means = found[:, 26:38, 26:38].mean(axis=(1, 2))
+    assert abs(means[26:32]).max() < 0.1 < 0.5 < means[34:40].mean()

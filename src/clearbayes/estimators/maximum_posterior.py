@@ -96,5 +96,5 @@ def maximum_a_posteriori(
         return Solution(prior.mean + prior.covariance_power(found.image, 0.5), found.converged, found.iterations)
     if isinstance(prior, Penalty) and prior.proximal(start, 0, {}) is not None:
         likelihood, proximal = partial(model.log_likelihood_and_gradient, views), partial(prior.proximal, memory={})
-        return proximal_ascent(likelihood, proximal, start, most, tolerance=1e-6 * (float(np.std(start)) or 1.0))
+        return proximal_ascent(likelihood, proximal, start, most, tolerance=4e-6 * (float(np.std(start)) or 1.0))
     return climb(log_posterior(views, model, prior), start, most)

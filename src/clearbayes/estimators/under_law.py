@@ -15,11 +15,11 @@ from clearbayes.core.survey import Survey
 from clearbayes.core.types import Floats
 from clearbayes.estimators.colour import Components
 from clearbayes.estimators.emission.refitting import Refitted
-from clearbayes.estimators.emission.volume_filter import Refit, VolumeNoise
 from clearbayes.estimators.error_maps import ErrorTerms, assumed_grain, removed_excess, simulated_error
 from clearbayes.estimators.law_plan import SCARCE, LawPlan, per_colour
 from clearbayes.estimators.methods import METHODS, Setting
 from clearbayes.estimators.prior import Prior
+from clearbayes.estimators.refits import Refits, apply_refits
 from clearbayes.noise.banding import without_bands
 from clearbayes.noise.bayer import are_hot, with_equal_greens
 from clearbayes.noise.clipping import Limits
@@ -84,9 +84,8 @@ class LawDenoiser:
         Refuse values that the law forbids. A law that was estimated from a sample must not.
     weighed : int
         How many estimates the prior combines; their weights are returned too.
-    refits : tuple of (int, Refit)
-        Each in turn gives back signal that the prior removed with the noise. It works on the volumes along its axis:
-        1 for planes, or 0 for slices that stand in the colours' place.
+    refits : Refits
+        These give back signal that the prior removed with the noise.
     """
 
     plan: LawPlan
@@ -96,7 +95,7 @@ class LawDenoiser:
     uncertainty: bool = False
     strict: bool = False
     weighed: int = 0
-    refits: tuple[tuple[int, Refit], ...] = ()
+    refits: Refits = ()
 
     @classmethod
     def fit(
@@ -179,23 +178,6 @@ class LawDenoiser:
         missing[lone] = 0
         return estimate + deviation * regional_mean(missing / deviation, 4)
 
-    def _refit(self, estimate: Floats, observed: Floats, sigmas: Floats | None, lone: Places) -> Floats | float:
-        """Apply the `refits` to the estimate, in place. Returns the standard deviation of what they added."""
-        if not self.refits:
-            return 0.0
-        bands, std = self.plan.law.bands, np.zeros_like(estimate)
-        observed = without_bands(observed, *bands) if any(bands) else observed.copy()
-        observed[lone] = estimate[lone]
-        blank = np.ptp(observed, axis=(2, 3)) == 0  # dropped frames
-        kept = estimate[blank]
-        for axis, refit in self.refits:
-            for index in range(observed.shape[1 - axis]):
-                at, law = (index,) if axis else (slice(None), index), self.plan.laws[index if axis else 0]
-                noise = VolumeNoise(law, self.plan.axes.fields[0], None if sigmas is None else sigmas[at])
-                std[at] = np.maximum(std[at], refit(observed[at], estimate[at], noise))
-        estimate[blank] = kept
-        return std
-
     def _restore(self, observed: Floats, sigmas: Floats | None) -> _Restored:
         plan, std = self.plan, None
         if not any(plan.noisy):
@@ -205,7 +187,7 @@ class LawDenoiser:
         (components, finish), sigmas, lone = self.reduce(observed, sigmas)
         found = components.denoised(self.prior, with_variance=self.uncertainty and not any(plan.outliers))
         result = finish(found.change)
-        least_std = self._refit(result, observed, sigmas, lone)
+        least_std = apply_refits(self.refits, plan, result, observed, sigmas, lone)
         if isinstance(self.prior, Refitted) and not (plan.skewed or any(plan.outliers)):
             result = self._with_counted_flux(result, observed, lone)
         if not self.hot_pixels:

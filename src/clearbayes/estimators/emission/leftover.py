@@ -12,13 +12,17 @@ from clearbayes.estimators.emission.detection import filter_sigmas
 from clearbayes.estimators.emission.volume_filter import VolumeNoise, filtered_volume, plane_weights
 
 _WIDTHS = 4.0, 2.8, 2.0  # the filters' sigmas, in voxels
+_BACKWARDS = 1.5  # half of a filter must be longer to average about as many planes
 _POOLED = 2.0  # power is averaged over so many of those
 _REGION = 12.0  # planes
 _MARGIN = 1.3  # by chance, the power of noise reaches this many times its mean
 
 
-def return_leftover(observed: Floats, estimate: Floats, noise: VolumeNoise) -> float:
-    """Add the Wiener estimate of the signal in the residual, from the widest filter to the narrowest."""
+def return_leftover(observed: Floats, estimate: Floats, noise: VolumeNoise, *, causal: bool = False) -> float:
+    """Add the Wiener estimate of the signal in the residual, from the widest filter to the narrowest.
+
+    A `causal` filter takes only earlier planes, so that in a movie nothing starts before it does in the data.
+    """
     planes, (field, level) = len(observed), noise.field.halved()
     # All is done on 2x2 means, since these filters pass nothing finer.
     residual, coarse = halve(observed - estimate), halve(estimate)
@@ -30,6 +34,9 @@ def return_leftover(observed: Floats, estimate: Floats, noise: VolumeNoise) -> f
     added = np.zeros_like(residual)
     for width, sigma in zip(_WIDTHS, filter_sigmas(field, np.array(_WIDTHS) / 2) * level, strict=True):
         weights, wide = plane_weights(planes, width), plane_weights(planes, _POOLED * width)
+        if causal:
+            weights = np.tril(plane_weights(planes, _BACKWARDS * width))
+            weights /= weights.sum(axis=1, keepdims=True)
         response = filtered_volume(residual - added, weights, width / 2)
         # The mirror image at a border counts its noise twice.
         down, across = (

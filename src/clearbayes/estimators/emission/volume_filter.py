@@ -1,6 +1,5 @@
 """Gaussian filters over (planes, rows, columns), and the noise that they leave."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,10 +17,6 @@ class VolumeNoise:
     law: Stabilisable
     field: NoiseField
     sigmas: Floats | None = None
-
-
-Refit = Callable[[Floats, Floats, VolumeNoise], Floats | float]
-"""``refit(observed, estimate, noise)`` adds to the estimate, in place, and returns the standard deviation of that."""
 
 
 def plane_weights(count: int, depth: float) -> Floats:

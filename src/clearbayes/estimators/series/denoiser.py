@@ -34,6 +34,8 @@ class SeriesDenoiser(LawDenoiser):
         skewed = fitted.plan.skewness > _UNSTABILISED if fitted.plan.scarce else fitted.plan.skewed
         plan = replace(fitted.plan, scarce=False, skewed=skewed)
         plan = replace(plan, grain=0.0)  # grain that lasts is kept, and the error map need not assume it
+        if isinstance(prior, BandPrior):  # a dim band is mostly zeros because it counts photons, and is not clipped
+            plan = replace(plan, limits=tuple(replace(limits, low=-np.inf) for limits in plan.limits))
         settings = {field.name: getattr(fitted, field.name) for field in fields(fitted)}
         return cls(**{**settings, "plan": plan, "prior": prior, "quick": quick})
 

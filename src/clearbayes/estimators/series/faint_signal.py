@@ -1,13 +1,15 @@
 """Choosing the steps that give back signal which is too faint for any one view to show."""
 
+from functools import partial
 from typing import Any
 
 from clearbayes.core.filters import fill_missing
 from clearbayes.core.source import Source
 from clearbayes.estimators.emission.leftover import return_leftover
 from clearbayes.estimators.emission.spots import Spots
-from clearbayes.estimators.emission.volume_filter import Refit, VolumeNoise
+from clearbayes.estimators.emission.volume_filter import VolumeNoise
 from clearbayes.estimators.law_plan import LawPlan
+from clearbayes.estimators.refits import Refit, Refits
 from clearbayes.estimators.series import grouping
 
 _WINDOWS = 4, 32, 96  # their number, planes and side
@@ -26,16 +28,16 @@ def _spots(kind: Spots, source: Source, channel: int, plan: LawPlan, sigmas: Any
     return found or (None if kind.in_time else kind)  # a volume may have a few that the windows missed
 
 
-def refits_for(source: Source, channel: int, plan: LawPlan, sigmas: Any) -> tuple[tuple[int, Refit], ...]:
+def refits_for(source: Source, channel: int, plan: LawPlan, sigmas: Any) -> Refits:
     """The `LawDenoiser.refits` of a channel."""
     layout, refits = source.layout, list[tuple[int, Refit | None]]()
+    in_time = layout.planes_axis == "T"
     if not plan.additive:
         return ()
     if layout.joined == "Z":
         volumes = grouping.regrouped(source, along="Z", joined="S")
         refits.append((0, _spots(Spots(repeated=True), volumes, channel, plan, sigmas)))
     elif layout.colours == 1:
-        in_time = layout.planes_axis == "T"
         refits.append((1, _spots(Spots(in_time, repeated=in_time), source, channel, plan, sigmas)))
-    refits.append((1, return_leftover if min(layout.extent) >= _LEAST_SIDE else None))
+    refits.append((1, partial(return_leftover, causal=in_time) if min(layout.extent) >= _LEAST_SIDE else None))
     return tuple((axis, refit) for axis, refit in refits if refit)
