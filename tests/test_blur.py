@@ -11,7 +11,7 @@ from scipy import ndimage, optimize, signal
 from skimage import data
 
 import clearbayes as cb
-from clearbayes.blur_estimation.phase import mismatch
+from clearbayes.blur_estimation.phase import mismatch, scattering
 from clearbayes.blur_estimation.psf_prior import non_negative_step
 from clearbayes.blur_estimation.pyramid import Picture
 from clearbayes.cli import main
@@ -74,6 +74,17 @@ def test_the_blur_is_found(scene, kind):
     assert left_of(blur_of(1e-9 * seen + 1e-5 if kind == "other units" else seen).psf, psf) < 0.03
 
 
+@pytest.mark.parametrize(("name", "sigma"), [("motion:13,20", 0.3), ("motion:21,115", 3), ("motion:8,0", 1.5)])
+def test_a_straight_trail_is_found_exactly(scene, name, sigma):
+    blur = blur_of(through(psf := named_psf(name), scene, sigma))
+    assert "straight motion" in blur.note and left_of(blur.psf, psf) < 0.003
+
+
+def test_a_sharp_picture_with_straight_edges_cannot_be_sharpened_again():
+    picture = Picture.of(grey := np.float32(data.camera()[::2, ::2] / 255), np.ones_like(grey))
+    assert scattering(picture, np.array([[0.3, 0.4, 0.3]])) == np.inf
+
+
 @pytest.mark.parametrize("psf", [None, "gaussian:2"])
 def test_a_sharp_picture_comes_back_almost_unchanged(scene, psf):
     found = cb.deconvolve(scene, psf, preset="fast")
@@ -94,6 +105,12 @@ def test_oriented_texture_in_noise_is_no_shake(psf):
 @pytest.mark.parametrize("width", [2, 3, 5])
 def test_smooth_terrain_is_no_defocus(rng, width):
     assert blur_of(2000 + 3000 * ndimage.gaussian_filter(rng.normal(size=(128, 128)), width)).psf.size == 1
+
+
+@pytest.mark.parametrize("sigma", [2, 20])
+def test_a_soft_oriented_texture_in_noise_is_no_blur(rng, sigma):
+    texture = ndimage.gaussian_filter(rng.normal(size=(200, 200)), (1, 4))
+    assert blur_of(rng.normal(40 * texture / texture.std(), sigma)).psf.size == 1
 
 
 def test_beads_that_a_thin_stack_cuts_off_give_the_psf(rng):

@@ -77,7 +77,7 @@ def test_stars_in_colours_with_shared_noise_have_no_moat(rng):
     assert found.image.min() > 94
 
 
-@pytest.mark.parametrize("kind", ["exact", "saturated", "too wide", "a prior"])
+@pytest.mark.parametrize("kind", ["exact", "saturated", "too wide", "saturated and too wide", "a prior"])
 def test_a_star_on_a_galaxy_has_no_moat(rng, kind):
     rows, columns = np.ogrid[:96, :96]
     galaxy, places = (
@@ -85,8 +85,8 @@ def test_a_star_on_a_galaxy_has_no_moat(rng, kind):
         [(30.3, 60.4), (70, 55.5)],
     )
     mean = ndimage.gaussian_filter(galaxy, 1.5) + stars(96, places[:1], 3.53, 1e6) + stars(96, places[1:], 3.53, 1e5)
-    counts = np.minimum(rng.poisson(mean), 25_000 if kind == "saturated" else np.inf)
-    psf, prior = f"gaussian:{1.5 * 1.07 if kind == 'too wide' else 1.5}", "wiener" if kind == "a prior" else None
+    counts = np.minimum(rng.poisson(mean), 25_000 if "saturated" in kind else np.inf)
+    psf, prior = f"gaussian:{1.5 * 1.07 if 'too wide' in kind else 1.5}", "wiener" if kind == "a prior" else None
     found = cb.deconvolve(counts, psf, prior=prior).image
     for (row, column), flux in zip(places, (1e6, 1e5), strict=True):
         near = np.hypot(rows - row, columns - column) < 10

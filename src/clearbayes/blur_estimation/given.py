@@ -154,4 +154,4 @@ def tested(picture: Picture, psf: Floats) -> Blur:
     if trial.width < 1:
         note = f"narrowed the PSF by {1 - trial.width:.0%}, since the image is sharper than it allows"
         blur = replace(blur, psf=checked_psf(np.maximum(trial.psf, 0)), note=note)
-    return blur if psf.ndim < 3 else replace(blur, noise=0.0, error=0.0)
+    return blur if psf.ndim < 3 else Blur(blur.psf, white=blur.white, note=blur.note)

@@ -1,12 +1,14 @@
-"""The blur of a picture of which nothing is known: none, a soft lens, a defocused one's disc, or any shape."""
+"""The blur of a picture of which nothing is known: none, a soft lens, a disc, a straight trail or any shape."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
+from clearbayes.blur_estimation.alternation import gradients_of
 from clearbayes.blur_estimation.blind import estimate_psf
-from clearbayes.blur_estimation.phase import scattering
-from clearbayes.blur_estimation.pyramid import Picture
+from clearbayes.blur_estimation.phase import scattering, smoothness
+from clearbayes.blur_estimation.pyramid import Picture, covariance_of
+from clearbayes.blur_estimation.shapes import defocus, straight_motion
 from clearbayes.blur_estimation.spectrum import SpectralFit, Spectrum
 from clearbayes.core.filters import smooth
 from clearbayes.core.types import Floats
@@ -21,6 +23,10 @@ _USUAL_SOFTNESS = 0.5
 _LEAST_AREA = 3.0  # pixels; a blur this small is within a sharp photograph's softness
 _MOST_SCATTERING = 1.03  # true blurs gave up to 1.00, and false ones from 1.04
 _SOFT_SCATTERING = 0.98  # a smooth scene has no edges to gather, and is not blurred
+_RINGING = 1.3  # a picture of square blocks has a disc's dark rings too, but gives 1.5
+_PROOF = 250.0  # the log evidence at which a disc or a straight trail needs no support from the edges
+_ERRORS = 0.03, 0.4  # shares of its power that may be error: for such a proof, and at all
+_ACROSS_A_TRAIL = 0.9  # the `smoothness` of a picture that is still sharp in one direction
 _PER_TAP = 0.45  # the log evidence that each tap of a free shape must earn
 _CAUTION = 0.85  # some of a picture's softness is the scene's
 _THINNING_STEPS = 4
@@ -39,6 +45,8 @@ class Blur:
         The least variance of white noise that the image allows.
     note : str
         What was found, for the user.
+    transfer_error : float
+        The variance of the error of the PSF's transfer function, which is 1 at frequency 0.
     """
 
     psf: Floats
@@ -46,13 +54,14 @@ class Blur:
     error: float = 0.0
     white: float = 0.0
     note: str = ""
+    transfer_error: float = 0.0
 
     @classmethod
     def of(cls, psf: Floats, picture: Picture, spectrum: Spectrum, fit: SpectralFit, note: str = "") -> "Blur":
         """From the PSF's `fit` to the picture's `spectrum`."""
         variances = *spectrum.equivalent_variances(fit), min(fit.white, picture.noise**2)
         noise, error, white = (variance * picture.unit**2 for variance in variances)
-        return cls(psf, noise, error, white, note)
+        return cls(psf, noise, error, white, note, fit.error * spectrum.evenness)
 
 
 def _thinned(psf: Floats, sigma: float) -> Floats:
@@ -91,18 +100,31 @@ def find_blur(picture: Picture) -> Blur:
     most_scattering = _MOST_SCATTERING
     if fit.evidence < sharp.evidence + _PER_TAP * np.count_nonzero(psf):
         # Oriented texture passes for a shape that the spectrum does not bear out. Only a round softness is safe then.
-        narrowest = np.linalg.eigvalsh(np.cov(np.indices(psf.shape).reshape(2, -1), aweights=psf.ravel(), ddof=0))[0]
+        narrowest = np.linalg.eigvalsh(covariance_of(psf))[0]
         sigma = max(min(_CAUTION**2 * (sharp.softness**2 - _USUAL_SOFTNESS**2), narrowest), 0.01) ** 0.5
         psf = named_psf(f"gaussian:{sigma}")
         fit, most_scattering = spectrum.fit(psf), _SOFT_SCATTERING
         note = f"estimated a soft lens of sigma {sigma:.1f} pixels from the image"
-    radius = spectrum.defocus(sharp)
-    defocused = spectrum.fit(disc := named_psf(f"disk:{radius}"), fit)
-    # A disc has one parameter: far fewer than a free shape, and more than no blur.
-    if defocused.evidence > max(fit.evidence - _DECISIVE / 2, sharp.evidence + _DECISIVE / 2):
-        most_scattering = _MOST_SCATTERING
-        psf, fit, note = disc, defocused, f"estimated a defocus of radius {radius:.1f} pixels from the image"
-    if fit.softness > SOFTEST:  # no sharp scene has appeared, so the edges must vouch for the blur
+    radius = defocus(spectrum, sharp)
+    shapes = {f"a defocus of radius {radius:.1f} pixels": named_psf(f"disk:{radius}")}
+    if smoothness(gradients_of(picture.grey)[:, :-1, :-1]) < _ACROSS_A_TRAIL:
+        length, angle = straight_motion(spectrum, sharp)
+        shapes[f"a straight motion of {length:.1f} pixels at {angle:.0f} degrees"] = named_psf(
+            f"motion:{length},{angle}"
+        )
+    # These have a parameter or two: far fewer than a free shape, and more than no blur.
+    least = max(fit.evidence - _DECISIVE / 2, sharp.evidence + _DECISIVE / 2)
+    is_proven = False
+    for name, shape in shapes.items():
+        if (tried := spectrum.fit(shape, fit)).evidence > least and tried.error_share < _ERRORS[1]:
+            psf, fit, note, least = shape, tried, f"estimated {name} from the image", tried.evidence
+            most_scattering, is_proven = (
+                _MOST_SCATTERING,
+                least > sharp.evidence + _PROOF and fit.error_share < _ERRORS[0],
+            )
+    if is_proven:  # its zeros make any linear filter ring
+        most_scattering = _RINGING
+    elif fit.softness > SOFTEST:  # no sharp scene has appeared, so the edges must vouch for the blur
         most_scattering = _SOFT_SCATTERING
     looks_sharp = sharp.softness < SOFTEST and fit.evidence < sharp.evidence + _DECISIVE
     # Long straight lines give a spectrum like a shake's. Only the edges can tell them apart.

@@ -102,6 +102,11 @@ def offsets_of(psf: Floats) -> list[Floats]:
     return [np.arange(len(profile)) - profile @ np.arange(len(profile)) / psf.sum() for profile in profiles]
 
 
+def covariance_of(psf: Floats) -> Floats:
+    """That of its light's (row, column)."""
+    return np.cov(np.indices(psf.shape).reshape(2, -1), aweights=psf.ravel(), ddof=0)
+
+
 def reach_of(psf: Floats) -> float:
     """How far its light lies from its centroid, along either axis."""
     down, across = offsets_of(psf)

@@ -18,7 +18,6 @@ from clearbayes.operators.fourier import frequencies, transfer_of
 
 _SAMPLES = 4000
 _PART = 96
-_RINGS = 200
 _LOWEST = 3.0  # cycles across the window; the taper mixes up lower ones
 _TAILS = 8.0  # degrees of freedom of each value
 _KNOTS = np.arange(-6, -0.4, 0.5)  # log2 of the frequency
@@ -104,7 +103,8 @@ class Spectrum:
         powers = _local_power(coarse, weights) * 3**ndim / (4 * ndim / 3)  # white noise gives its variance
         self.calm = float(np.quantile(powers, 0.25))
         """The variance of the calm parts, which bounds that of the noise."""
-        self._evenness = min(_UNEVEN * float(np.median(powers) / (powers.mean() + 1e-30)), 1)
+        self.evenness = min(_UNEVEN * float(np.median(powers) / (powers.mean() + 1e-30)), 1)
+        """1 for a photograph, and far less where a few places hold most of the power."""
         tapers = [taper_of(side) for side in self.shape]
         weights = weights * reduce(np.multiply.outer, tapers)
         lags = [fft.irfft(abs(fft.rfft(taper)) ** 2, len(taper)) for taper in tapers]
@@ -219,21 +219,7 @@ class Spectrum:
         """
         totals = ((fit.blur + fit.error) * fit.scene + fit.noise for fit in fits)
         is_periodic = all(np.mean(self.power * self.unit > _PEAK * total) > _MOST_PEAKS for total in totals)
-        return self._clear > _MOSTLY_CLEAR and self._evenness > _LEAST_EVENNESS and not (self.has_points or is_periodic)
-
-    def defocus(self, sharp: SpectralFit) -> float:
-        """The radius of the disc whose dark rings best match what a fit without blur leaves unexplained."""
-        from scipy import ndimage, special
-
-        rings, centres = (self.radii * 2 * _RINGS).astype(int), (np.arange(_RINGS) + 0.5) / (2 * _RINGS)
-        left = np.log(self.power * self.unit / (sharp.scene + sharp.noise) + 0.02)
-        weights = (sharp.scene / (sharp.scene + sharp.noise)) ** 2
-        sums, counts = (np.bincount(rings, part, _RINGS)[:_RINGS] for part in (weights * (left + 0.5), weights))
-        radii = np.geomspace(1.5, min(self.shape) / 10 + 2, 200)
-        phases = 2 * np.pi * np.outer(radii, centres)
-        patterns = np.log((2 * special.j1(phases) / phases) ** 2 * (1 + phases**3 * np.pi / 8) + 0.15)
-        patterns -= ndimage.gaussian_filter1d(patterns, _RINGS / 8, mode="nearest")
-        return float(radii[np.argmax(patterns @ sums / np.sqrt(patterns**2 @ counts + 1e-30))])
+        return self._clear > _MOSTLY_CLEAR and self.evenness > _LEAST_EVENNESS and not (self.has_points or is_periodic)
 
     def equivalent_variances(self, fit: SpectralFit) -> tuple[float, float]:
         """The variances of white noises that do as much harm as the noise, and as the PSF's error.
@@ -245,4 +231,4 @@ class Spectrum:
         weights = self.shares * fit.scene * (signal / total) ** 2 * (1 - signal / total) / total + 1e-300
         noise, error = (float(np.average(part, weights=weights)) for part in (fit.noise, wrong))
         # Photon noise and the PSF's error both gather at bright points, and must not smooth all the rest.
-        return min(noise, _UNEVEN * self.calm), error * self._evenness
+        return min(noise, _UNEVEN * self.calm), error * self.evenness

@@ -33,7 +33,8 @@ LARGEST_MISFIT = 2**0.5
 _LEAST_NOISE = 1e-3  # of the contrast: no model of an instrument is more exact than this
 _LEAST_DEVIATION = 0.15  # of the typical one: where an estimate is dark, its noise is too uncertain to lean on
 _NOISE_TOLERANCE = 1.3  # in variance; a spectrum measures the noise no better
-_ROUNDS = 0.6, 1.0, 1.5  # by preset
+_ERROR_RIDGE = 2.0
+_ROUNDS = 0.8, 1.0, 1.5  # by preset
 _MOST_ADMM_ROUNDS = 300
 _EASY = Difficulty()
 
@@ -98,7 +99,9 @@ def with_blur_error(noise: ColourNoise, known: Floats, blur: Blur, colours: int)
     least = (min(calmest, noise.sigma) ** 2 + extra) ** 0.5
     sigma = (noise.sigma**2 + extra) ** 0.5
     # Error maps draw their noise from the law, so where it can, that holds the whole.
-    return replace(noise, law=Gaussian(sigma) if plain else noise.law, sigma=sigma, least=least)
+    law = Gaussian(sigma) if plain else noise.law
+    # Where the transfer function is no larger than its own error, inverting it makes ripples that no denoiser removes.
+    return replace(noise, law=law, sigma=sigma, least=least, least_ridge=_ERROR_RIDGE * blur.transfer_error)
 
 
 def judged(found: Solution, data: DataTerm) -> Solution:

@@ -49,17 +49,24 @@ class ExactData:
 class ColourNoise:
     """One colour's `law`, its typical `sigma`, and the `least` sigma that any value is given; both are above 0.
 
-    Values at the `ceiling` are saturated, and only say that the truth is no lower.
+    Values at the `ceiling` are saturated, and only say that the truth is no lower. No data step has a
+    smaller ridge than `least_ridge`.
     """
 
     law: NoiseLaw
     sigma: float
     least: float
     ceiling: float = np.inf
+    least_ridge: float = 0.0
 
     def deviation(self, clean: Floats) -> Floats:
         """The standard deviation at these values."""
         return np.maximum(self.law.deviation(clean), self.least)
+
+    def ridge(self, precision: Floats | float) -> Floats | float:
+        """What a data step adds to ``H.T H``, for a prior of this precision."""
+        ridge = precision * self.sigma**2
+        return np.maximum(ridge, self.least_ridge) if isinstance(ridge, np.ndarray) else max(ridge, self.least_ridge)
 
     def weighed(self, observed: Floats, predicted: Floats) -> tuple[Floats, Floats]:
         """The residual in units of `sigma`, and its weights."""
@@ -112,7 +119,7 @@ class NoisyData:
     def _dual_step(self, blur: ValidConvolution, colour: int, x: Floats, precision: Floats | float) -> Floats:
         noise = self.noises[colour]
         residual, weights = noise.weighed(self.observed[colour], blur(x))
-        step = dual_step(blur, residual, weights * self.counts[colour], precision * noise.sigma**2)
+        step = dual_step(blur, residual, weights * self.counts[colour], noise.ridge(precision))
         return self._as_light(noise, x + np.multiply(step, noise.sigma, dtype=x.dtype))
 
     def _as_light(self, noise: ColourNoise, x: Floats) -> Floats:
@@ -122,7 +129,7 @@ class NoisyData:
 
     def _step(self, colour: int, x: Floats, precision: Floats | float, guess: Floats) -> Floats:
         model, noise, spectrum = self.model, self.noises[colour], self.noises[colour].law.spectrum
-        predicted, operator, ridge = model.noiseless(guess), model.jacobian(guess), precision * noise.sigma**2
+        predicted, operator, ridge = model.noiseless(guess), model.jacobian(guess), noise.ridge(precision)
         residual, weights = noise.weighed(self.observed[colour], predicted)
         weights = (weights * self.counts[colour]).astype(x.dtype, copy=False)
 

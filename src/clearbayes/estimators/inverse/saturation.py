@@ -9,6 +9,7 @@ from clearbayes.core.types import Floats
 _WIDEST = 40  # saturated pixels across; a larger patch is no star
 _WIDTH_ERROR = 0.07  # the standard deviation of the log of a star's width over the PSF's
 _PROFILE_ERROR = 0.02  # and the relative error of the profile that is left
+_PEDESTAL = 1e-2  # of the peak; a PSF's faintest values are too rough for a spline through their logs
 _WORST_MISFIT = 8.0  # times those errors and the noise
 _LEAST_KNOWN = 0.12  # of the pixels around a star; a mosaic's red has a quarter
 
@@ -31,7 +32,12 @@ def _star(values: Floats, errors: Floats, patch: NDArray[np.bool_], logs: Floats
 
     def model(point: Floats) -> Floats:
         height, level, tilt_down, tilt_across = point[3:]
-        return np.exp(height + profile(*point[:3])) + level + tilt_down * rows + tilt_across * columns
+        return (
+            np.exp(height) * (np.exp(profile(*point[:3])) - _PEDESTAL)
+            + level
+            + tilt_down * rows
+            + tilt_across * columns
+        )
 
     def misfits(point: Floats) -> Floats:
         return np.append(((model(point) - values) / errors)[used], point[2] / _WIDTH_ERROR)
@@ -46,7 +52,7 @@ def _star(values: Floats, errors: Floats, patch: NDArray[np.bool_], logs: Floats
 def with_stars_completed(values: Floats, deviations: Floats, saturated: NDArray[np.bool_], psf: Floats) -> Floats:
     """A plane whose saturated stars have the cores that their wings imply. `deviations` are inf where it has gaps."""
     labels, _ = ndimage.label(saturated)
-    logs = ndimage.spline_filter(np.log(np.maximum(psf, 0) / psf.max() + 1e-7), mode="nearest")
+    logs = ndimage.spline_filter(np.log(np.maximum(psf, 0) / psf.max() + _PEDESTAL), mode="nearest")
     completed, margin = values.copy(), int(np.sum(psf**2) ** -0.5) + 1
     for label, box in enumerate(ndimage.find_objects(labels), 1):
         near = tuple(slice(max(side.start - margin, 0), side.stop + margin) for side in box)
