@@ -29,10 +29,28 @@ _NO_FLOOR, _ZERO = np.float32(-np.inf), np.float32(0)
 class _Scale:
     """Two grids of cells, each with zeros around it: the `state`, and a `spare` one."""
 
-    def __init__(self, rows: int, columns: int, channels: int) -> None:
-        self.rows, self.columns, self.channels = rows, columns, channels
+    def __init__(self, rows: int, columns: int, grids: Floats) -> None:
+        self.rows, self.columns, self.channels = rows, columns, grids.shape[-1]
+        self.state, self.spare = grids
+
+    @classmethod
+    def pyramid(cls, height: int, width: int, channels: list[int]) -> list["_Scale"]:
+        """From the finest. To save memory, the coarser scales lie in each one's spare grid, which rests meanwhile."""
+        sides = [(height >> depth, width >> depth) for depth in range(1, len(channels) + 1)]
         # An odd length keeps a column's cells out of each other's cache sets.
-        self.state, self.spare = aligned_zeros(2, rows + TILE + 2, (columns + _OVERRUN + 2) | 1, channels)
+        shapes = [
+            (2, rows + TILE + 2, (columns + _OVERRUN + 2) | 1, count)
+            for (rows, columns), count in zip(sides, channels, strict=True)
+        ]
+        sizes = np.prod(shapes, axis=1)
+        starts = np.cumsum(sizes // 2) - sizes // 2
+        memory = aligned_zeros(int(np.max(starts + sizes)))
+        parts = zip(sides, starts, sizes, shapes, strict=True)
+        return [cls(*side, memory[start : start + size].reshape(shape)) for side, start, size, shape in parts]
+
+    def clear_around(self, grid: Floats) -> None:
+        """Restore the zeros that another scale has overwritten."""
+        grid[0] = grid[self.rows + 1 :] = grid[:, 0] = grid[:, self.columns + 1 :] = 0
 
     def origin(self, row: int) -> int:
         """The flat index of a row's first cell."""
@@ -76,6 +94,7 @@ class UNet:
 
     def _block(self, name: str, scale: _Scale) -> None:
         first, second = (convolution_of(self.name, f"{name}.{part}") for part in ("first", "second"))
+        scale.clear_around(scale.spare)
         scale.convolve(first, scale.state, scale.spare, _ZERO)
         scale.convolve(second, scale.spare, scale.state, _NO_FLOOR, residual=True)
 
@@ -85,12 +104,13 @@ class UNet:
             weights[f"{entry}.bias"] + weights[f"context.{depth}.weight"] @ evidence.context
             for depth, entry in enumerate(("head", "down.0", "down.1"))
         ]
-        scales = [_Scale(height >> depth, width >> depth, len(bias)) for depth, bias in enumerate(biases, 1)]
+        scales = _Scale.pyramid(height, width, list(map(len, biases)))
         finest, planes = scales[0], evidence.planes()
         finest.in_bands(lambda top, rows: write_cells(*planes, top, rows, finest.origin(top), finest.spare))
         finest.convolve((convolution_of(self.name, "head")[0], biases[0]), finest.spare, finest.state, _NO_FLOOR)
         for depth, scale in enumerate(scales):
             if depth:
+                scale.clear_around(scale.state)
                 scale.inside(scale.state)[:] = biases[depth]
                 down = rescaling_of(self.name, f"down.{depth - 1}", upward=False)
                 scale.exchange(scales[depth - 1], down, upward=False)
