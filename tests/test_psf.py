@@ -120,3 +120,21 @@ def test_richardson_lucy_stops_near_its_best(rng, photo, photons):
     found = cb.deconvolve(seen, psf, cb.noise.Poisson(), method="richardson-lucy")
     assert rms(found, truth) < 1.1 * best and found.image.min() >= 0
     assert found.image.mean() == pytest.approx(seen.mean(), rel=0.01)
+
+
+def bead_field(rng):
+    beads = np.zeros((14, 64, 64))
+    beads[[4, 6, 7, 9], [14, 16, 46, 48], [15, 47, 17, 45]] = 3e4
+    return rng.poisson(20 + ndimage.gaussian_filter(beads, (1.5, 1.3, 1.3), mode="constant"))
+
+
+@pytest.mark.parametrize("given", [False, True])
+def test_a_plain_stack_of_many_beads_gives_the_psf(rng, given):
+    found = cb.deconvolve(bead_field(rng), bead_field(rng) if given else None, axes="QYX", preset="fast")
+    assert found.details.psf.max() == pytest.approx((2 * np.pi) ** -1.5 / (1.5 * 1.3**2), rel=0.08)
+
+
+def test_a_voxel_size_with_a_depth_makes_a_plain_stack_a_volume(rng):
+    optics = cb.psf.Confocal(na=1.4, wavelength=0.52, immersion=1.518)
+    found = cb.deconvolve(bead_field(rng), optics, spacing=(0.2, 0.07, 0.07), axes="QYX", preset="fast")
+    assert found.details.psf.ndim == 3

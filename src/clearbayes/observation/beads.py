@@ -27,6 +27,15 @@ def _median(values: Floats, axis: int | None = None) -> Floats:
         return np.nanmedian(values, axis)
 
 
+def passes_focus(volume: Floats) -> bool:
+    """Whether the brightest place fades to both sides along the planes, and gradually, as one in a z-stack does."""
+    light = smooth(np.nan_to_num(volume - _median(volume[:, ::4, ::4])))
+    plane, row, column = np.unravel_index(light.argmax(), light.shape)
+    line, half = light[:, row, column], light.max() / 2
+    before, after = line[:plane], line[plane + 1 :]
+    return bool(np.any(before < half) and np.any(after < half) and min(before[-1], after[0]) > half / 2)
+
+
 def bead_stamps(volume: Floats, smoothed: Floats, peaks: NDArray[np.intp], widths: Floats) -> list[Floats]:
     """Each isolated bead that has its focus inside the stack, centred and scaled to a height of about 1.
 

@@ -188,10 +188,10 @@ def measure_psf(image: Any) -> Floats:
     return _median_of(stamps)
 
 
-def psf_if_points(image: Any) -> Floats | None:
-    """As `measure_psf`, but None unless the bright spots are points, which shows in their all having one shape."""
+def psf_if_points(image: Any, fewest: int = 1) -> Floats | None:
+    """As `measure_psf`, but None unless there are `fewest` spots and all have one shape, as points do."""
     stamps, peaks = _stamps(image)
-    if not stamps or len(stamps) < min(peaks, _FEWEST_STARS):
+    if len(stamps) < max(fewest, min(peaks, _FEWEST_STARS)):
         return None
     cores = np.array([core_of(stamp) if stamp.ndim == 3 else stamp for stamp in stamps[: 3 * _FEWEST_STARS]])
     shapes = np.array([(core - np.nanmedian(core[..., [0, -1]]))[np.isfinite(cores).all(axis=0)] for core in cores])

@@ -21,11 +21,13 @@ from clearbayes.estimators.inverse.channel import colour_noise
 from clearbayes.estimators.inverse.mosaic import Sites
 from clearbayes.estimators.tiled import channel_laws, split_map
 from clearbayes.noise import Gaussian, NoiseLaw
+from clearbayes.observation.beads import passes_focus
 from clearbayes.observation.psf import checked_psf, measure_psf, named_psf, psf_if_points
 from clearbayes.psf import Confocal, LightSheet, Microscope, TwoPhoton, Widefield, cleaning
 from clearbayes.psf.optics import microscope_for
 
-_STAR_SIDE = 2048
+_STAR_FIELD, _BEAD_FIELD = (1, 2048, 2048), (96, 512, 512)  # the most planes, rows and columns that are searched
+_LEAST_FIELD = 64  # pixels; a smaller picture of a PSF shows one bead
 _UNDERSTATED = 3.0
 _NOTABLE = 0.5  # of the noise's variance
 _NEGLIGIBLE = 0.02  # of the contrast; rounding to 8 bits leaves less
@@ -42,16 +44,27 @@ def _micrometres(known: Description, letters: str) -> list[float] | None:
     return [step.to("µm") for step in steps if step] if all(step and step.kind == "length" for step in steps) else None
 
 
-def _star_field(source: Source, channel: int) -> Floats:
+def _grey_field(source: Source, channel: int, most: tuple[int, ...]) -> Floats:
     layout = source.layout
     unit = next(unit for unit in layout.units() if layout.channel_of(unit) == channel)
-    values, valid = source.read(layout.within(unit, tuple(centred(side, _STAR_SIDE) for side in layout.extent)))
+    values, valid = source.read(layout.within(unit, tuple(map(centred, layout.extent, most, (1, *layout.mosaic)))))
     grey = np.where(valid, values, np.nan)
     if layout.mosaic != (1, 1):  # the photosites side by side, each colour on the same sky and with the same contrast
         grey -= np.nanmedian(grey, axis=(1, 2, 3), keepdims=True)
         grey = Sites(layout.mosaic, "W" * len(grey)).spread(grey / np.nanstd(grey, axis=(1, 2, 3), keepdims=True))
-    grey = grey.mean(axis=0)
-    return grey if "Z" in layout.axes and len(grey) > 1 else grey[0]
+    return grey.mean(axis=0)
+
+
+def _is_volume(source: Source, channel: int) -> bool:
+    """Whether the planes are slices. A plain TIFF does not name its axis, and then the light must pass its focus."""
+    letter = source.layout.planes_axis
+    return letter == "Z" or (letter not in ("", "T") and passes_focus(_grey_field(source, channel, _BEAD_FIELD)))
+
+
+def _star_field(source: Source, channel: int) -> Floats:
+    if _is_volume(source, channel):
+        return _grey_field(source, channel, _BEAD_FIELD)
+    return _grey_field(source, channel, _STAR_FIELD)[0]
 
 
 def _named_microscope(text: str) -> Microscope | None:
@@ -71,7 +84,8 @@ def _named_microscope(text: str) -> Microscope | None:
 
 def _from_optics(source: Source, microscope: Microscope, spacing: Sequence[float] | None) -> Floats:
     layout = source.layout
-    letters = "ZYX" if layout.size("Z") > 1 else "YX"
+    unnamed = layout.planes_axis not in ("", "T") and spacing is not None and len(spacing) == 3
+    letters = "ZYX" if layout.size("Z") > 1 or unnamed else "YX"
     steps = _micrometres(source.image.description, letters) if spacing is None else spacing[-len(letters) :]
     if steps is None or len(steps) != len(letters):
         raise InputError(
@@ -88,7 +102,10 @@ def _from_picture(source: Source, given: Any, spacing: Sequence[float] | None, n
     if (shifted := cleaning.from_fft_order(psf)) is not None:
         psf = shifted
         notes.append("the PSF was in FFT order, and was centred")
-    if found := cleaning.without_background(psf):
+    if psf.ndim > 1 and min(psf.shape[-2:]) >= _LEAST_FIELD and (beads := psf_if_points(psf, fewest=3)) is not None:
+        psf = beads
+        notes.append("the PSF's picture holds several beads or stars, so their median was taken")
+    elif found := cleaning.without_background(psf):
         psf = found[0]
         notes.append(f"took a background of {found[1]:.4g} off the PSF, and centred it")
     ours = _micrometres(source.image.description, letters) if spacing is None else spacing[-psf.ndim :]
@@ -165,10 +182,12 @@ def _found(source: Source, channel: int) -> Blur:
             f"no PSF is given, and finding one takes {LEAST_SIDE}x{LEAST_SIDE} pixels or more; pass a PSF (--psf): "
             "a picture of a bead, gaussian:SIGMA or widefield:na=..."
         )
-    if has_points(picture) and (psf := psf_if_points(_star_field(source, channel))) is not None:
+    is_volume = _is_volume(source, channel)
+    pointed = has_points(picture) or (is_volume and has_points(picture_of(source, channel, volume=True)))
+    if pointed and (psf := psf_if_points(_star_field(source, channel))) is not None:
         return Blur(psf, note="measured the PSF from stars or beads")
-    blur, is_volume = find_blur(picture), source.layout.size("Z") > 1
-    if is_volume and blur.psf.size == 1 and has_points(picture):
+    blur = find_blur(picture)
+    if is_volume and blur.psf.size == 1 and pointed:
         return replace(blur, note="too few whole, isolated beads to measure a PSF, so only noise was removed; pass one")
     if source.layout.mosaic != (1, 1) and blur.psf.size > 1:  # it was found on the grid of one site
         finer = cleaning.resampled(np.array(blur.psf, ndmin=3)[0], [1 / period for period in source.layout.mosaic])

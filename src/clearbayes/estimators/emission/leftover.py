@@ -14,7 +14,7 @@ from clearbayes.estimators.emission.volume_filter import VolumeNoise, filtered_v
 _WIDTHS = 4.0, 2.8, 2.0  # the filters' sigmas, in voxels
 _BACKWARDS = 1.5  # half of a filter must be longer to average about as many planes
 _POOLED = 2.0  # power is averaged over so many of those
-_REGION = 12.0  # planes
+_REGION = 30.0  # planes
 _MARGIN = 1.3  # by chance, the power of noise reaches this many times its mean
 
 

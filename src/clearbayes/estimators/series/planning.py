@@ -41,8 +41,7 @@ _ALONE = 0.8  # past this share in the best mean, the other prior would add unde
 
 def _sample(source: Source, channel: int, fitted: LawDenoiser, sigmas: Any) -> Components | None:
     """The middle of a channel as a prior would see it; None if its planes are copies, which share their noise."""
-    small = math.prod(source.layout.extent) < 4 * _TRIAL_VIEWS * _TRIAL_SIDE**2  # the trial would double its time
-    index = grouping.middle(source.layout, channel, _TRIAL_VIEWS, _TRIAL_SIDE * 2 // 3 if small else _TRIAL_SIDE)
+    index = grouping.middle(source.layout, channel, _TRIAL_VIEWS, _TRIAL_SIDE)
     values = fill_missing(*source.read(index))
     maps = None if sigmas is None else source.layout.arrange(sigmas[index])
     if (shown := np.ptp(values, axis=(2, 3)).any(axis=0)).sum() > 1:  # dropped frames are left out

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from clearbayes.core.filters import regional_mean
 from clearbayes.core.types import Floats
 from clearbayes.estimators.prior import Halo, Prior
 from clearbayes.estimators.series.aligned import LEAST_VARIANCE, AlignedViews
@@ -20,7 +19,6 @@ from clearbayes.estimators.series.tuning import TUNING
 from clearbayes.noise.field import NoiseField
 
 _SECOND_SHARE = 0.4
-_REGION = 6  # octaves; over regions this wide, each band keeps its mean, and so a spectrum keeps its shape
 
 
 def _stretches(places: Floats, sides: tuple[int, ...], start: int = 0) -> list[slice]:
@@ -145,5 +143,6 @@ class BandPrior(Prior):
         for plane in range(cube.shape[1]):
             maps = [noise.variance[plane] for noise in noises if noise.variance is not None]
             found = estimate(cube[None, :, plane].copy(), np.array(maps) if maps else None)[0]
-            cube[:, plane] = found + regional_mean(cube[:, plane] - found, _REGION)
+            lacking = np.mean(cube[:, plane] - found, axis=(1, 2), keepdims=True)  # it would bend the spectrum
+            cube[:, plane] = found + lacking
         return list(cube)
