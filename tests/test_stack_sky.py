@@ -255,3 +255,11 @@ def test_undersampled_stars_get_no_dark_rings_on_a_finer_grid(rng):
     light = cb.stack(frames, factor=2).image - 300
     assert light.min() > -40
     np.testing.assert_allclose(aperture_sums(light, 2 * places + 0.5 + 0.5j, 10) / 4, fluxes, rtol=0.02)
+
+
+def test_saturated_stars_are_mentioned(rng):
+    _, light, shifts = dithered(rng, 4)
+    frames = np.array([exposed(rng, 300 + light(shift)) for shift in shifts])
+    assert not any("saturated" in note for note in cb.stack(frames).notes)
+    (note,) = [note for note in cb.stack(frames.clip(0, 4095).astype("u2")).notes if "saturated" in note]
+    assert int(note.split()[0]) == pytest.approx(np.sum(300 + light(0) > 4095), rel=0.4)

@@ -156,6 +156,9 @@ def notes_on(reports: Sequence[FrameReport], alignment: Alignment, stacked: Stac
     reached = np.array([frame.info.highest >= NEAR_CEILING * frame.info.ceiling for frame in plan.frames])
     if any((rule.noise.views.saturates_early & reached).any() for rule in plan.rules):
         yield "took highlights from the shorter exposures"
+    tops = [rule.noise.views.highest_measurable if rule.stars else np.inf for rule in plan.rules]
+    if saturated := sum(int(np.sum(plane >= top)) for plane, top in zip(stacked.image, tops, strict=True)):
+        yield f"{saturated} pixel{'s' * (saturated > 1)} saturated in every frame, so those stars lack flux"
     if alignment.spots is not None:
         yield f"left out {np.count_nonzero(alignment.spots)} hot pixels"
     if trails := sum(report.trails for report in used):

@@ -48,6 +48,11 @@ class Views:
         reach = self._ceilings[1]
         return (self.gains > _DEEPER * self.gains.min()) & (_DEEPER * reach < reach.max())
 
+    @property
+    def highest_measurable(self) -> float:
+        """The value, in the first frame's units, from which every frame is saturated."""
+        return float(self._ceilings[1].max())
+
     def covering(self, box: Box) -> list[int]:
         """The frames that may have values in a box."""
         return [slot for slot, frame in enumerate(self.frames) if area(overlap(frame.values.box, box))]
