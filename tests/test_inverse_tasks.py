@@ -310,3 +310,9 @@ def test_the_finer_grid_s_intervals_cover_what_they_state(photo, rng, count, sig
     truth, frames = dithered(photo[20:148, 50:178], count, rng)
     found = cb.stack(rng.normal(frames, sigma), factor=2, uncertainty=True)
     assert np.mean(abs(found.image - truth) < 1.645 * found.std) == pytest.approx(0.9, abs=0.05)
+
+
+def test_deblurring_in_strong_noise_leaves_flat_ground_flat(rng):
+    truth = np.where(np.arange(96) < 24, 40.0, 160.0) * np.ones((96, 1))
+    noisy = rng.normal(ndimage.gaussian_filter(truth, 1.5), 50)
+    assert rms(cb.deconvolve(noisy, "gaussian:1.5", 50, exact_psf=True).image[:, 40:], 160) < 0.1 * 50

@@ -37,6 +37,8 @@ class Schedule:
         The weight of the prior against the likelihood: a data step has the precision ``prior_weight / level**2``.
     final_weight : float
         The same, for one more data step at the end. It restores detail that the data hold under the last level.
+    most_restored : float
+        The most detail, over the contrast, that this step expects. In strong noise it would otherwise leave blotches.
     widening : float
         A wider blur leaves larger errors to start with, so the first level is multiplied by ``passed**-widening``.
     pace : float
@@ -60,6 +62,7 @@ class Schedule:
     final_weight: float = 100.0
     excess: float = 0.0
     falloff: float = 0.0
+    most_restored: float = np.inf
     widening: float = 0.0
     pace: float = 0.0
     locality: float = 0.0
@@ -96,10 +99,10 @@ class Schedule:
 
 
 DEBLURRING = Schedule(
-    9, first=0.7, least=0.0225, momentum=0.5, prior_weight=0.3, final_weight=7.0,
+    9, first=0.7, least=0.0225, momentum=0.5, prior_weight=0.3, final_weight=2.0, most_restored=0.2,
     excess=0.46, falloff=10.3, widening=0.164, pace=2.0, final_share=0.5,
     hastened=Schedule(
-        4, first=0.7, least=0.0225, momentum=0.33, last=1.3, prior_weight=0.24, final_weight=7.0,
+        4, first=0.7, least=0.0225, momentum=0.33, last=1.3, prior_weight=0.24, final_weight=2.0, most_restored=0.2,
         excess=0.46, falloff=10.3, widening=0.164, pace=1.1, final_share=0.8
     ),
 )  # fmt: skip

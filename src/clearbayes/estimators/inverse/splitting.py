@@ -55,7 +55,8 @@ def plug_and_play(
     if learned is not None:
         x, before = learned(data.step(x, schedule.prior_weight / sigmas**2, x), x, sigmas), x
     settled = _rms(x - before) <= _SETTLED * max(contrast, float(x.std())) + _WANDERING * levels[-1]
-    return Solution(data.step(x, schedule.final_weight / sigmas**2, x), settled, len(levels) + bool(learned))
+    precision = schedule.final_weight / sigmas**2 + (schedule.most_restored * contrast if contrast else np.inf) ** -2
+    return Solution(data.step(x, precision, x), settled, len(levels) + bool(learned))
 
 
 def alternating_directions(data: DataTerm, denoise: Denoise, start: Floats, most: int, contrast: float) -> Solution:
