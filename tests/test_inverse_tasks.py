@@ -315,4 +315,11 @@ def test_the_finer_grid_s_intervals_cover_what_they_state(photo, rng, count, sig
 def test_deblurring_in_strong_noise_leaves_flat_ground_flat(rng):
     truth = np.where(np.arange(96) < 24, 40.0, 160.0) * np.ones((96, 1))
     noisy = rng.normal(ndimage.gaussian_filter(truth, 1.5), 50)
-    assert rms(cb.deconvolve(noisy, "gaussian:1.5", 50, exact_psf=True).image[:, 40:], 160) < 0.1 * 50
+    ground = cb.deconvolve(noisy, "gaussian:1.5", 50, exact_psf=True).image[8:-8, 40:-8]
+    assert rms(np.diff(ground)) < 0.04 * 50
+
+
+def test_enlarging_removes_faint_noise_unasked(photo, rng):
+    truth = photo[20:140, 50:170]
+    small = rng.normal(cb.operators.Downsampling(2, truth.shape)(truth), 7)
+    assert psnr(cb.super_resolve(small, 2), truth) > psnr(cb.super_resolve(small, 2, 0.0), truth) + 0.5

@@ -17,7 +17,7 @@ from clearbayes.estimators.under_law import LawDenoiser
 from clearbayes.operators import Downsampling
 
 _PATCHES = (32,) * 3
-_FAINT = 0.18  # of the contrast
+_FAINT = 0.07  # of the contrast; removing fainter noise gains under 0.2 dB, and removing grain loses as much
 
 
 def share_of_noise(channel: Channel) -> float:
