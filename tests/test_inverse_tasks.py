@@ -323,3 +323,9 @@ def test_enlarging_removes_faint_noise_unasked(photo, rng):
     truth = photo[20:140, 50:170]
     small = rng.normal(cb.operators.Downsampling(2, truth.shape)(truth), 7)
     assert psnr(cb.super_resolve(small, 2), truth) > psnr(cb.super_resolve(small, 2, 0.0), truth) + 0.5
+
+
+def test_bright_stars_do_not_make_the_sky_s_noise_pass_for_texture(rng):
+    truth = 100 + stars(128, rng.uniform(8, 56, (6, 2)), 5, 1e5)
+    small = rng.poisson(cb.operators.Downsampling(2, truth.shape)(truth))
+    assert cb.super_resolve(small, 2).image[80:, 80:].std() < 0.3 * 100**0.5

@@ -20,9 +20,10 @@ _PATCHES = (32,) * 3
 _FAINT = 0.07  # of the contrast; removing fainter noise gains under 0.2 dB, and removing grain loses as much
 
 
-def share_of_noise(channel: Channel) -> float:
+def share_of_noise(channel: Channel, stretch: Stretch | None) -> float:
     """Faint noise that was only estimated is as likely to be fine texture, which enlarging needs."""
-    odds = (channel.sigma / (_FAINT * channel.contrast or 1)) ** 6
+    contrast = channel.contrast if stretch is None else stretch.ground_contrast
+    odds = (channel.sigma / (_FAINT * contrast or 1)) ** 6
     return odds / (1 + odds)
 
 

@@ -71,20 +71,18 @@ def _best_problem(general: Problem, survey: Survey, *, source: Source, law: Nois
     def denoiser() -> LawDenoiser:
         return LawDenoiser.fit(law, survey, general.extent, settings.prior or METHODS["auto"], settings.effort)
 
-    def stretch() -> Stretch | None:
-        return None if settings.prior or channel.has_outliers else Stretch.fit(survey, channel.contrast)
-
     if stencil.blurs:
         return general if proximal or zoomed else deblurring(general, survey, source, law, estimated=estimated)
+    if zoomed and settings.prior:
+        return general
+    stretch = None if settings.prior or channel.has_outliers else Stretch.fit(survey, channel.contrast)
     if zoomed:
-        if settings.prior:
-            return general
-        removed = share_of_noise(channel) if estimated else 1.0
+        removed = share_of_noise(channel, stretch) if estimated else 1.0
         is_noisy = removed > _NEGLIGIBLE and not channel.noiseless
-        return Enlarging(*general.parts, denoiser() if is_noisy else None, removed, stretch())
+        return Enlarging(*general.parts, denoiser() if is_noisy else None, removed, stretch)
     iterative = proximal or (not settings.fill and (settings.start is not None or settings.iterations))
     if channel.noiseless or not iterative:
-        return Inpainting(*general.parts, None if channel.noiseless else denoiser(), stretch())
+        return Inpainting(*general.parts, None if channel.noiseless else denoiser(), stretch)
     return general
 
 

@@ -58,6 +58,11 @@ class Stretch:
         found = cls((RULE.skewness / abs(skewness)) ** RULE.falloff, float(np.sign(skewness)), RULE.knee * contrast)
         return replace(found, contrast=contrast_of(replace(survey, values=found.forward(values, found.base(values)))))
 
+    @property
+    def ground_contrast(self) -> float:
+        """The contrast of u, in the units of x near the ground. A few bright stars hardly raise it."""
+        return self.contrast * self.knee / self.power
+
     def base(self, values: Floats) -> Floats:
         """A smooth surface that lies at least one knee beyond every value within a pixel."""
         ground = ndimage.minimum_filter(self.sign * values, 4 * _REACH + 3, axes=(-2, -1))
