@@ -58,7 +58,7 @@ def volumes(options):
             cb.deconvolve(counts[:16, :32, :32], "gaussian:1,1,1", axes="ZYX")  # loads the kernels
         iterations = best_iteration(counts, psf, truth, options.most)
         peer, theirs = timed(restoration.richardson_lucy, counts, psf, iterations, clip=False)
-        found, ours = timed(cb.deconvolve, counts, psf, axes="ZYX", workers=1)
+        found, ours = timed(cb.deconvolve, counts, psf, axes="ZYX", preset=options.preset, workers=1)
         rows.append((error(found, truth) / error(peer, truth), ours, theirs))
         print(f"{name}: {rows[-1][0]:.2f} of its error in {ours / theirs:.2f} of its time ({iterations} iterations)")
     errors, ours, theirs = np.transpose(rows)
@@ -115,6 +115,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("task", choices=tasks)
     parser.add_argument("--shape", type=int, nargs=3, default=(32, 96, 96))
+    parser.add_argument("--preset", default="balanced", help="for the volumes")
     parser.add_argument("--most", type=int, default=150, help="the most iterations that the peer gets")
     options = parser.parse_args()
     options.shape = tuple(options.shape)

@@ -10,12 +10,13 @@
     spots            faint spots in simulated volumes and movies, on a flat ground and in a cell
     scarce           a simulated volume and movie of under one photon a voxel, against the best Gaussian blur
     speed FOLDER     the clips of `video`: processor time per sample on one thread
-    stream FOLDER    writes a movie of 512 x 512 x 10,000 there, and denoises it from disk to disk; needs 16 GB
+    stream FOLDER    writes movies of 1,000 and 10,000 frames of 128 x 128 there, and denoises them from disk to disk
 
 The i-th file in sorted order gets noise from ``default_rng(i)``. PSNR is that of the result clipped to 0..255.
 """
 
 import argparse
+import os
 import tempfile
 import time
 from contextlib import suppress
@@ -259,17 +260,20 @@ def speed(folder):
             print(f"{name}: {nanoseconds(*case):.0f} ns a sample", flush=True)
 
 
-def stream(folder, frames=10_000):
+def stream(folder):
     rng, clean = np.random.default_rng(0), scenes.calcium(10, frames=250, side=128, cells=56)[0]
-    with tempfile.TemporaryDirectory(dir=folder) as place:
-        with Path(place, "in.npy").open("wb") as file:
-            header = {"descr": "<u2", "fortran_order": False, "shape": (frames, 512, 512)}
-            np.lib.format.write_array_header_1_0(file, header)
-            for frame in range(frames):
-                file.write(np.tile(rng.poisson(clean[frame % 250]).astype("u2"), (4, 4)).data)
-        arguments = Path(place, "in.npy"), "--axes", "TYX", "-o", Path(place, "out.tif")
-        seconds, peak = run("-m", "clearbayes", "denoise", *arguments)
-    print(f"512 x 512 x {frames}: {seconds:.0f} s, peak {peak:.0f} MB")
+    for frames in 1000, 10_000:
+        with tempfile.TemporaryDirectory(dir=folder) as place:
+            with Path(place, "in.npy").open("wb") as file:
+                header = {"descr": "<u2", "fortran_order": False, "shape": (frames, *clean.shape[1:])}
+                np.lib.format.write_array_header_1_0(file, header)
+                for frame in range(frames):
+                    file.write(rng.poisson(clean[frame % 250]).astype("u2").data)
+            arguments = Path(place, "in.npy"), "--axes", "TYX", "--workers", "1", "-o", Path(place, "out.tif")
+            before = os.times().children_user + os.times().children_system
+            peak = run("-m", "clearbayes", "denoise", *arguments)[1]
+            seconds = os.times().children_user + os.times().children_system - before
+        print(f"{frames} frames: {seconds:.0f} processor seconds, peak {peak:.0f} MB", flush=True)
 
 
 def main():

@@ -137,3 +137,13 @@ def test_what_is_given_back_to_a_movie_does_not_start_early(rng):
     return_leftover(rng.normal(flash), found, UNIT, causal=True)
     means = found[:, 26:38, 26:38].mean(axis=(1, 2))
     assert abs(means[26:32]).max() < 0.1 < 0.5 < means[34:40].mean()
+
+
+def test_a_bright_bead_digs_no_moat_into_a_cell(rng):
+    z, y, x = np.indices((16, 56, 56))
+    clean = 2 + 100 * np.clip(8 - 8 * np.hypot((z - 8) / 12, np.hypot(y - 28, x - 28) / 26), 0, 1)
+    bead = np.pad([[[3e5]]], ((8, 7), (28, 27), (28, 27)))
+    counts = rng.poisson(ndimage.gaussian_filter(clean + bead, (1.5, 1.3, 1.3)))
+    found = cb.deconvolve(counts, "gaussian:1.5,1.3,1.3", cb.noise.Poisson(), axes="ZYX").image
+    assert found[8, 20:37, 20:37].min() > 60
+    assert (found - clean)[5:12, 24:33, 24:33].sum() == pytest.approx(3e5, rel=0.03)

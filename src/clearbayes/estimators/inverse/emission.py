@@ -13,6 +13,7 @@ from clearbayes.core.types import Floats
 from clearbayes.estimators.error_maps import unresolved_detail
 from clearbayes.estimators.inverse.channel import LARGEST_MISFIT
 from clearbayes.estimators.inverse.light import Light, Measured, find_light, unexplained
+from clearbayes.estimators.inverse.moats import without_moats
 from clearbayes.estimators.inverse.padded_blur import PaddedBlur, core_share, margins_of
 from clearbayes.estimators.inverse.problem import Observed, Problem
 from clearbayes.estimators.inverse.saturation import saturated_in
@@ -129,13 +130,11 @@ class Emission(Problem):
 
         saturated = saturated_in(values, self.channel.noises[colour].ceiling)
         data = Measured(scaled(values), precisions, saturated, (dark - background) / unit, self.psf_error)
-        found = find_light(
-            self.blur(values.shape),
-            data,
-            0.0 if settings.iterations else _TOLERANCES[settings.effort],
-            settings.iterations or _MOST_STEPS,
-            None if observed.start is None else scaled(observed.start[part]),
-        )
+        blur = self.blur(values.shape)
+        stopping = 0.0 if settings.iterations else _TOLERANCES[settings.effort], settings.iterations or _MOST_STEPS
+        found = find_light(blur, data, *stopping, None if observed.start is None else scaled(observed.start[part]))
+        if len(self.stencil.psf) > 1:  # in a picture, `PointSources` sees to that
+            found = without_moats(found, blur, data, *stopping)
         image, predicted = (one.astype(values.dtype) * unit + background for one in (found.image, found.predicted))
         return Light(np.maximum(image, dark), predicted, found.steps, found.settled or bool(settings.iterations))
 
