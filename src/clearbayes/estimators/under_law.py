@@ -187,7 +187,7 @@ class LawDenoiser:
         (components, finish), sigmas, lone = self.reduce(observed, sigmas)
         found = components.denoised(self.prior, with_variance=self.uncertainty and not any(plan.outliers))
         result = finish(found.change)
-        least_std = apply_refits(self.refits, plan, result, observed, sigmas, lone)
+        least_std = apply_refits(self.refits, plan, result, observed, sigmas, lone, self.uncertainty)
         if isinstance(self.prior, Refitted) and not (plan.skewed or any(plan.outliers)):
             result = self._with_counted_flux(result, observed, lone)
         if not self.hot_pixels:

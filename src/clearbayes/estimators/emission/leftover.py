@@ -18,7 +18,9 @@ _REGION = 30.0  # planes
 _MARGIN = 1.3  # by chance, the power of noise reaches this many times its mean
 
 
-def return_leftover(observed: Floats, estimate: Floats, noise: VolumeNoise, *, causal: bool = False) -> float:
+def return_leftover(
+    observed: Floats, estimate: Floats, noise: VolumeNoise, with_std: bool = False, *, causal: bool = False
+) -> float:
     """Add the Wiener estimate of the signal in the residual, from the widest filter to the narrowest.
 
     A `causal` filter takes only earlier planes, so that in a movie nothing starts before it does in the data.
@@ -43,7 +45,9 @@ def return_leftover(observed: Floats, estimate: Floats, noise: VolumeNoise, *, c
             1 + np.exp(-((np.minimum(np.arange(side), np.arange(side)[::-1]) + 0.5) ** 2) / (width / 2) ** 2)
             for side in residual.shape[1:]
         )
-        share = np.float32(sigma**2) * np.multiply.outer(np.sum(weights**2, axis=1), np.outer(down, across))
+        share = np.float32(sigma**2) * np.multiply.outer(
+            np.sum(weights**2, axis=1), np.outer(down, across).astype(np.float32)
+        )
         power, expected = (
             filtered_volume(halve(part), wide, _POOLED * width / 4) for part in (response**2, variance * share)
         )

@@ -156,10 +156,12 @@ class Spots:
 
     def _peaks(self, observed: Floats, estimate: Floats | None, noise: VolumeNoise, sign: int = 1) -> _Peaks:
         """The peaks, or for a `sign` of -1 the dips. An `estimate` shows what they stand on."""
-        lasting = self._lasting(scene := observed if estimate is None else estimate)
-        ground = lasting + _surroundings(scene - lasting)  # on a slope, a spot would be no maximum
+        scene = observed if estimate is None else estimate
+        ground = (
+            self._lasting(scene) if self.in_time else _surroundings(scene)
+        )  # on a slope, a spot would be no maximum
         weights, values = plane_weights(len(observed), self.depth), sign * (observed - ground).astype(np.float32)
-        along, response = filtered_volume(values, weights, 0), filtered_volume(values, weights, self.width)
+        response = blurred(along := filtered_volume(values, weights, 0), self.width**2)
         planes, rows, columns = voxels = _maxima(response)
         level, clutter, kept = np.zeros((3, len(planes)))
         if estimate is not None:
@@ -199,11 +201,10 @@ class Spots:
             lines.append(np.exp(-0.5 * ((np.arange(side)[box[-1]] - at) / sigma) ** 2))
         return tuple(box), lines[0][:, None, None] * np.outer(*lines[1:])
 
-    def __call__(self, observed: Floats, estimate: Floats, noise: VolumeNoise) -> Floats:
+    def __call__(self, observed: Floats, estimate: Floats, noise: VolumeNoise, with_std: bool) -> Floats | float:
         """As a `Refit`: add each spot's share of the residual to the estimate."""
-        peaks, variance = self._peaks(observed, estimate, noise), np.zeros_like(estimate)
+        peaks, variance = self._peaks(observed, estimate, noise), np.zeros(estimate.shape, estimate.dtype)
         shares = np.clip((peaks.significance - self.threshold) / RAMP + 0.5, 0, 1)
-        floor = np.minimum(estimate, noise.law.least_clean)
         # One at a time, so that crowded spots do not take the same light.
         for index in np.flatnonzero(shares):
             box, core = self._profile(peaks.places[:, index], estimate.shape)
@@ -212,9 +213,11 @@ class Spots:
             projections = profiles @ (observed[box] - estimate[box]).ravel()
             sigma, share = peaks.sigmas[index] * core.sum(), shares[index]  # the filter's weights sum to 1
             share *= np.clip(projections[0] / sigma - _LACKING, 0, 1) if self.repeated else 1
-            estimate[box] += (share * np.linalg.solve(gram, projections) @ profiles).reshape(core.shape)
+            change = (share * np.linalg.solve(gram, projections) @ profiles).reshape(core.shape)
+            estimate[box] = np.maximum(estimate[box] + change, np.minimum(estimate[box], noise.law.least_clean))
             variance[box] += share * (sigma / gram[0, 0] * core) ** 2
-        np.maximum(estimate, floor, out=estimate)
+        if not with_std:
+            return 0.0
         return np.sqrt(variance + self._missed_variance(peaks, estimate.shape) if self.measured else variance)
 
     def _missed_variance(self, peaks: _Peaks, shape: tuple[int, ...]) -> Floats:
