@@ -10,7 +10,7 @@ from clearbayes.estimators.inverse.difficulty import Difficulty
 from clearbayes.estimators.learned.solving import Degradation
 
 _LEAST_PASSED = 1e-3
-_DOUBLING_GAPS = 0.014  # gaps that double the rounds; a long straight blur leaves about that much
+_DOUBLING_GAPS = 0.012  # gaps that double the rounds; a long straight blur leaves about that much
 _CALMEST = 0.5  # the level where there is no detail, over the schedule's
 
 
@@ -103,7 +103,7 @@ DEBLURRING = Schedule(
     excess=0.46, falloff=10.3, widening=0.164, pace=2.0, final_share=0.5,
     hastened=Schedule(
         4, first=0.7, least=0.0225, momentum=0.33, last=1.3, prior_weight=0.24, final_weight=2.0, most_restored=0.2,
-        excess=0.46, falloff=10.3, widening=0.164, pace=1.1, final_share=0.8
+        excess=0.46, falloff=10.3, widening=0.164, pace=0.9, final_share=0.8
     ),
 )  # fmt: skip
 PROJECTIONS = Schedule(
