@@ -73,6 +73,7 @@ def blind(folder, kernels, count):
     scenes = greys(folder, count)
     for name, psfs in {
         "shake": kernels,
+        "motion:21,30": [named_psf("motion:21,30")],
         "disk:4": [named_psf("disk:4")],
         "gaussian:2": [named_psf("gaussian:2")],
     }.items():
