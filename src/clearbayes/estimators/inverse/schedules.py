@@ -1,4 +1,4 @@
-"""The rounds of plug-and-play for each kind of problem. ``training/tune_constants.py`` fits these constants."""
+"""The rounds of plug-and-play for each kind of problem. ``training/tune_constants.py`` searches from these values."""
 
 from dataclasses import dataclass, replace
 

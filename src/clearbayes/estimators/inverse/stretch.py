@@ -28,7 +28,7 @@ class StretchRule:
 
 
 RULE = StretchRule(skewness=1.2, falloff=0.65, knee=0.1)
-"""``training/tune_constants.py`` fits these constants."""
+"""Chosen on training scenes; ``training/tune_constants.py`` searches from these values."""
 
 
 @dataclass(frozen=True)
