@@ -50,7 +50,8 @@ class Schedule:
     learned : Degradation, optional
         If given, one more round follows at the last level, with the network for that in place of the denoiser.
     hastened : Schedule, optional
-        Takes this one's place for pictures under the default prior, except with `best`.
+        Takes this one's place for pictures under the default prior. It shares this one's `locality`. If it has a
+        learned round, `best` adds only that round to this schedule.
     """
 
     rounds: int
