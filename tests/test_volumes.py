@@ -147,3 +147,11 @@ def test_a_bright_bead_digs_no_moat_into_a_cell(rng):
     found = cb.deconvolve(counts, "gaussian:1.5,1.3,1.3", cb.noise.Poisson(), axes="ZYX").image
     assert found[8, 20:37, 20:37].min() > 60
     assert (found - clean)[5:12, 24:33, 24:33].sum() == pytest.approx(3e5, rel=0.03)
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1e-25, 0), (1e22, 0), (1, 1e9)])
+def test_spots_are_refitted_alike_in_any_units(rng, scale, offset):
+    noisy = rng.normal(3 * spots(rng)[:, :60, :60])
+    plain, moved = (cb.denoise(a * noisy + b, a, axes="ZYX", preset="fast") for a, b in ((1, 0), (scale, offset)))
+    assert "flux of spots" in str(moved.notes)
+    np.testing.assert_allclose((moved.image - offset) / scale, plain.image, atol=0.01)

@@ -11,8 +11,8 @@ from clearbayes.noise.banding import without_bands
 from clearbayes.noise.lone_pixels import Places
 
 Refit = Callable[[Floats, Floats, VolumeNoise, bool], Floats | float]
-"""``refit(observed, estimate, noise, with_std)`` adds to a volume's estimate, in place. On request, it returns the
-least error that it leaves."""
+"""``refit(observed, estimate, noise, with_std)`` adds to a scaled volume's estimate, in place. On request, it
+returns the least error that it leaves."""
 Refits = tuple[tuple[int, Refit], ...]
 """Each with the axis that gives a volume's planes: 1, or 0 for slices that stand in the colours' place."""
 
@@ -36,8 +36,10 @@ def apply_refits(
     for axis, refit in refits:
         for index in range(observed.shape[1 - axis]):
             at, law = (index,) if axis else (slice(None), index), plan.laws[index if axis else 0]
-            noise = VolumeNoise(law, plan.axes.fields[0], None if sigmas is None else sigmas[at])
-            if np.ndim(least := refit(observed[at], estimate[at], noise, with_std)):
-                std[at] = np.maximum(std[at], least)
+            noise = VolumeNoise.of(estimate[at], law, plan.axes.fields[0], None if sigmas is None else sigmas[at])
+            scaled = (before := noise.scaled(estimate[at])).copy()
+            if np.ndim(least := refit(noise.scaled(observed[at]), scaled, noise, with_std)):
+                std[at] = np.maximum(std[at], np.multiply(least, noise.unit, dtype=std.dtype))
+            estimate[at] += np.multiply(scaled - before, noise.unit, dtype=estimate.dtype)
     estimate[blank] = dropped_frames
     return std

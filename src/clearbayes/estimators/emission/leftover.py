@@ -28,7 +28,7 @@ def return_leftover(
     planes, (field, level) = len(observed), noise.field.halved()
     # All is done on 2x2 means, since these filters pass nothing finer.
     residual, coarse = halve(observed - estimate), halve(estimate)
-    variance = noise.law.variance(coarse + regional_mean(residual, 2))
+    variance = noise.variance(coarse + regional_mean(residual, 2))
     variance = variance if noise.sigmas is None else variance * halve(noise.sigmas**2)
     if not (unit := float(np.sqrt(variance.mean()))):
         return 0.0
@@ -59,6 +59,6 @@ def return_leftover(
         for part in (residual - added, np.sqrt(variance))
     )
     added += np.sqrt(variance) * lacking / np.maximum(spread, 1e-10)
-    floor = np.minimum(estimate, noise.law.least_clean)
+    floor = np.minimum(estimate, noise.least_clean)
     np.maximum(estimate + double(added, estimate.shape) * unit, floor, out=estimate)
     return 0.0

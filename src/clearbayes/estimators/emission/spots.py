@@ -176,14 +176,14 @@ class Spots:
             before, after = _at(response, *(voxels - step)), _at(response, *(voxels + step))
             places[axis] += (after - before) / (2 * (2 * top - before - after) + 1e-30)  # to the top of a parabola
         clean = ground[*voxels] + level
-        deviation = noise.law.deviation(clean) * (1 if noise.sigmas is None else noise.sigmas[*voxels])
+        deviation = noise.deviation(clean) * (1 if noise.sigmas is None else noise.sigmas[*voxels])
         deviation = np.maximum(deviation, 1e-30)
         in_line = deviation * np.linalg.norm(weights, axis=1)[planes]
         sigmas = in_line * filter_sigmas(noise.field, np.array([self.width]))
         for at, side in zip((rows, columns), observed.shape[1:], strict=True):  # mirrored borders
             sigmas *= np.sqrt(1 + np.exp(-((np.minimum(at, side - 1 - at) + 0.5) ** 2) / self.width**2))
         # A Gaussian mean of N independent values has (4 / 3)**1.5 / sqrt(N) of their skewness.
-        skewness = (sign > 0) * noise.law.skewness(clean) * (4 / 3) ** 1.5 * sigmas / deviation
+        skewness = (sign > 0) * noise.skewness(clean) * (4 / 3) ** 1.5 * sigmas / deviation
         # Whatever its surroundings, a peak is also real if the part that the prior removed is too much for noise.
         snr = np.maximum((top - level) / np.sqrt(sigmas**2 + clutter), (top - kept) / sigmas)
         significance, level = _as_normal(snr, skewness), np.minimum(level, kept)
@@ -214,7 +214,7 @@ class Spots:
             sigma, share = peaks.sigmas[index] * core.sum(), shares[index]  # the filter's weights sum to 1
             share *= np.clip(projections[0] / sigma - _LACKING, 0, 1) if self.repeated else 1
             change = (share * np.linalg.solve(gram, projections) @ profiles).reshape(core.shape)
-            estimate[box] = np.maximum(estimate[box] + change, np.minimum(estimate[box], noise.law.least_clean))
+            estimate[box] = np.maximum(estimate[box] + change, np.minimum(estimate[box], noise.least_clean))
             variance[box] += share * (sigma / gram[0, 0] * core) ** 2
         if not with_std:
             return 0.0

@@ -23,8 +23,12 @@ def _spots(kind: Spots, source: Source, channel: int, plan: LawPlan, sigmas: Any
         return None
     windows = grouping.spread(layout, channel, *_WINDOWS)
     maps = [None if sigmas is None else layout.arrange(sigmas[index])[0] for index in windows]
-    noises = [VolumeNoise(plan.laws[0], plan.axes.fields[0], part) for part in maps]
-    found = kind.fit([fill_missing(*source.read(index))[0] for index in windows], noises)
+    volumes = [fill_missing(*source.read(index))[0] for index in windows]
+    noises = [
+        VolumeNoise.of(volume, plan.laws[0], plan.axes.fields[0], part)
+        for volume, part in zip(volumes, maps, strict=True)
+    ]
+    found = kind.fit(list(map(VolumeNoise.scaled, noises, volumes)), noises)
     return found or (None if kind.in_time else kind)  # a volume may have a few that the windows missed
 
 
