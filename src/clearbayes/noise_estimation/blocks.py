@@ -10,13 +10,15 @@ from numpy.typing import NDArray
 from clearbayes.core.filters import halve
 from clearbayes.core.thinning import scattered
 from clearbayes.core.types import Floats
-from clearbayes.kernels.cosine_filter import BASIS
+from clearbayes.kernels.cosine_filter import BASIS as COSINES
 
 DOWN, ACROSS = np.divmod(np.arange(1, 64), 8)
 """The frequencies of each coefficient but the mean; 8 would be the highest that pixels can hold."""
 RADIUS = np.hypot(DOWN, ACROSS)
 LEAST_BLOCKS = 16
 """With fewer, nothing is measured."""
+BASIS = np.linalg.qr(np.vstack([np.linspace(-1, 1, 8) ** np.arange(4)[:, None], COSINES[4:]]).T)[0].T
+"""Cosines, with the first four bent into polynomials. Then a smooth field, however steep, leaves the others empty."""
 ATOMS = np.kron(BASIS, BASIS)[1:].astype(np.float32)
 """The 64 pixels of each coefficient."""
 FLATNESS = (2 / np.pi) ** 0.5

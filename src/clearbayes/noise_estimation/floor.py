@@ -22,6 +22,8 @@ _SHAPES = np.array(
 )
 _SHAPES /= _SHAPES.mean(axis=1, keepdims=True)
 _TEXTURES = np.vstack([np.zeros(63), *(strength * _SHAPES for strength in _STRENGTHS)])
+# A smooth field has a slope, less curvature, and still less of each higher degree.
+_TEXTURES = np.vstack([_TEXTURES, np.outer(np.geomspace(1e3, 1e11, 5), 200.0 ** (1 - DOWN - ACROSS))])
 # Stars and other glints are far brighter still, and can have any spectrum.
 _TEXTURES = np.vstack([_TEXTURES, np.outer(np.geomspace(1e3, 1e12, 7), np.ones(63))]).astype(np.float32)
 _GAINS = 1 / (1 + _TEXTURES)  # the noise's share of each coefficient's power

@@ -9,10 +9,9 @@ from functools import cache, lru_cache
 import numpy as np
 
 from clearbayes.core.types import Floats
-from clearbayes.kernels.cosine_filter import BASIS
 from clearbayes.noise.spectrum_table import NODES, SIZE, expanded, tents
 from clearbayes.noise_estimation import calibration
-from clearbayes.noise_estimation.blocks import ACROSS, DOWN, product
+from clearbayes.noise_estimation.blocks import ACROSS, BASIS, DOWN, product
 from clearbayes.noise_estimation.calm import RINGS
 
 _STEPS = 4
