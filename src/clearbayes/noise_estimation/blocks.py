@@ -111,6 +111,10 @@ class Blocks:
         """With each block's detail divided by its entry of `sigmas`, which may hold one for each coefficient."""
         return replace(self, coefficients=self.coefficients / sigmas.astype(np.float32).reshape(len(self), -1))
 
+    def whitened(self, spectrum: Floats) -> "Blocks":
+        """With each coefficient divided by the root of its entry of `spectrum`."""
+        return replace(self, coefficients=self.coefficients / np.sqrt(spectrum, dtype=np.float32))
+
     @property
     def error(self) -> float:
         """The standard error of a mean over the blocks, of something whose standard deviation is 1."""

@@ -20,8 +20,7 @@ class Calibration:
         What is added to each of those for the best result. Cameras smooth calm regions more than busy ones.
         The last is added for each coarser scale, where too much noise costs more signal.
     errors : tuple of float
-        The standard deviation of such a log share: at least, and for each unit of three signs of texture. Last comes
-        that of the calm blocks' log variance at one intensity, for each unit by which it grows to the middling ones.
+        The standard deviation of such a log share: at least, and for each unit of three signs of texture.
     smoothness : tuple of float
         The prior of a log spectrum: the height, length and knee of its curve, the height and length of its surface,
         and the height of its ridges. Last comes the scatter within a ring, as a share of the ring's error.
@@ -67,6 +66,6 @@ CALIBRATION = Calibration(
         (0.06, -0.03, -0.11, -0.26, 1.3, -0.36, 0.21, -0.56, 0.05, 0.22, -0.0, -0.04),
     ),
     margins=(0.05, 0.65, 0.15, -0.15),
-    errors=(0.04, 0.05, 0.2, 0.6, 2.0),
+    errors=(0.04, 0.05, 0.2, 0.6),
     smoothness=(1.0, 2.0, 0.3, 2.0, 1.0, 0.2, 0.7),
 )

@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clearbayes.core.types import Floats
-from clearbayes.noise_estimation import calibration
 from clearbayes.noise_estimation.blocks import ACROSS, DOWN, RADIUS, Blocks, product
 from clearbayes.noise_estimation.floor import Floor
 
@@ -68,9 +67,7 @@ class Calm:
         growth = np.log(np.bincount(RINGS, next_spectrum) / np.bincount(RINGS, spectrum))
         # Texture lies mostly at low frequencies, so a group's level is that of its whitened blocks.
         evened = powers * (spectrum.mean() / spectrum).astype(np.float32)
-        variances, next_variances = (_group_means(evened, part, groups) for part in (calm, middling))
-        rises = np.maximum(np.log(next_variances / variances), 0)
-        floor = Floor(variances * blocks.unit**2, weights, doubts=calibration.CALIBRATION.errors[-1] * rises)
+        floor = Floor(_group_means(evened, calm, groups) * blocks.unit**2, weights)
         return cls(floor, spectrum / spectrum.mean(), growth[RINGS], _CALM * len(blocks) / blocks.overlap)
 
 

@@ -20,6 +20,7 @@ from clearbayes.noise_estimation.blocks import Blocks
 from clearbayes.noise_estimation.calm import Calm
 from clearbayes.noise_estimation.fit_level import Points, Values, choose_law, level_bins
 from clearbayes.noise_estimation.floor import fit_floor
+from clearbayes.noise_estimation.grain import grain_evidence, noise_share
 from clearbayes.noise_estimation.sensor import Sensor
 from clearbayes.noise_estimation.stated import Stated
 from clearbayes.noise_estimation.strokes import Strokes
@@ -29,7 +30,6 @@ _SCARCE = 0.7  # the skewness of two photons
 _MOSTLY = 0.8
 _SKEWED = 0.25  # that of 16 photons
 _WHOLE = 0.9  # a larger share of the floor is all of it, within the error of its measurement
-_SPECKLE_SKEW = 0.15  # that of about ten looks, in amplitude
 _ROUNDING = 2.0  # of the variance of rounding itself; a sigma of 0.3 steps adds little to that
 _DRAWN_SHARE = 0.3
 _SAMPLE = 30_000
@@ -92,13 +92,13 @@ class Colour:
 
     def refitted(self, sensor: Sensor, shading: Floats | None = None, *, coloured: bool = False) -> "Colour":
         """Choose the law again, under a map of multiples of the noise's sigma, or for correlated noise."""
-        # The calmest blocks do not show the skewness by which speckle was recognised.
-        if self.blocks is None or (coloured and (self.is_speckled or sensor.is_radar)):
+        if self.blocks is None:
             return self
         blocks = self.blocks if shading is None else self.blocks.divided(shading[self.blocks.places])
         groups = level_bins(blocks.means)
-        floor = Calm.of(blocks, groups).floor if coloured else fit_floor(blocks, groups)
-        points = Points.of(blocks, groups, floor)
+        white = blocks.whitened(Calm.of(blocks, groups).spectrum) if coloured else blocks
+        floor = fit_floor(white, groups)
+        points = Points.of(blocks, groups, floor, noise_share(grain_evidence(white, floor)))
         if not coloured and shading is None and sensor == Sensor():
             strokes = Strokes.of(blocks, groups, floor, points.skews, self.values)
             drawn, least = strokes.drawn, self.values.step**2 / 12 + 1e-8 * points.powers.max()
@@ -113,13 +113,6 @@ class Colour:
                 skew_errors=np.hypot(points.skew_errors + drawn, strokes.lacks),
             )
         return Colour(self.planes, choose_law(points, self.values, sensor), self.values, self.blocks, points)
-
-    @property
-    def is_speckled(self) -> bool:
-        """Whether speckle is vouched for, by the skewness or by the file."""
-        if self.blocks is None or not isinstance(self.law, Gamma):
-            return False
-        return self.values.stated.radar or bool(abs(np.median(self.blocks.skews)) > _SPECKLE_SKEW)
 
     def only_rounds(self, law: NoiseLaw) -> bool:
         """Whether `law` is no more than the rounding of these values."""

@@ -18,7 +18,6 @@ from clearbayes.noise.rician import Rician, moment_table
 from clearbayes.noise.speckle import DECIBELS, Gamma, looks_of
 from clearbayes.noise_estimation.blocks import Blocks
 from clearbayes.noise_estimation.floor import Floor
-from clearbayes.noise_estimation.grain import grain_evidence, noise_share
 from clearbayes.noise_estimation.sensor import Sensor
 from clearbayes.noise_estimation.stated import Stated
 
@@ -55,7 +54,7 @@ class Points:
     skew_errors: Floats
 
     @classmethod
-    def of(cls, blocks: Blocks, groups: NDArray[np.intp], floor: Floor) -> "Points":
+    def of(cls, blocks: Blocks, groups: NDArray[np.intp], floor: Floor, share: float) -> "Points":
         """One point for each group. Its blocks count by how clearly they show the noise."""
         weights = floor.clearness.astype(float) + 1e-9
         sizes, totals = np.bincount(groups), np.bincount(groups, weights)
@@ -63,14 +62,10 @@ class Points:
         # The level rests on the clearest blocks, so it is their texture that can leak into it.
         errors = np.hypot(sampling, MODEL_ERROR - _TEXTURE_ERROR * np.log(np.bincount(groups, weights**2) / totals))
         # A picture's own grain differs from level to level and from place to place.
-        doubts = (
-            _GRAIN_ERROR * (1 - noise_share(grain_evidence(blocks, floor))) if floor.doubts is None else floor.doubts
-        )
-        errors = np.hypot(errors, doubts)
+        errors = np.hypot(errors, _GRAIN_ERROR * (1 - share))
         flat = np.bincount(groups, weights**3)
         skews = np.bincount(groups, weights**3 * blocks.skews) / flat
         skew_errors = np.hypot(np.sqrt(0.12 * blocks.overlap / flat), _SKEW_ERROR * (sizes / totals) ** 0.25)
-        skew_errors += 0 if floor.doubts is None else np.inf  # blocks that were picked as calm have lost their tails
         powers = floor.variances * (1 + _TAIL * np.clip(abs(np.average(skews, weights=flat)), 0, 1))
         return cls(np.bincount(groups, weights * blocks.means) / totals, powers, errors, skews, skew_errors)
 

@@ -45,7 +45,7 @@ def spectrum_of(scales: list[Calm], evidence: Floats, kind: int) -> Floats:
     margins = fitted.margins[kind] + fitted.margins[-1] * np.arange(len(scales))
     shares = evidence @ fitted.shares[kind] + margins[:, None]
     logs = np.log([calm.powers for calm in scales]) + shares[:, RINGS]
-    errors = np.sqrt(evidence[..., _DOUBTS] ** 2 @ np.square(fitted.errors[:-1]))
+    errors = np.sqrt(evidence[..., _DOUBTS] ** 2 @ np.square(fitted.errors))
     return smooth_spectrum(logs, errors, np.array([calm.count for calm in scales]))
 
 

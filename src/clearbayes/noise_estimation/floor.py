@@ -50,14 +50,11 @@ class Floor:
     tilt : float
         The log ratio of the power that is left unexplained at middle frequencies to that at the highest.
         Above 0, the floor falls with frequency, as a picture's own grain does.
-    doubts : ndarray, optional
-        How far texture may have raised the log of each variance, where the clearness does not tell.
     """
 
     variances: Floats
     clearness: Floats
     tilt: float = 0.0
-    doubts: Floats | None = None
 
 
 def _calm_level(powers: Floats, groups: NDArray[np.intp]) -> Floats:
