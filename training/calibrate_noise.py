@@ -1,16 +1,16 @@
-"""Fit the noise estimator's few constants: python training/calibrate_noise.py PART FOLDER...
+"""Fit the noise estimator's constants: python training/calibrate_noise.py FOLDER... [--parts PART...]
 
-It prints fields of `CALIBRATION` in noise_estimation/calibration.py. Each part starts from the values that are there,
-in the order `grain`, `grey`, `colour`, `shares`, `smoothness` and `margins`. Each takes a few minutes on one core.
+Each part starts from the values in noise_estimation/calibration.json, and writes its own there.
 """
 
 import argparse
-from dataclasses import replace
+import json
+from dataclasses import asdict, replace
 from unittest.mock import patch
 
 import numpy as np
 import scenes
-from noise_cases import exposure, log_uniform, noisy_pattern, noisy_print, tinted_texture
+from noise_cases import exposure, log_uniform, noisy_drawing, tinted_texture
 from scipy.optimize import least_squares, minimize
 from scipy.special import expit
 
@@ -20,7 +20,8 @@ from clearbayes.noise.clipping import Limits
 from clearbayes.noise.colour import TIED, mix, shared_sigma, typical_sigmas
 from clearbayes.noise_estimation import calibration, correlation, fit_law, fit_spectrum, grain
 from clearbayes.noise_estimation.blocks import Blocks
-from clearbayes.noise_estimation.calm import RINGS
+from clearbayes.noise_estimation.calm import RINGS, Calm
+from clearbayes.noise_estimation.components import components_of
 from clearbayes.noise_estimation.fit_colour import Colour
 from clearbayes.noise_estimation.fit_level import Values
 from clearbayes.noise_estimation.floor import fit_floor
@@ -30,20 +31,45 @@ from clearbayes.noise_estimation.strokes import Strokes
 
 HARM = 12
 """A decibel under the input counts this many times more than a decibel that is not gained."""
+STAKES = -8, 4
+"""The most decibels that one picture can count against and for a choice, so that a few do not decide a fit."""
 WRONG_LAW = 0.5
 """The decibels that it costs to call white noise correlated, even where the picture comes out as well."""
-STAKES = -15, 4
-"""The most that one picture can count against and for a choice, so that a few do not decide a fit."""
+WRONG_SIGMA = 0.05
+"""The decibels that it costs if the root of a floor's share is out by a factor of e: the error map is out as well."""
+REMOVABLE = 0.6
+"""The share of the noise that a denoiser removes from an ordinary picture."""
 LEAST_GAIN = 0.005
 """The decibels for which a constant is changed."""
 SHARES = np.array([0, 0.2, 0.5, 0.75, 1])
-RIDGE = 3
+RIDGE = 6
 """The penalty on a squared weight, of evidence in units of its spread."""
 
 
-def gain(noisy, truth, law=None):
+def store(**fields):
+    """Use these constants from now on, and write them to their file."""
+    calibration.CALIBRATION = replace(calibration.CALIBRATION, **fields)
+    lines = (f'"{name}": {json.dumps(values)}' for name, values in asdict(calibration.CALIBRATION).items())
+    calibration.PATH.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+def regression(evidence, loss):
+    """The rows of the model for `calibration.log_odds` that minimises ``loss(odds)``, which also gives its gradient."""
+    centres, spreads = np.median(evidence, axis=0), evidence.std(axis=0) + 1e-3
+    signs = calibration.squashed(evidence, centres, spreads)
+
+    def penalised(weights):
+        value, slopes = loss(weights[0] + signs @ weights[1:])
+        gradient = np.append(slopes.sum(), slopes @ signs + 2 * RIDGE * weights[1:])
+        return value + RIDGE * weights[1:] @ weights[1:], gradient
+
+    weights = minimize(penalised, np.zeros(len(centres) + 1), jac=True, method="L-BFGS-B").x
+    return [row.round(4).tolist() for row in (weights[:1], centres, spreads, weights[1:])]
+
+
+def gain(noisy, truth, law=None, preset="fast"):
     """In decibels over the input."""
-    result = cb.denoise(noisy, law, preset="fast", workers=1).image
+    result = cb.denoise(noisy, law, preset=preset, workers=1).image
     return 10 * np.log10(np.mean((noisy - truth) ** 2) / np.mean((result - truth) ** 2))
 
 
@@ -58,7 +84,7 @@ def components(noisy, truth, *, coloured):
     if any(colour.blocks is None for colour in colours):
         return None
     colours = [colour.refitted(Sensor(), coloured=True) for colour in colours] if coloured else colours
-    (basis, measured, shared), laws = fit_law.components_of(colours, None, False), [colour.law for colour in colours]
+    (basis, measured, shared), laws = components_of(colours, None, False), [colour.law for colour in colours]
     if shared > TIED:
         typical = typical_sigmas(laws, noisy)
         noise = (noisy - truth) / np.reshape(typical, (-1, 1, 1, 1)) / shared_sigma(laws, typical, noisy)
@@ -73,97 +99,99 @@ def is_recognised(noisy, truth):
     return found and correlation.correlated_share(found[0]) > 0.7
 
 
-def print_odds(name, rows):
-    """Logistic regression. Each row has the evidence and then the advantage of a yes, by which it is weighed."""
-    features, advantages = np.array(rows)[:, :-1], np.array(rows)[:, -1]
-    spreads = features.std(axis=0)
+def odds_row(pictures, seed, kinds, colour):
+    """The evidence on one picture, and the decibels that are gained by a yes; None if there is no choice.
 
-    def loss(weights):
-        costs = abs(advantages) * np.logaddexp(0, -np.sign(advantages) * (features @ weights))
-        return costs.sum() + RIDGE * np.sum((spreads * weights) ** 2)
-
-    weights = minimize(loss, np.zeros(features.shape[1])).x
-    false, found = (np.mean(features[part] @ weights > 0) for part in (advantages < 0, advantages > 1))
-    print(f"{name}={tuple(weights.round(2).tolist())},  # finds {found:.0%}, with {false:.0%} false alarms")
-
-
-def trial(pictures, seed, kinds, colour, sides=(40, 64, 64, 100, 128, 128, 180, 256)):
-    """The kind of noise, which is white or one of `kinds`; a noisy picture; and its truth."""
-    rng = np.random.default_rng(seed)
-    kind, side = rng.choice(kinds) if rng.random() < 0.5 else "white", rng.choice(sides)
-    return kind, *exposure(pictures, rng, kind, side, colour)
-
-
-def grey_row(kind, noisy, truth):
-    """The evidence, and what denoising as correlated is worth over denoising as white; None if there is no choice."""
-    with patch.object(fit_law, "correlated_share", return_value=0.0) as asked:
-        law = cb.estimate_noise(noisy, workers=1)
-    if not asked.called or (evidence := correlation.evidence_of(asked.call_args.args[0])) is None:
+    Where a coefficient has the power P, of which S is noise, a Wiener filter that is told A removes (2 A S - A²) / P
+    from the squared error. A no tells it the white floor. A yes tells it S if it is right, and P if not.
+    """
+    rng = np.random.default_rng([seed, colour])
+    kind = rng.choice(list(kinds), p=list(kinds.values()))
+    is_white = kind in ("white", "clean", "drawing")
+    # A large picture is more often as its device made it, and a small one a crop that was chosen for its content.
+    side = rng.choice(
+        [64, 96, 128, 180, 256, 288], p=np.array([3, 1, 3, 1, 1, 1] if is_white else [1, 1, 2, 1, 2, 3]) / 10
+    )
+    if kind == "drawing":
+        case = tinted_texture(pictures, rng) if colour else noisy_drawing(rng)
+    else:
+        case = exposure(pictures, rng, kind, side, colour)
+    measured, noise, _ = components(*case, coloured=False) or ([], [], 0)
+    if len(measured) != 1 + 2 * colour or (evidence := correlation.evidence_of(measured)) is None:
         return None
-    with patch.object(fit_law, "correlated_share", return_value=1.0):
-        advantage = worth(gain(noisy, truth)) - worth(gain(noisy, truth, law))
-    return [*evidence, np.clip(advantage, *STAKES) - WRONG_LAW * (kind == "white")]
+    seen, actual = ([Blocks.of(planes, 600) for planes in stack] for stack in (measured, noise))
+    if None in seen or None in actual:
+        return None
+    actual = np.array([blocks.powers.mean(axis=0) * blocks.unit**2 for blocks in actual])
+    powers = np.maximum([Calm.of(blocks).powers for blocks in seen], actual)
+    no, yes = (
+        np.sum(actual - REMOVABLE * (2 * told * actual - told**2) / powers)
+        for told in (np.minimum(actual, actual[:, RINGS == 3].mean(axis=1)[:, None]), powers if is_white else actual)
+    )
+    return [*evidence, np.clip(10 * np.log10(no / yes) - WRONG_LAW * is_white, *STAKES)]
+
+
+def fitted_odds(pictures, count, kinds, colour):
+    """A logistic regression in which each picture counts by what is at stake in it."""
+    rows = np.array([row for seed in range(count) if (row := odds_row(pictures, seed, kinds, colour))])
+    evidence, stakes = rows[:, :-1], rows[:, -1]
+
+    def loss(odds):
+        wrong = -np.sign(stakes) * odds
+        return abs(stakes) @ np.logaddexp(0, wrong), -stakes * expit(wrong)
+
+    model = regression(evidence, loss)
+    yes = np.array([calibration.log_odds(row, model) > 0 for row in evidence])
+    print(f"finds {yes[stakes > 1].mean():.1%}, with {yes[stakes < 0].mean():.1%} false alarms", flush=True)
+    return model
 
 
 def fit_grey(pictures, count):
-    """The odds of correlation in grey, where each picture is denoised both ways."""
-    kinds = ["correlated"] * 6 + ["film"] * 3 + ["camera", "telescope", "microscope", "speckle"]
-    rows = [grey_row(*trial(pictures, seed, kinds, False)) for seed in range(2 * count)]
-    for drawing in noisy_pattern, noisy_print:
-        rows += [grey_row("white", *drawing(np.random.default_rng(seed))) for seed in range(count // 6)]
-    print_odds("grey", [row for row in rows if row])
-
-
-def colour_row(kind, noisy, truth):
-    """The evidence, and what is at stake by the power that would be removed; None if there is no choice."""
-    found = components(noisy, truth, coloured=False)
-    if not found or len(found[0]) == 1 or (evidence := correlation.evidence_of(found[0])) is None:
-        return None
-    variance = found[1][0].var()  # the white floor is about 1
-    if kind == "white":
-        removed = fit_spectrum.calm_scales(found[0][0])[0].powers.mean()
-        return [*evidence, -WRONG_LAW + np.clip(-4 * (np.log(removed / variance) - 0.4), STAKES[0], 0)]
-    # A large picture is most often a camera's, and a small one a crop that was chosen for its content.
-    return [*evidence, np.clip(2 * np.log(variance) - 0.2, 0, STAKES[1]) * (len(noisy) / 100) ** 2]
+    """The odds of correlation in grey."""
+    kinds = {"white": 0.37, "clean": 0.08, "drawing": 0.14, "correlated": 0.2, "film": 0.08, "camera": 0.04}
+    kinds |= {"telescope": 0.03, "microscope": 0.04, "speckle": 0.02}
+    store(grey=fitted_odds(pictures, 8 * count, kinds, False))
 
 
 def fit_colour(pictures, count):
     """The odds of correlation in colour."""
-    rows = [colour_row(*trial(pictures, seed, ["correlated", "camera", "camera"], True)) for seed in range(count // 2)]
-    rows += [colour_row("white", *tinted_texture(pictures, np.random.default_rng(at))) for at in range(count // 16)]
-    print_odds("colour", [row for row in rows if row])
+    kinds = {"white": 0.47, "clean": 0.1, "drawing": 0.02, "correlated": 0.09, "camera": 0.29, "stains": 0.03}
+    store(colour=fitted_odds(pictures, 5 * count, kinds, True))
 
 
 def grain_row(pictures, seed):
-    """The evidence, and what removing each of `SHARES` of the floor is worth; None if the floor is strokes."""
+    """The evidence, the noise's true share of the floor, and what removing each of `SHARES` is worth.
+
+    It is None if the floor is strokes.
+    """
     rng = np.random.default_rng(seed)
-    noisy, truth = exposure(pictures, rng, "white", rng.choice([64, 128, 192], p=[0.4, 0.45, 0.15]), False, 3.5)
+    noisy, truth = exposure(
+        pictures, rng, "white", rng.choice([40, 64, 128, 192], p=[0.15, 0.35, 0.35, 0.15]), False, 3.5
+    )
     if seed % 12 == 0:
-        truth = (noisy_print if seed % 24 else noisy_pattern)(rng)[1]
+        truth = noisy_drawing(rng)[1]
         noisy = rng.normal(truth, log_uniform(rng, 1, 50))
     floor = fit_floor(blocks := Blocks.of(noisy[None], 2000), steps=8)
     if Strokes.of(blocks, np.zeros(len(blocks), int), floor, np.zeros(1), Values(Limits(), 0)).drawn[0]:
         return None
     gains = [gain(noisy, truth, (share * floor.variances[0]) ** 0.5) if share else 0 for share in SHARES]
-    return grain.grain_evidence(blocks, floor), np.maximum(worth(np.array(gains)), -40)
+    true_share = min(np.var(noisy - truth) / floor.variances[0], 1)
+    return grain.grain_evidence(blocks, floor), true_share, np.maximum(worth(np.array(gains)), -40)
 
 
 def fit_grain(pictures, count):
     """The share of a white floor whose removal is worth most."""
-    rows = [row for seed in range(2 * count) if (row := grain_row(pictures, seed))]
-    features, worths = map(np.array, zip(*rows, strict=True))
-    slopes, spreads = np.diff(worths) / np.diff(SHARES), features.std(axis=0)
+    rows = [row for seed in range(3 * count) if (row := grain_row(pictures, seed))]
+    evidence, true_shares, worths = map(np.array, zip(*rows, strict=True))
+    slopes = np.diff(worths) / np.diff(SHARES)
 
-    def loss(weights):
-        roots = expit(-features @ weights)  # of the shares, as in `noise_share`
-        at = np.arange(len(rows)), np.digitize(roots**2, SHARES[1:-1])
-        found = worths[at] + slopes[at] * (roots**2 - SHARES[at[1]])
-        gradient = 2 * slopes[at] * roots**2 * (1 - roots) @ features
-        penalty = RIDGE * spreads**2 * weights
-        return penalty @ weights - found.sum(), 2 * penalty + gradient
+    def loss(odds):
+        roots = expit(-odds)  # of the shares, as in `noise_share`
+        at, gaps = (np.arange(len(rows)), np.digitize(roots**2, SHARES[1:-1])), np.log(roots / true_shares**0.5)
+        found = worths[at] + slopes[at] * (roots**2 - SHARES[at[1]]) - WRONG_SIGMA * gaps**2
+        return -found.sum(), 2 * (1 - roots) * (slopes[at] * roots**2 - WRONG_SIGMA * gaps)
 
-    found = minimize(loss, -np.eye(features.shape[1])[0], jac=True, method="L-BFGS-B")
-    print(f"grain={tuple(found.x.round(2).tolist())},  # {-found.fun / len(rows):.2f} dB")
+    store(grain=regression(evidence, loss))
 
 
 def true_shares(noisy, truth):
@@ -191,12 +219,15 @@ def fit_shares(pictures, count):
         kind = rng.choice(["camera", "correlated", "film", "telescope", "speckle"], p=[0.15, 0.62, 0.1, 0.05, 0.08])
         case = exposure(pictures, rng, kind, rng.choice([128, 180, 256, 256]), kind == "camera")
         rows += true_shares(*case) if kind == "speckle" or is_recognised(*case) else ()
+    shares = []
     for kind in range(3):
         table = np.array([row[1:] for row in rows if row[0] == kind])
         found = least_squares(
             lambda w, t=table: t[:, :-1] @ w - t[:, -1], np.zeros(table.shape[1] - 1), loss="soft_l1", f_scale=0.3
         )
-        print(f"{tuple(found.x.round(2).tolist())},  # median error {np.median(abs(found.fun)):.2f}")
+        shares.append(found.x.round(3).tolist())
+        print(f"median error of a log share {np.median(abs(found.fun)):.2f}", flush=True)
+    store(shares=shares)
 
 
 def search(cases, names, change):
@@ -204,7 +235,7 @@ def search(cases, names, change):
 
     def mean_gain(fitted):
         with patch.object(calibration, "CALIBRATION", fitted), patch.object(fit_law, "correlated_share", lambda *_: 1):
-            return np.mean([gain(*case) for case in cases])
+            return np.mean([gain(*case, preset="balanced") for case in cases])
 
     cases = [case for case in cases if is_recognised(*case)]
     best, score = calibration.CALIBRATION, mean_gain(calibration.CALIBRATION)
@@ -214,12 +245,13 @@ def search(cases, names, change):
             while True:
                 values = list(getattr(best, name))
                 values[index] = round(change(values[index], sign), 2)
-                if (found := mean_gain(tried := replace(best, **{name: tuple(values)}))) < score + LEAST_GAIN:
+                if (found := mean_gain(tried := replace(best, **{name: values}))) < score + LEAST_GAIN:
                     break
                 best, score = tried, found
             if best is not start:
                 break
-        print(f"{name}={getattr(best, name)},  # {score:.3f} dB", flush=True)
+        print(f"{name} {getattr(best, name)} gains {score:.3f} dB", flush=True)
+    store(**asdict(best))
 
 
 def fit_smoothness(pictures, count):
@@ -233,9 +265,9 @@ def fit_smoothness(pictures, count):
 
 def fit_margins(pictures, count):
     """The margin of each kind of component, for the best result."""
-    for kind, indices in ("correlated", [0, 3]), ("camera", [1, 2]):
-        rngs = map(np.random.default_rng, range(count // 40))
-        cases = [exposure(pictures, rng, kind, 200, kind == "camera") for rng in rngs]
+    for kinds, indices in (["correlated", "film", "telescope", "speckle"], [0, 3]), (["camera"], [1, 2]):
+        rngs = map(np.random.default_rng, range(count // 25))
+        cases = [exposure(pictures, rng, rng.choice(kinds), 200, kinds == ["camera"]) for rng in rngs]
         search(cases, [("margins", index) for index in indices], lambda value, sign: value + 0.15 * sign)
 
 
@@ -243,11 +275,13 @@ def main():
     fits = fit_grain, fit_grey, fit_colour, fit_shares, fit_smoothness, fit_margins
     parts = {fit.__name__.removeprefix("fit_"): fit for fit in fits}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=parts)
     parser.add_argument("folders", nargs="+", help="clean photographs; some must be in colour")
-    parser.add_argument("--images", type=int, default=1200)
+    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("--images", type=int, default=1000)
     options = parser.parse_args()
-    parts[options.part](scenes.photographs(options.folders), options.images)
+    pictures = scenes.photographs(options.folders)
+    for part in options.parts:
+        parts[part](pictures, options.images)
 
 
 if __name__ == "__main__":

@@ -37,6 +37,12 @@ def rescaled(picture, rng, least):
     return np.asarray(Image.fromarray(picture).resize(size, Image.Resampling.LANCZOS))
 
 
+def printed(rng, side):
+    """Flat, vivid colours with sharp borders, as on packets, toys and charts."""
+    layers = np.dstack([(drawing if rng.random() < 0.3 else dead_leaves)(rng, side) for _ in range(2)])
+    return np.clip(rng.uniform(0, 200, 3) + (layers - layers.mean(axis=(0, 1))) @ rng.normal(0.2, 0.6, (2, 3)), 0, 255)
+
+
 def background(rng, side):
     """A smooth surface in 0..1."""
     knots = rng.random((int(rng.integers(2, 7)),) * 2).astype(np.float32)

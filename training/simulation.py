@@ -60,20 +60,25 @@ def cored(image, width, threshold):
 
 def camera(picture, rng, side=384):
     """Photon noise on a Bayer sensor, then demosaicing, tone curve, smoothing, sharpening and JPEG."""
-    scene = ndimage.gaussian_filter(enlarged(picture, rng, side, rng.uniform(1, 3)), rng.uniform(0.3, 1), axes=(0, 1))
+    zoom, blur = np.exp(rng.uniform(np.log(0.8), np.log(3.5))), rng.uniform(0.2, 1)
+    scene = ndimage.gaussian_filter(enlarged(picture, rng, side, zoom), blur, axes=(0, 1))
     linear = (scene / 255 * rng.uniform(0.6, 1)) ** 2.2 @ np.linalg.inv(COLOUR_MATRIX).T
     sites = np.eye(3)[np.add.outer(np.arange(side) % 2, np.arange(side) % 2)]
-    step = sites @ [rng.uniform(1.5, 2.4), 1, rng.uniform(1.3, 2.2)] / np.exp(rng.uniform(np.log(100), np.log(2500)))
+    step = sites @ [rng.uniform(1.5, 2.4), 1, rng.uniform(1.3, 2.2)] / np.exp(rng.uniform(np.log(100), np.log(4000)))
     clean = np.sum(linear * sites, -1)
-    read_noise, quality, subsampling = rng.uniform(0.7, 2.5), int(rng.integers(85, 101)), int(rng.integers(3))
+    read_noise, quality, subsampling = rng.uniform(0.7, 2.5), int(rng.integers(80, 101)), int(rng.integers(3))
     chroma_blur, luma_blur, sharpening = rng.uniform(0, 2), rng.uniform(0, 0.7), rng.uniform(0, 1.2)
     contrast, saturation = rng.uniform(0, 0.9), rng.uniform(0.9, 1.5)
     coring = 100 * step.min() ** 0.5 * rng.uniform(0.3, 1.5) * (rng.random() < 0.75)
+    # Some cameras leave their luminance grainy, but wipe nearly all noise from the colour of even regions.
+    wiping = rng.uniform(1, 6) * step.min() ** 0.5 * 100 * (rng.random() < 0.3)
 
     def develop(mosaic):
         tone = np.clip(demosaic(mosaic, sites) @ COLOUR_MATRIX.T + 0.01, 0, 1) ** (1 / 2.2)
         luma = tone @ LUMA * 255
         chroma = cored(ndimage.gaussian_filter(tone * 255 - luma[..., None], chroma_blur, axes=(0, 1)), 3, coring)
+        for width in (1, 2, 5) if wiping else ():
+            chroma = cored(chroma, width, wiping / width)
         luma = ndimage.gaussian_filter(cored(luma, 1.5, coring), luma_blur)
         luma += sharpening * (luma - ndimage.gaussian_filter(luma, 1.2))
         tone = np.clip((luma[..., None] + saturation * chroma) / 255, 0, 1)
@@ -89,17 +94,21 @@ def camera(picture, rng, side=384):
     return expose, develop(clean)
 
 
-def microscope(picture, rng, side=384):
-    """Bright structures on a dark ground, through a photomultiplier that smears along rows, or a camera."""
+def microscope(picture, rng, side=384, instrument=None):
+    """Bright structures on a dark ground, through a photomultiplier that smears along rows, or a camera.
+
+    The generator `instrument` chooses the detector, so that several channels can share one.
+    """
+    instrument = instrument or rng
     grey = enlarged(picture, rng, side, rng.uniform(1, 2.5))
     grey = ndimage.gaussian_filter(grey @ LUMA if grey.ndim == 3 else grey, rng.uniform(0.5, 1.5))
     grey = abs(grey - np.quantile(grey, rng.uniform(0, 0.5))) ** rng.uniform(1, 2)
     clean = grey * rng.uniform(80, 220) / max(np.quantile(grey, 0.995), 1) + rng.uniform(0.5, 12)
     gain, offset, read_noise = np.exp(rng.uniform(np.log(0.7), np.log(20))), rng.uniform(2, 15), rng.uniform(0.3, 2)
-    scanning = rng.random() < 0.6
-    shape = rng.uniform(2, 8)
-    lag = max(rng.uniform(-0.1, 0.3), 0)
-    blur = rng.uniform(0, 0.9)
+    scanning = instrument.random() < 0.6
+    shape = instrument.uniform(2, 8)
+    lag = max(instrument.uniform(-0.1, 0.3), 0)
+    blur = instrument.uniform(0, 0.9)
 
     def expose():
         photons = rng.poisson(clean / gain)
@@ -110,6 +119,13 @@ def microscope(picture, rng, side=384):
         return np.clip(np.round(clean + noise + rng.normal(offset, read_noise, clean.shape)), 0, 255).astype(np.uint8)
 
     return expose, np.clip(clean + offset, 0, 255)
+
+
+def stains(pictures, rng, side=384):
+    """Three dyes as red, green and blue. They mark different structures, and each channel has noise of its own."""
+    seed = rng.integers(2**32)
+    devices = [microscope(picture, rng, side, np.random.default_rng(seed)) for picture in pictures]
+    return lambda: np.dstack([expose() for expose, _ in devices]), np.dstack([truth for _, truth in devices])
 
 
 def film(picture, rng, side=384):

@@ -130,6 +130,12 @@ class Blocks:
         """Each block's mean, in the units of the planes."""
         return self.pixels.mean(axis=1, dtype=np.float64)
 
+    def means_of(self, planes: Floats) -> Floats:
+        """The means of the same blocks in other planes, with 0 for those that hold a NaN."""
+        plane, rows, columns = self.places
+        pixels = sliding_window_view(planes, (8, 8), (1, 2))[plane, rows - _CELL, columns - _CELL]
+        return np.nan_to_num(pixels.mean(axis=(1, 2), dtype=np.float64))
+
     @cached_property
     def roughness(self) -> Floats:
         """The power of the steps in four patches around each block, which lie clear of it except at the border."""

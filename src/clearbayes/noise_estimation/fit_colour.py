@@ -20,7 +20,6 @@ from clearbayes.noise_estimation.blocks import Blocks
 from clearbayes.noise_estimation.calm import Calm
 from clearbayes.noise_estimation.fit_level import Points, Values, choose_law, level_bins
 from clearbayes.noise_estimation.floor import fit_floor
-from clearbayes.noise_estimation.grain import grain_evidence, noise_share
 from clearbayes.noise_estimation.sensor import Sensor
 from clearbayes.noise_estimation.stated import Stated
 from clearbayes.noise_estimation.strokes import Strokes
@@ -88,6 +87,8 @@ class Colour:
             return cls(planes, sensor.assumed() or Gaussian(0), values)
         if (blocks := Blocks.of(planes, _BLOCKS)) is None:
             return cls(planes, sensor.assumed() or Gaussian(_sigma_from_differences(planes)), values)
+        if blocks.pixels.min() > values.limits.low:  # a black border, which noise does not reach, clips nothing
+            values = replace(values, limits=Limits(high=values.limits.high))
         return cls(planes, Gaussian(0), values, blocks).refitted(sensor)
 
     def refitted(self, sensor: Sensor, shading: Floats | None = None, *, coloured: bool = False) -> "Colour":
@@ -98,7 +99,7 @@ class Colour:
         groups = level_bins(blocks.means)
         white = blocks.whitened(Calm.of(blocks, groups).spectrum) if coloured else blocks
         floor = fit_floor(white, groups)
-        points = Points.of(blocks, groups, floor, noise_share(grain_evidence(white, floor)))
+        points = Points.of(white, groups, floor, blocks.skews)
         if not coloured and shading is None and sensor == Sensor():
             strokes = Strokes.of(blocks, groups, floor, points.skews, self.values)
             drawn, least = strokes.drawn, self.values.step**2 / 12 + 1e-8 * points.powers.max()
@@ -151,11 +152,19 @@ class Colour:
         )
 
     @property
+    def counts(self) -> bool:
+        """Whether the law is that of photons, or none was measured."""
+        return self.blocks is None or isinstance(self.law, Poisson | PoissonGaussian)
+
+    @property
     def _typical_skew(self) -> float:
         return np.inf if self.blocks is None else float(np.median(self.law.skewness(self.blocks.means)))
 
-    def rescaled(self, factor: float, sensor: Sensor, *, white: bool) -> Stabilisable:
-        """The law for a stabilised variance of `factor`, unless it is known better than a stabiliser can tell."""
+    def rescaled(self, factor: float, sensor: Sensor, *, white: bool, counted: bool) -> Stabilisable:
+        """The law for a stabilised variance of `factor`, unless it is known better than a stabiliser can tell.
+
+        The noise is `counted` if it is white, and all colours have photon laws.
+        """
         law = self.law
         if isinstance(law, Gamma) and sensor.looks:
             return law.replace(looks=sensor.looks)
@@ -163,7 +172,7 @@ class Colour:
             return law
         if isinstance(law, Poisson | PoissonGaussian):
             # A lattice or a clear skew vouches for counts. Without either, part of their floor may be grain.
-            if law.gain == self.values.step or self._typical_skew > (_SKEWED if white else _SCARCE):
+            if law.gain == self.values.step or self._typical_skew > (_SKEWED if counted else _SCARCE):
                 return law if white or (not law.sigma and factor < 1) else rescaled(law, factor)
             if white:
                 return law if factor > _WHOLE else rescaled(law, factor / _WHOLE)

@@ -8,7 +8,6 @@ from clearbayes.noise.shading import shading_at
 from clearbayes.noise_estimation.fit_colour import Colour
 from clearbayes.noise_estimation.fit_level import CONSTANT_COST, Points, student_cost
 from clearbayes.noise_estimation.floor import fit_floor
-from clearbayes.noise_estimation.grain import grain_evidence, noise_share
 
 _GRID = 9
 _MOST_REGIONS = 6
@@ -56,7 +55,7 @@ def fit_shading(colour: Colour, spans: Floats) -> Floats | None:
     brighter = blocks.means > (np.bincount(regions, blocks.means) / np.bincount(regions))[regions]
     groups = np.unique(2 * regions + brighter, return_inverse=True)[1]
     floor = fit_floor(blocks, groups, steps=5)
-    points, weights = Points.of(blocks, groups, floor, noise_share(grain_evidence(blocks, floor))), floor.clearness + 1e-9
+    points, weights = Points.of(blocks, groups, floor, np.zeros(len(blocks))), floor.clearness + 1e-9
     rows, columns = (np.bincount(groups, weights * place) / np.bincount(groups, weights) for place in places)
     logs = np.log(points.powers)
     by_level = colour.points.levels, np.log(colour.points.powers)

@@ -12,25 +12,20 @@ from clearbayes.core.types import Floats
 from clearbayes.noise.banding import without_bands
 from clearbayes.noise.colour import (
     TIED,
-    camera_colours,
     largest_correlation,
-    mix,
-    principal_colours,
-    shared_sigma,
-    sharing,
     typical_sigmas,
 )
 from clearbayes.noise.composite import Composite
 from clearbayes.noise.correlated import Correlated
-from clearbayes.noise.curve import VarianceCurve
 from clearbayes.noise.gaussian import Gaussian
 from clearbayes.noise.impulse import Impulse
 from clearbayes.noise.law import NoiseLaw
 from clearbayes.noise.outliers import replace_outliers
 from clearbayes.noise.per_channel import join_channels
 from clearbayes.noise.spectrum_table import SIZE, expanded, rounded, table_of
+from clearbayes.noise_estimation.components import components_of
 from clearbayes.noise_estimation.correlation import VOUCHED, correlated_share, odds_from_pairs
-from clearbayes.noise_estimation.fit_colour import Colour, rescaled
+from clearbayes.noise_estimation.fit_colour import Colour
 from clearbayes.noise_estimation.fit_frame import fit_banding, fit_shading, shading_of_windows
 from clearbayes.noise_estimation.fit_outliers import fit_outliers
 from clearbayes.noise_estimation.fit_spectrum import coloured_spectra
@@ -47,37 +42,17 @@ _NEARLY_WHITE = 1.1
 _SKEWED_LOOKS = 20  # with more, the skewness is too slight to vouch for speckle
 _UNTIED = 0.1
 _TEXTURED = 8.0
-
-
-def components_of(
-    colours: Sequence[Colour], shading: Floats | None, paired: bool, *, may_tie: bool = True
-) -> tuple[Floats, Floats, float]:
-    """A colour basis; the measurable colours along it, with noise of one level; and their `sharing`."""
-    laws, values = [colour.law for colour in colours], np.array([colour.planes for colour in colours])
-    stabilised = thread_map(Colour.stabilised, colours)
-    measurable = [planes is not None for planes in stabilised]
-    channels = np.array([np.zeros(values.shape[1:], np.float32) if planes is None else planes for planes in stabilised])
-    shared = sharing(channels) if may_tie and all(measurable) else 0.0
-    if shared > TIED:
-        typical, filled = typical_sigmas(laws, values), fill_missing(values, np.isfinite(values))
-        scale = np.array(typical, values.dtype)[:, None, None, None] * shared_sigma(laws, typical, filled)
-        channels = np.where(np.isnan(channels), np.nan, (values - regional_mean(filled, 5)) / scale).astype(np.float32)
-    developed = len(channels) == 3 and shared > TIED
-    basis = (
-        camera_colours(channels, typical) if developed else principal_colours(channels, measurable, tied=shared > TIED)
-    )
-    components = (mix(np.linalg.inv(basis), channels) if len(basis) > 1 else channels)[: sum(measurable)]
-    components = components if shading is None else components / shading
-    if paired:  # what neighbouring planes share is not noise, however fine and even it is
-        components = (components[:, ::2] - components[:, 1::2]) * 0.5**0.5
-    return basis, components, shared
+_COLOURLESS = 3
+_EQUAL = 1e-8  # of the strongest component's power: what the differences of equal channels have
 
 
 def _white_powers(floors: Floats, shares: Floats) -> list[float]:
     """Each component's noise variance. Texture lies mostly along the first axis, so the others vouch for it."""
     if len(floors) > 1 and floors[0] < _TEXTURED * floors[-1]:
         return list(np.where(floors < _ALIKE * floors[-1], floors[-1], np.minimum(floors, floors[1])) * shares[-1])
-    return list(np.maximum(floors * shares, floors[-1] * shares[-1]))
+    # Noise that spares the colours is rarer than texture that does, so it needs more proof than in grey.
+    proof = _COLOURLESS if len(floors) > 1 and floors[-1] > _EQUAL * floors[0] else 1
+    return list(np.maximum(floors * shares**proof, floors[-1] * shares[-1]))
 
 
 def _assemble(
@@ -92,12 +67,14 @@ def _assemble(
     powers = np.array([np.mean(spectrum) for spectrum in found])
     if not powers.any():
         return join_channels([colour.law for colour in colours])
-    powers[powers < 1e-8 * powers.max()] = 0  # the differences of equal channels
+    powers[powers < _EQUAL * powers.max()] = 0
     white = not any(np.ndim(spectrum) for spectrum in found)
-    factors = np.maximum(basis**2 @ powers, 1e-8 * powers.max())
+    factors = np.maximum(basis**2 @ powers, _EQUAL * powers.max())
+    counted = white and all(colour.counts for colour in colours)  # one colour's skewed texture is no proof
     base = join_channels(
         [
-            (lasting and colour.without_texture(factor)) or colour.rescaled(factor, sensor, white=white)
+            (lasting and colour.without_texture(factor))
+            or colour.rescaled(factor, sensor, white=white, counted=counted)
             for colour, factor in zip(colours, factors, strict=True)
         ]
     )
@@ -183,6 +160,15 @@ def _fit_inliers(
     return law, colours
 
 
+def _without_impulses(law: Composite, values: Floats) -> Floats:
+    """Impulses replaced by their neighbours, plus noise like the others'. Without it they would pass for texture."""
+    filled, rng = replace_outliers(law, values), np.random.default_rng(0)
+    for planes, replaced in zip(filled, filled != values, strict=True):
+        variance = white_variance(planes)[0] / max(1 - replaced.mean(), 0.05)
+        planes[replaced] += rng.normal(0, variance**0.5, np.count_nonzero(replaced))
+    return filled
+
+
 def estimate_law(
     survey: Survey,
     outliers: Composite | None = None,
@@ -206,12 +192,8 @@ def estimate_law(
         return Gaussian(0) if faint and sensor == Sensor() else law
     if not isinstance(found, Composite):
         return found
-    # Replacing impulses by their neighbours correlates the noise, so no spectrum is fitted.
-    rest, _ = _fit_inliers(survey, replace_outliers(found, values), sensor, may_correlate=False, may_vary=False)
-    base = rest.base if isinstance(rest, Composite) else rest
-    if found.salt_and_pepper and isinstance(base, Gaussian | VarianceCurve):  # the pixels filled in have no noise
-        base = rescaled(base, (1 - found.impulses) ** -1.4)
-    return found.replace(base=base)
+    rest, _ = _fit_inliers(survey, _without_impulses(found, values), sensor, may_correlate=False, may_vary=False)
+    return found.replace(base=rest.base if isinstance(rest, Composite) else rest)
 
 
 def with_inlier_noise(law: NoiseLaw, values: Floats, valid: Any) -> NoiseLaw:

@@ -18,6 +18,7 @@ from clearbayes.noise.rician import Rician, moment_table
 from clearbayes.noise.speckle import DECIBELS, Gamma, looks_of
 from clearbayes.noise_estimation.blocks import Blocks
 from clearbayes.noise_estimation.floor import Floor
+from clearbayes.noise_estimation.grain import grain_evidence, noise_share
 from clearbayes.noise_estimation.sensor import Sensor
 from clearbayes.noise_estimation.stated import Stated
 
@@ -35,7 +36,11 @@ _SKEW_ERROR = 0.1
 _SLACK = 0.92, 1.0, 1.08  # the errors that all points share
 _TAIL = 0.08  # the textures take this much more of the noise for each unit of its skewness
 _MULTIPLIER_SKEW = 1.5  # over that of counts with the same variance, if each photon's gain is exponential
-_MOST_LOOKS = 500  # weaker noise that follows the level is not called speckle
+_FEWEST_PHOTONS = 1 / 32  # per pixel
+# Any texture's contrast can follow the level as weak speckle does, so many looks are believed only of a radar's file.
+_USUAL_LOOKS = 20, 400
+_MOST_DECIBELS = 60  # uncalibrated 16-bit amplitudes lie around this
+_BACKSCATTER = -35, -1  # the decibels of calibrated radar over land and sea; few other images lie there
 _BINS = 14
 _LEAST_BLOCKS = 50
 
@@ -54,17 +59,17 @@ class Points:
     skew_errors: Floats
 
     @classmethod
-    def of(cls, blocks: Blocks, groups: NDArray[np.intp], floor: Floor, share: float) -> "Points":
-        """One point for each group. Its blocks count by how clearly they show the noise."""
+    def of(cls, blocks: Blocks, groups: NDArray[np.intp], floor: Floor, skews: Floats) -> "Points":
+        """One point for each group. Its blocks, with their `skews`, count by how clearly they show the noise."""
         weights = floor.clearness.astype(float) + 1e-9
         sizes, totals = np.bincount(groups), np.bincount(groups, weights)
         sampling = np.sqrt(2 * blocks.overlap / (63 * totals))
         # The level rests on the clearest blocks, so it is their texture that can leak into it.
         errors = np.hypot(sampling, MODEL_ERROR - _TEXTURE_ERROR * np.log(np.bincount(groups, weights**2) / totals))
         # A picture's own grain differs from level to level and from place to place.
-        errors = np.hypot(errors, _GRAIN_ERROR * (1 - share))
+        errors = np.hypot(errors, _GRAIN_ERROR * (1 - noise_share(grain_evidence(blocks, floor))))
         flat = np.bincount(groups, weights**3)
-        skews = np.bincount(groups, weights**3 * blocks.skews) / flat
+        skews = np.bincount(groups, weights**3 * skews) / flat
         skew_errors = np.hypot(np.sqrt(0.12 * blocks.overlap / flat), _SKEW_ERROR * (sizes / totals) ** 0.25)
         powers = floor.variances * (1 + _TAIL * np.clip(abs(np.average(skews, weights=flat)), 0, 1))
         return cls(np.bincount(groups, weights * blocks.means) / totals, powers, errors, skews, skew_errors)
@@ -124,6 +129,8 @@ def _photons(points: Points, values: Values, sensor: Sensor) -> Iterator[Candida
     levels, offset, read_noise = points.levels, sensor.offset, sensor.read_noise
     top = min(dark for dark in (levels[0], offset, values.stated.black) if dark is not None)
     zeros = top - (np.ptp(levels) + points.powers.max() ** 0.5) * np.geomspace(1e-3, 100, 120)
+    # Blocks without a photon show no floor, so even the brightest cannot have had far fewer than one each.
+    zeros = np.minimum(zeros, levels[-1] - (_FEWEST_PHOTONS * points.powers[-1]) ** 0.5)
     if sensor.gain:  # the grid alone is too coarse to fit the variance
         zeros = np.append(zeros, min(np.median(levels - points.powers / sensor.gain), zeros[0]))
     known = None if offset is None or read_noise is None else read_noise**2 / (top - zeros)
@@ -136,6 +143,9 @@ def _photons(points: Points, values: Values, sensor: Sensor) -> Iterator[Candida
         offset = max(zero, dark) if read_noise is None else zero + read_noise**2 / gain
     read_noise = (gain * max(offset - zero, 0)) ** 0.5 if read_noise is None else read_noise
     yield costs[best] + 1.25 * CONSTANT_COST, PoissonGaussian(gain, read_noise, offset)
+    if read_noise and zero > 0 and not sensor.is_camera and values.stated.black is None:
+        # Where nothing is dark, the skewness may show that all of the variance is the photons'.
+        yield costs[best] + 1.75 * CONSTANT_COST, PoissonGaussian(gain, 0, zero)
     if values.step and not sensor.is_camera:  # bare counts: the gain is the lattice's step, and the dark lies on it
         darks = np.unique(np.append(values.lowest - values.step * np.round(np.geomspace(0.4, 1000, 80)), 0))
         darks = darks[darks <= values.lowest]
@@ -145,17 +155,24 @@ def _photons(points: Points, values: Values, sensor: Sensor) -> Iterator[Candida
         yield costs.min(), Poisson() if (values.step, dark) == (1, 0) else PoissonGaussian(values.step, 0, dark)
 
 
+def _is_backscatter(points: Points, values: Values) -> bool:
+    return not values.step and bool(np.all(np.digitize(points.levels, _BACKSCATTER) == 1))
+
+
 def _speckle(points: Points, values: Values, sensor: Sensor) -> Iterator[Candidate]:
     cost, scale = points.misfits(np.ones(len(points.levels)))
-    if 0.7 < (looks := looks_of(scale / DECIBELS**2)) < _MOST_LOOKS or sensor.is_radar:
-        yield float(cost) + _SHIFT_COST, Gamma(looks, decibels=True)
+    if (looks := looks_of(scale / DECIBELS**2)) > 0.7 or sensor.is_radar:
+        unlikely = _SHIFT_COST + np.mean((points.levels / _MOST_DECIBELS) ** 4)
+        yield (
+            float(cost) + (-2 * _STATED_COST if _is_backscatter(points, values) else unlikely),
+            Gamma(looks, decibels=True),
+        )
     if values.lowest < 0:
         floors = -values.lowest * np.geomspace(1.001, 4, 40)
         costs, scales = points.misfits((points.levels + floors[:, None]) ** 2)
         yield costs.min() + 1.5 * CONSTANT_COST, Gamma(1 / scales[costs.argmin()], noise_floor=floors[costs.argmin()])
     elif points.levels[0] > 0:
         cost, scale = points.misfits(points.levels**2)
-        cost += np.inf if scale < 1 / _MOST_LOOKS else 0
         yield float(cost) + CONSTANT_COST / 2, Gamma(1 / scale)
         if (looks := 0.25 / scale + 0.08) > 0.7 or sensor.is_radar:  # no radar has less than one look
             yield float(cost) + CONSTANT_COST / 2 + _SHIFT_COST, Gamma(looks, amplitude=True)
@@ -173,10 +190,15 @@ def _rician(points: Points, values: Values) -> Iterator[Candidate]:
 
 
 def _curve(points: Points) -> Iterator[Candidate]:
-    """A stiff curve through the points. It pays for its bends and for the constants that it effectively has."""
+    """A stiff curve through the points. It pays for its bends and for the constants that it effectively has.
+
+    No noise grows faster with the light than speckle does, so what rises more steeply is a bright object's texture.
+    """
     if len(points.levels) < 3 or np.any(np.diff(points.levels) <= 0):
         return
     unit, weights, logs = np.eye(len(points.levels)), points.errors**-2, np.log(points.powers)
+    speckle = 2 * np.log(points.levels - points.levels[0] + points.powers[0] ** 0.5)
+    logs = np.minimum(logs, speckle + np.minimum.accumulate(logs + points.errors - speckle))
     stiffness = np.vstack([np.diff(unit, 2, axis=0) / 0.2, np.diff(unit, axis=0) / 0.6])
     smoother = np.linalg.solve(np.diag(weights) + stiffness.T @ stiffness, np.diag(weights))
     powers = np.exp(smoother @ logs)
@@ -212,6 +234,9 @@ def choose_law(points: Points, values: Values, sensor: Sensor = Sensor()) -> Sta
         multiplied = CONSTANT_COST + skew_cost(law, _MULTIPLIER_SKEW) if isinstance(law, PoissonGaussian) else np.inf
         if isinstance(law, Gamma | Rician):
             cost += _STATED_COST * (bool(values.stated.iso) - (values.stated.radar and isinstance(law, Gamma)))
+        if isinstance(law, Gamma):
+            looks = law.looks * (4 if law.amplitude else 1)  # of intensities with the same contrast
+            cost += CONSTANT_COST * np.log1p((looks / _USUAL_LOOKS[values.stated.radar]) ** 2)
         return cost + min(skew_cost(law), multiplied)
 
     def skew_cost(law: Stabilisable, excess: float = 1.0) -> float:
@@ -219,6 +244,8 @@ def choose_law(points: Points, values: Values, sensor: Sensor = Sensor()) -> Sta
         expected = 2.7 * np.tanh(0.87 * excess * _skewness(law, below.levels) / 2.7) + 0.07 * isinstance(law, Gamma)
         clipped = below.levels < values.limits.low + 2 * np.sqrt(below.powers)
         gaps = np.where(clipped, np.minimum(below.skews - expected, 0), below.skews - expected)
+        if isinstance(law, Gamma) and _is_backscatter(below, values):  # bright targets undo the logarithm's skewness
+            gaps = np.where(gaps > 0, gaps / 2, gaps)
         # One point may hold stars or strokes. If all points together have too little skewness, the law is wrong.
         weights = below.skew_errors**-2
         shortfall = min(np.sum(weights * gaps) / (weights.sum() + 1e-30), 0) * bool(np.any(expected > 0))

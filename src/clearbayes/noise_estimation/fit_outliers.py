@@ -77,7 +77,9 @@ def fit_outliers(values: Floats) -> Composite | Cauchy | None:
     inset = (high - low) * 1e-3
     even = np.array([share(start + inset, stop - inset) for start, stop in pairwise(edges)]) * _PARTS
     even = even[np.isfinite(even)]
-    impulses = float(even.mean()) if len(even) > 2 and even.min() > even.mean() / 3 else 0.0
+    # They cannot be commoner in any part of the range than all values are. A noisy dither leaves the middle empty.
+    rarest = _PARTS * np.histogram(centres, edges)[0].min() / len(centres)
+    impulses = float(even.mean()) if len(even) > 2 and min(even.min(), rarest) > even.mean() / 3 else 0.0
     dark, bright = (_commonest(centres[sign * residuals > reach]) for sign in (-1, 1))
     if bright - dark > (high - low) / 2:
         ends = [np.nan_to_num(share(end, end), nan=np.mean(centres == end)) for end in (dark, bright)]

@@ -6,7 +6,7 @@ from clearbayes.core.threads import thread_map
 from clearbayes.core.types import Floats
 from clearbayes.noise_estimation import calibration
 from clearbayes.noise_estimation.blocks import Blocks, coarser
-from clearbayes.noise_estimation.calm import RINGS, Calm, ring_means
+from clearbayes.noise_estimation.calm import RING_MEANS, RINGS, Calm
 from clearbayes.noise_estimation.correlation import VOUCHED, correlated_share
 from clearbayes.noise_estimation.grain import white_variance
 from clearbayes.noise_estimation.smooth_spectrum import smooth_spectrum
@@ -27,8 +27,8 @@ def calm_scales(planes: Floats) -> list[Calm]:
 
 def texture_evidence(scales: list[Calm]) -> Floats:
     """For each scale and ring, signs that its power is texture: it grows, and it stands above finer rings."""
-    logs = np.log([ring_means(calm.powers) for calm in scales])
-    growths = np.maximum([ring_means(calm.growth) for calm in scales], 0)
+    logs = np.log([calm.powers @ RING_MEANS for calm in scales])
+    growths = np.maximum([calm.growth for calm in scales], 0)
     depths, rings = np.indices(logs.shape)
     steps = np.maximum(-np.diff(logs, append=logs[:, -1:]), 0) * (rings < 2)
     bends = np.maximum(steps - steps[:, 1:2], 0) * (rings == 0)

@@ -24,6 +24,8 @@ _SHAPES /= _SHAPES.mean(axis=1, keepdims=True)
 _TEXTURES = np.vstack([np.zeros(63), *(strength * _SHAPES for strength in _STRENGTHS)])
 # A smooth field has a slope, less curvature, and still less of each higher degree.
 _TEXTURES = np.vstack([_TEXTURES, np.outer(np.geomspace(1e3, 1e11, 5), 200.0 ** (1 - DOWN - ACROSS))])
+# Bars fill one axis and nothing else.
+_TEXTURES = np.vstack([_TEXTURES, *(np.outer([1e2, 1e4, 1e6], axis == 0) for axis in (DOWN, ACROSS))])
 # Stars and other glints are far brighter still, and can have any spectrum.
 _TEXTURES = np.vstack([_TEXTURES, np.outer(np.geomspace(1e3, 1e12, 7), np.ones(63))]).astype(np.float32)
 _GAINS = 1 / (1 + _TEXTURES)  # the noise's share of each coefficient's power

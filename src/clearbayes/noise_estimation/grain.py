@@ -26,12 +26,12 @@ def grain_evidence(blocks: Blocks, floor: Floor) -> Floats:
     uneven = np.log(np.einsum("b,bk->k", weights / fine.mean(axis=1), fine)).var() - 1.5 * error**2
     uneven, peaked = max(uneven, 0) + error**2, max(weights @ blocks.peakedness(_FINE), 0) + 0.02 * error
     faintness = min(contrast, _FAINT), np.tanh(max(contrast - _FAINT, 0))
-    return np.array([1, *faintness, *clearness, floor.tilt, np.log(uneven), np.log(peaked)])
+    return np.array([*faintness, *clearness, floor.tilt, np.log(uneven), np.log(peaked)])
 
 
 def noise_share(evidence: Floats) -> float:
     """The share of a white floor's power to remove. In doubt it is small: lost signal costs more than noise left in."""
-    return float(1 / (1 + np.exp(min(float(evidence @ calibration.CALIBRATION.grain), 30.0))) ** 2)
+    return float(1 / (1 + np.exp(calibration.log_odds(evidence, calibration.CALIBRATION.grain))) ** 2)
 
 
 def white_variance(planes: Floats) -> tuple[float, float]:
