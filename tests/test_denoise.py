@@ -105,10 +105,11 @@ def test_a_missing_pixel_stays_local(noisy, hide):
     image = {"masked": np.ma.array(image, mask=mask), "nodata": cb.Image(image, metadata={"nodata": -9999})}.get(
         hide, image
     )
-    found = cb.denoise(image, mask=mask if hide == "mask" else None).image
-    np.testing.assert_array_equal(np.isnan(found), mask)
+    found = cb.denoise(image, mask=mask if hide == "mask" else None)
+    np.testing.assert_array_equal(np.isnan(found.image), mask)
+    assert found.noise.sigma == pytest.approx(cb.estimate_noise(noisy).sigma, rel=0.002)
     far = ndimage.distance_transform_edt(~mask) >= 10
-    assert abs(found - cb.denoise(noisy).image)[far].max() < 0.1 * 0.05
+    assert abs(found.image - cb.denoise(noisy, found.noise).image)[far].max() < 0.1 * 0.05
 
 
 @pytest.mark.parametrize("noise", [None, 0.05])
