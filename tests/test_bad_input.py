@@ -89,7 +89,7 @@ def test_zeros_that_belong_to_a_file_are_accepted(colour_photo):
     [
         (b"RIFF\0\0\0\0AVI LIST", "video"),
         (b"XISF0100" + bytes(99), "XISF"),
-        (gzip.compress(b"a NIfTI volume"), "gzipped"),
+        (gzip.compress(b"a NIfTI volume", mtime=0), "gzipped"),
     ],
 )
 def test_formats_that_are_not_read_are_named(content, cause):
