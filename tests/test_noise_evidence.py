@@ -6,7 +6,7 @@ from conftest import rms
 from PIL import Image
 from scipy import ndimage
 from skimage import data
-from test_blind_noise import single_look
+from test_blind_noise import single_look, text
 
 import clearbayes as cb
 from clearbayes.noise import Gamma, Gaussian, PoissonGaussian
@@ -84,3 +84,59 @@ def test_a_border_of_zeros_does_not_change_the_scale_of_speckle(seed):
     speckled = np.random.default_rng(seed).gamma(4, np.where(columns < 64, 1, 5) / 4)
     speckle = cb.denoise(np.where(columns < 20 + rows // 5, 0, speckled), axes="TYX", preset="fast").noise.inliers
     assert (speckle.amplitude, speckle.looks) == (False, pytest.approx(4, rel=0.15))
+
+
+def test_a_level_that_rises_across_the_frame_under_correlated_noise(photo, rng):
+    grain = ndimage.gaussian_filter(rng.normal(size=photo.shape), 0.6)
+    noise = np.linspace(6, 24, photo.shape[1]) * grain / grain.std()
+    removed = photo + noise - cb.denoise(photo + noise, preset="fast").image
+    for side in np.s_[:, :48], np.s_[:, -48:]:
+        assert rms(removed[side]) == pytest.approx(rms(noise[side]), rel=0.2)
+
+
+def test_an_overexposed_picture_has_no_impulses(rng):
+    clean = np.minimum(1.6 * data.camera()[:320:2, :320:2], 255)
+    noisy = rng.normal(clean, 5).clip(0, 255).round().astype("u1")
+    assert rms(cb.denoise(noisy, preset="fast"), clean) < rms(noisy, clean)
+
+
+@pytest.mark.parametrize("sigma", [10, 20])
+def test_print_whose_noise_is_clipped_at_white(sigma, rng):
+    clean = text(10) * 1.0
+    noisy = rng.normal(clean, sigma).clip(0, 255).round().astype("u1")
+    assert rms(cb.denoise(noisy, preset="fast"), clean) < 1.05 * rms(noisy, clean)
+
+
+def test_a_mask_of_dots_is_no_photons():
+    dots = (255 * (ROWS % 16 + COLUMNS % 16 == 0)).astype("u1")
+    np.testing.assert_array_equal(cb.denoise(dots).image, dots)
+
+
+def test_values_that_a_photon_law_cannot_make_are_kept_and_take_no_flux(rng):
+    law, clean = PoissonGaussian(0.05, 0, 40), 130 + 20 * np.sin(ROWS / 9)
+    noisy, flaw = law.sample(clean, rng=rng), np.s_[90:93, 90:93]
+    noisy[flaw] = clean[flaw] = 5
+    result = cb.denoise(noisy, law).image
+    np.testing.assert_array_equal(result[flaw], 5)
+    assert result[70:110, 70:110].mean() == pytest.approx(clean[70:110, 70:110].mean(), rel=0.002)
+
+
+def test_white_noise_on_negative_values_is_no_radar(rng):
+    temperatures = -20 + 3 * np.sin(COLUMNS / 32) * np.cos(ROWS / 38)
+    assert isinstance(cb.estimate_noise(rng.normal(temperatures, 1.5)), Gaussian)
+
+
+@pytest.mark.parametrize("slope", [3, 4])
+def test_terrain_is_no_correlated_noise(slope, rng):
+    frequencies = np.maximum(np.hypot(*np.meshgrid(*[np.fft.fftfreq(384)] * 2)), 1 / 384)
+    clean = np.fft.ifft2(np.fft.fft2(rng.normal(size=(384, 384))) / frequencies ** (slope / 2)).real[:192, :192]
+    noisy = rng.normal(clean := clean * 200 / clean.std(), 1)
+    assert isinstance(law := cb.estimate_noise(noisy), Gaussian)
+    assert rms(cb.denoise(noisy, law, preset="fast"), clean) < 1.15 * rms(noisy, clean)
+
+
+@pytest.mark.parametrize(("width", "sky"), [(0.7, 20), (0.7, 200), (1, 20)])
+def test_crowded_stars_are_no_speckle_and_no_single_photons(width, sky, rng):
+    fluxes = (rng.random(ROWS.shape) < 0.08) * 200 * (1 + rng.pareto(1, ROWS.shape).clip(0, 500))
+    noisy = rng.poisson(clean := ndimage.gaussian_filter(fluxes, width) + sky)
+    assert rms(cb.denoise(noisy, preset="fast"), clean) < 1.02 * rms(noisy, clean)

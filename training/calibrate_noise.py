@@ -10,7 +10,7 @@ from unittest.mock import patch
 
 import numpy as np
 import scenes
-from noise_cases import exposure, log_uniform, noisy_drawing, tinted_texture
+from noise_cases import exposure, log_uniform, noisy_drawing, rough_field, tinted_texture
 from scipy.optimize import least_squares, minimize
 from scipy.special import expit
 
@@ -83,7 +83,7 @@ def components(noisy, truth, *, coloured):
     colours = [Colour.fit(planes, Sensor(), Stated()) for planes in noisy]
     if any(colour.blocks is None for colour in colours):
         return None
-    colours = [colour.refitted(Sensor(), coloured=True) for colour in colours] if coloured else colours
+    colours = [colour.whitened().refitted(Sensor()) for colour in colours] if coloured else colours
     (basis, measured, shared), laws = components_of(colours, None, False), [colour.law for colour in colours]
     if shared > TIED:
         typical = typical_sigmas(laws, noisy)
@@ -107,13 +107,15 @@ def odds_row(pictures, seed, kinds, colour):
     """
     rng = np.random.default_rng([seed, colour])
     kind = rng.choice(list(kinds), p=list(kinds.values()))
-    is_white = kind in ("white", "clean", "drawing")
+    is_white = kind in ("white", "clean", "drawing", "field")
     # A large picture is more often as its device made it, and a small one a crop that was chosen for its content.
     side = rng.choice(
         [64, 96, 128, 180, 256, 288], p=np.array([3, 1, 3, 1, 1, 1] if is_white else [1, 1, 2, 1, 2, 3]) / 10
     )
     if kind == "drawing":
         case = tinted_texture(pictures, rng) if colour else noisy_drawing(rng)
+    elif kind == "field":
+        case = rough_field(rng, side, starry=seed % 2)
     else:
         case = exposure(pictures, rng, kind, side, colour)
     measured, noise, _ = components(*case, coloured=False) or ([], [], 0)
@@ -148,7 +150,15 @@ def fitted_odds(pictures, count, kinds, colour):
 
 def fit_grey(pictures, count):
     """The odds of correlation in grey."""
-    kinds = {"white": 0.37, "clean": 0.08, "drawing": 0.14, "correlated": 0.2, "film": 0.08, "camera": 0.04}
+    kinds = {
+        "white": 0.33,
+        "clean": 0.07,
+        "drawing": 0.11,
+        "field": 0.08,
+        "correlated": 0.2,
+        "film": 0.08,
+        "camera": 0.04,
+    }
     kinds |= {"telescope": 0.03, "microscope": 0.04, "speckle": 0.02}
     store(grey=fitted_odds(pictures, 8 * count, kinds, False))
 
@@ -171,6 +181,8 @@ def grain_row(pictures, seed):
     if seed % 12 == 0:
         truth = noisy_drawing(rng)[1]
         noisy = rng.normal(truth, log_uniform(rng, 1, 50))
+    elif seed % 12 == 6:
+        noisy, truth = rough_field(rng, len(truth), starry=False)
     floor = fit_floor(blocks := Blocks.of(noisy[None], 2000), steps=8)
     if Strokes.of(blocks, np.zeros(len(blocks), int), floor, np.zeros(1), Values(Limits(), 0)).drawn[0]:
         return None

@@ -93,6 +93,23 @@ def noisy_drawing(rng):
     return rng.normal(clean, np.ptp(clean) * log_uniform(rng, 0.08, 0.35) + 1), clean
 
 
+def rough_field(rng, side, *, starry):
+    """Terrain under white noise, or crowded stars under photon noise. Both are as even as correlated noise."""
+    if starry:
+        fluxes = (rng.random((side, side)) < log_uniform(rng, 0.01, 0.3)) * (
+            1 + rng.pareto(1, (side, side)).clip(0, 500)
+        )
+        clean = ndimage.gaussian_filter(fluxes * log_uniform(rng, 50, 2000), rng.uniform(0.6, 1.8)) + log_uniform(
+            rng, 10, 500
+        )
+        return rng.poisson(clean) * 1.0, clean
+    frequencies = np.hypot(*np.meshgrid(*[np.fft.fftfreq(2 * side)] * 2)) + 0.25 / side
+    waves = np.fft.fft2(rng.normal(size=frequencies.shape)) / frequencies ** rng.uniform(1.4, 2.3)
+    clean = np.fft.ifft2(waves).real[:side, :side]
+    clean *= log_uniform(rng, 0.5, 30) / np.diff(clean).std()
+    return rng.normal(clean, 1), clean
+
+
 def tinted_texture(pictures, rng):
     """A grey picture under an even mottle of colour, which is as stationary as a camera's colour noise."""
     clean = scene(pictures, rng, rng.choice([128, 192]), False, FAINT_GRAIN)[..., None] * rng.uniform(0.4, 1)

@@ -14,6 +14,9 @@ from clearbayes.noise.averages import mean
 from clearbayes.noise.clipping import Limits
 from clearbayes.noise.law import Stabilisable, describe, normal_log_density, refuse_negative
 
+DEEPEST_READ = 6.25
+"""In photons: no read noise takes five of its sigmas further than this under the level where the variance vanishes."""
+
 _DARK = 0.1  # photons: an estimate of zero must not promise zero variance
 
 
@@ -138,6 +141,11 @@ class _Counting(Stabilisable):
         """
         photons = np.maximum(expected, 0) ** 2 / 4 + np.interp(expected, *self._inverse_table).astype(expected.dtype)
         return self.gain * np.maximum(photons, -self._read_variance) + self.offset
+
+    def corrected(self, observed: Floats, stabilised: Floats, change: Floats) -> Floats:
+        """Values far too dark for this law are a fault of the sensor or of the law, so they are kept."""
+        lowest = self.offset - self.gain * (self._read_variance + DEEPEST_READ)
+        return np.where(observed < lowest, observed, super().corrected(observed, stabilised, change))
 
     def _photon_variance(self, clean: Floats) -> Floats:
         return np.maximum(self._photons(clean) + self._read_variance, 0) + _DARK

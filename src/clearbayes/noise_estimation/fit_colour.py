@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from clearbayes.core.filters import regional_mean
-from clearbayes.core.thinning import thinned
+from clearbayes.core.thinning import quantile, thinned
 from clearbayes.core.types import Floats
 from clearbayes.noise.clipping import Limits
 from clearbayes.noise.curve import VarianceCurve
@@ -29,9 +29,11 @@ _SCARCE = 0.7  # the skewness of two photons
 _MOSTLY = 0.8
 _SKEWED = 0.25  # that of 16 photons
 _WHOLE = 0.9  # a larger share of the floor is all of it, within the error of its measurement
+_MOST = 0.5
 _ROUNDING = 2.0  # of the variance of rounding itself; a sigma of 0.3 steps adds little to that
 _DRAWN_SHARE = 0.3
 _SAMPLE = 30_000
+_DEAD = 0.002  # the share of the pixels that may be faults of the sensor
 
 
 def _sigma_from_differences(planes: Floats) -> float:
@@ -64,13 +66,17 @@ def _sparse_counts(planes: Floats, known: Floats, step: float) -> Stabilisable |
 
 @dataclass(frozen=True, eq=False)
 class Colour:
-    """One colour's planes and the law of its level. If it was measured, also the `blocks` and the `points`."""
+    """One colour's planes and the law of its level. If it was measured, also the `blocks` and the `points`.
+
+    If its noise is taken to be correlated, `spectrum` holds the power of each of a block's coefficients.
+    """
 
     planes: Floats
     law: Stabilisable
     values: Values
     blocks: Blocks | None = None
     points: Points | None = None
+    spectrum: Floats | None = None
 
     @classmethod
     def fit(cls, planes: Floats, sensor: Sensor, stated: Stated) -> "Colour":
@@ -80,8 +86,9 @@ class Colour:
             return cls(planes, sensor.assumed() or Gaussian(0), Values(Limits(), 0.0))
         sample = thinned(known, _SAMPLE)
         distinct = np.unique(np.append(sample, [known.min(), known.max()]))
-        values = Values(Limits.of(sample), float(distinct[0]), lattice_step(distinct), stated)
-        if sensor == Sensor() and (counts := _sparse_counts(planes, known, values.step)):
+        values = Values(Limits.of(sample), float(distinct[0]), lattice_step(distinct), stated, quantile(sample, _DEAD))
+        may_count = len(distinct) > 2 or values.step == 1  # 0 and 255 alone are a mask
+        if may_count and sensor == Sensor() and (counts := _sparse_counts(planes, known, values.step)):
             return cls(planes, counts, values)
         if len(distinct) == 2:  # a drawing, a mask or a code: noise would have made a third value
             return cls(planes, sensor.assumed() or Gaussian(0), values)
@@ -91,16 +98,26 @@ class Colour:
             values = replace(values, limits=Limits(high=values.limits.high))
         return cls(planes, Gaussian(0), values, blocks).refitted(sensor)
 
-    def refitted(self, sensor: Sensor, shading: Floats | None = None, *, coloured: bool = False) -> "Colour":
-        """Choose the law again, under a map of multiples of the noise's sigma, or for correlated noise."""
+    def whitened(self) -> "Colour":
+        """With the spectrum of its calmest blocks, for noise that is correlated."""
         if self.blocks is None:
             return self
-        blocks = self.blocks if shading is None else self.blocks.divided(shading[self.blocks.places])
+        return replace(self, spectrum=Calm.of(self.blocks, level_bins(self.blocks.means)).spectrum)
+
+    def white_blocks(self) -> Blocks:
+        """The blocks, divided by the noise's spectrum."""
+        assert self.blocks is not None
+        return self.blocks if self.spectrum is None else self.blocks.whitened(self.spectrum)
+
+    def refitted(self, sensor: Sensor, shading: Floats | None = None) -> "Colour":
+        """Choose the law again, perhaps under a map of multiples of the noise's sigma."""
+        if self.blocks is None:
+            return self
+        blocks = self.white_blocks() if shading is None else self.white_blocks().divided(shading[self.blocks.places])
         groups = level_bins(blocks.means)
-        white = blocks.whitened(Calm.of(blocks, groups).spectrum) if coloured else blocks
-        floor = fit_floor(white, groups)
-        points = Points.of(white, groups, floor, blocks.skews)
-        if not coloured and shading is None and sensor == Sensor():
+        floor = fit_floor(blocks, groups)
+        points = Points.of(blocks, groups, floor, self.blocks.skews)
+        if self.spectrum is None and shading is None and sensor == Sensor():
             strokes = Strokes.of(blocks, groups, floor, points.skews, self.values)
             drawn, least = strokes.drawn, self.values.step**2 / 12 + 1e-8 * points.powers.max()
             if drawn[groups].mean() > _DRAWN_SHARE:
@@ -113,7 +130,7 @@ class Colour:
                 # Where the values are nearly two, their skewness is the scene's.
                 skew_errors=np.hypot(points.skew_errors + drawn, strokes.lacks),
             )
-        return Colour(self.planes, choose_law(points, self.values, sensor), self.values, self.blocks, points)
+        return replace(self, law=choose_law(points, self.values, sensor), points=points)
 
     def only_rounds(self, law: NoiseLaw) -> bool:
         """Whether `law` is no more than the rounding of these values."""
@@ -171,11 +188,13 @@ class Colour:
         if sensor.is_camera or (white and (isinstance(law, Rician) or self._mostly_cut)):
             return law
         if isinstance(law, Poisson | PoissonGaussian):
-            # A lattice or a clear skew vouches for counts. Without either, part of their floor may be grain.
-            if law.gain == self.values.step or self._typical_skew > (_SKEWED if counted else _SCARCE):
-                return law if white or (not law.sigma and factor < 1) else rescaled(law, factor)
+            # A lattice vouches for counts, and a clear skew nearly does: crowded stars have one too.
+            on_lattice, skewed = law.gain == self.values.step, self._typical_skew > (_SKEWED if counted else _SCARCE)
             if white:
-                return law if factor > _WHOLE else rescaled(law, factor / _WHOLE)
+                enough = 0 if on_lattice else _MOST if skewed else _WHOLE
+                return law if factor >= enough else rescaled(law, factor / enough)
+            if (on_lattice or skewed) and not law.sigma and factor < 1:
+                return law
         return rescaled(law, factor)
 
     def without_texture(self, factor: float) -> Gaussian | None:

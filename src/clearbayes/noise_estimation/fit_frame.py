@@ -42,12 +42,10 @@ def fit_shading(colour: Colour, spans: Floats) -> Floats | None:
     Regions of the frame, each split into its darker and brighter half, are measured. Polynomials in the place, with
     and without the dependence on the intensity, compete with that dependence alone.
     """
-    blocks = colour.blocks
-    if (
-        blocks is None
-        or colour.points is None
-        or (side := min(int((len(blocks) / _BLOCKS_PER_REGION) ** 0.5), _MOST_REGIONS)) < 2
-    ):
+    if colour.points is None:
+        return None
+    blocks = colour.white_blocks()
+    if (side := min(int((len(blocks) / _BLOCKS_PER_REGION) ** 0.5), _MOST_REGIONS)) < 2:
         return None
     starts, stops = spans[blocks.places[0]].T
     places = starts + (stops - starts) * np.array(blocks.places[1:]) / np.reshape(colour.planes.shape[1:], (2, 1))

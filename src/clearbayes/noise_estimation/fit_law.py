@@ -22,6 +22,7 @@ from clearbayes.noise.impulse import Impulse
 from clearbayes.noise.law import NoiseLaw
 from clearbayes.noise.outliers import replace_outliers
 from clearbayes.noise.per_channel import join_channels
+from clearbayes.noise.speckle import Gamma
 from clearbayes.noise.spectrum_table import SIZE, expanded, rounded, table_of
 from clearbayes.noise_estimation.components import components_of
 from clearbayes.noise_estimation.correlation import VOUCHED, correlated_share, odds_from_pairs
@@ -99,23 +100,43 @@ def _with(law: NoiseLaw, **parts: Any) -> Composite:
     return (law if isinstance(law, Composite) else Composite(law)).replace(**parts)
 
 
+def _is_speckled(colour: Colour) -> bool:
+    """Whether its skewness vouches for speckle. Radar stores no intensities as whole numbers, but telescopes do."""
+    law = colour.law
+    return isinstance(law, Gamma) and law.looks < _SKEWED_LOOKS and (law.amplitude or not colour.values.step)
+
+
 def _prior_odds(colours: Sequence[Colour], paired: bool) -> float:
     """The log odds of correlated noise, from all but the floor itself."""
     colour = colours[len(colours) // 2]
     if paired:
         return odds_from_pairs(colour.planes)
-    speckled = colour.values.stated.radar or all(getattr(each.law, "looks", np.inf) < _SKEWED_LOOKS for each in colours)
+    speckled = colour.values.stated.radar or all(map(_is_speckled, colours))
     return VOUCHED * max(speckled, float(np.interp(colour.values.stated.iso, _NOISY_SPEEDS, (0, 1))))
 
 
+def _shaded(
+    colours: Sequence[Colour], spans: Floats | None, sensor: Sensor
+) -> tuple[Sequence[Colour], Floats | None, Floats | None]:
+    """The colours under a map of the noise's level, its grid, and its values in windows with these `spans`.
+
+    The last two are None if the level is the same all over the frame, or no spans are given.
+    """
+    if spans is None or (grid := fit_shading(colours[len(colours) // 2], spans)) is None:
+        return colours, None, None
+    shading = shading_of_windows(grid, spans, colours[0].planes.shape[1:])
+    return thread_map(lambda colour: colour.refitted(sensor, shading), colours), grid, shading
+
+
 def _fit_coloured(
-    colours: Sequence[Colour], share: float, sensor: Sensor, paired: bool
-) -> tuple[list[Colour], Floats, list[Floats | float]] | None:
-    """The colours refitted for correlated noise, their basis and its spectra; None if those are as good as white."""
-    refitted = thread_map(lambda colour: colour.refitted(sensor, coloured=True), colours)
-    basis, components, shared = components_of(refitted, None, paired)
+    colours: Sequence[Colour], share: float, sensor: Sensor, paired: bool, spans: Floats | None
+) -> tuple[Sequence[Colour], Floats | None, Floats, list[Floats | float]] | None:
+    """The colours refitted for correlated noise, its shading, basis and spectra; None if it is as good as white."""
+    whitened = thread_map(lambda colour: colour.whitened().refitted(sensor), colours)
+    refitted, grid, shading = _shaded(whitened, spans, sensor)
+    basis, components, shared = components_of(refitted, shading, paired)
     found = coloured_spectra(components, share, developed=shared > TIED)
-    return (refitted, basis, found) if any(np.mean(psd) > _NEARLY_WHITE * np.min(psd) for psd in found) else None
+    return (refitted, grid, basis, found) if any(np.mean(psd) > _NEARLY_WHITE * np.min(psd) for psd in found) else None
 
 
 def _fit_inliers(
@@ -132,21 +153,14 @@ def _fit_inliers(
         if any(bands):
             return _fit_inliers(survey, banded, sensor, may_correlate, may_vary=False)
         return join_channels([colour.law for colour in colours]), colours
-    shading = grid = None
-    if (
-        may_vary
-        and survey.spans is not None
-        and (grid := fit_shading(colours[len(colours) // 2], survey.spans)) is not None
-    ):
-        shading = shading_of_windows(grid, survey.spans, values.shape[2:])
-        shaded = thread_map(lambda colour: colour.refitted(sensor, shading), colours)
-    basis, components, shared = components_of(colours if grid is None else shaded, shading, survey.paired)
+    spans = survey.spans if may_vary else None
+    shaded, grid, shading = _shaded(colours, spans, sensor)
+    basis, components, shared = components_of(shaded, shading, survey.paired)
     share = correlated_share(components, _prior_odds(colours, survey.paired)) if may_correlate else 0.0
-    if share and (coloured := _fit_coloured(colours, share, sensor, survey.paired)):
-        # A white floor under correlated noise says nothing of its shading.
-        (colours, basis, found), grid, lasting = coloured, None, False
+    if share and (coloured := _fit_coloured(colours, share, sensor, survey.paired, spans)):
+        (colours, grid, basis, found), lasting = coloured, False
     else:
-        colours = colours if grid is None else shaded
+        colours = shaded
         if shared > TIED:  # a camera that ties the colours' noise ties its neighbours' too, so this was texture
             basis, components, _ = components_of(colours, shading, survey.paired, may_tie=False)
         floors, shares = np.array(thread_map(white_variance, components)).T

@@ -13,7 +13,7 @@ from clearbayes.noise.clipping import Limits
 from clearbayes.noise.curve import VarianceCurve
 from clearbayes.noise.gaussian import Gaussian
 from clearbayes.noise.law import Stabilisable
-from clearbayes.noise.photon import Poisson, PoissonGaussian
+from clearbayes.noise.photon import DEEPEST_READ, Poisson, PoissonGaussian
 from clearbayes.noise.rician import Rician, moment_table
 from clearbayes.noise.speckle import DECIBELS, Gamma, looks_of
 from clearbayes.noise_estimation.blocks import Blocks
@@ -29,16 +29,19 @@ CONSTANT_COST = 4.0
 
 _SHIFT_COST = 6.0  # more for a law under which the result's mean is not the image's: a wrong choice does harm
 _STATED_COST = 2 * CONSTANT_COST  # what speckle gains if the file names a polarisation, and loses if it is a photograph
+_IMPOSSIBLE = 100.0  # what a law pays if it cannot have made the darkest values
 _FREEDOM = 6  # of the Student law of each point's error
 _TEXTURE_ERROR = 0.18  # of a log variance, for each unit of -log(clearness)
 _GRAIN_ERROR = 0.6  # of a log variance, where the whole floor may be grain
+_GRAIN = 0.05  # of the contrast, in the roughest parts of a photograph
+_UNSEEN_GRAIN = 0.25  # of the floor; more would show in its spectrum
 _SKEW_ERROR = 0.1
 _SLACK = 0.92, 1.0, 1.08  # the errors that all points share
 _TAIL = 0.08  # the textures take this much more of the noise for each unit of its skewness
 _MULTIPLIER_SKEW = 1.5  # over that of counts with the same variance, if each photon's gain is exponential
 _FEWEST_PHOTONS = 1 / 32  # per pixel
-# Any texture's contrast can follow the level as weak speckle does, so many looks are believed only of a radar's file.
-_USUAL_LOOKS = 20, 400
+# Any texture's contrast can follow the level as weak speckle does, so many looks need a radar's file.
+_USUAL_LOOKS = {"counts": 20, "floats": 50, "radar": 400}
 _MOST_DECIBELS = 60  # uncalibrated 16-bit amplitudes lie around this
 _BACKSCATTER = -35, -1  # the decibels of calibrated radar over land and sea; few other images lie there
 _BINS = 14
@@ -68,6 +71,9 @@ class Points:
         errors = np.hypot(sampling, MODEL_ERROR - _TEXTURE_ERROR * np.log(np.bincount(groups, weights**2) / totals))
         # A picture's own grain differs from level to level and from place to place.
         errors = np.hypot(errors, _GRAIN_ERROR * (1 - noise_share(grain_evidence(blocks, floor))))
+        # Even a floor that looks like pure noise can hold some, if it is faint beside the picture's contrast.
+        grain = (_GRAIN * np.subtract(*np.quantile(blocks.means, [0.84, 0.16])) / 2) ** 2
+        errors = np.hypot(errors, _UNSEEN_GRAIN * np.tanh(grain / floor.variances.mean() / _UNSEEN_GRAIN))
         flat = np.bincount(groups, weights**3)
         skews = np.bincount(groups, weights**3 * skews) / flat
         skew_errors = np.hypot(np.sqrt(0.12 * blocks.overlap / flat), _SKEW_ERROR * (sizes / totals) ** 0.25)
@@ -96,12 +102,16 @@ def student_cost(errors: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Values:
-    """What the values themselves tell: where they are clipped, the lowest, and the `step` of their lattice or 0."""
+    """What the values themselves tell: where they are clipped, the lowest, and the `step` of their lattice or 0.
+
+    `lowest_live` leaves out a few pixels, which may be dead.
+    """
 
     limits: Limits
     lowest: float
     step: float = 0.0
     stated: Stated = field(default_factory=Stated)
+    lowest_live: float = np.inf
 
 
 def level_bins(levels: Floats, most: int = _BINS) -> NDArray[np.intp]:
@@ -135,6 +145,8 @@ def _photons(points: Points, values: Values, sensor: Sensor) -> Iterator[Candida
         zeros = np.append(zeros, min(np.median(levels - points.powers / sensor.gain), zeros[0]))
     known = None if offset is None or read_noise is None else read_noise**2 / (top - zeros)
     costs, gains = points.misfits(levels - zeros[:, None], sensor.gain or (known if read_noise else None))
+    if not sensor.is_camera:
+        costs = costs + _IMPOSSIBLE * (zeros - DEEPEST_READ * gains > values.lowest_live)
     best = 0 if offset is not None and read_noise == 0 else costs.argmin()
     zero, gain = zeros[best], sensor.gain or gains[best]
     if offset is None:  # one image cannot tell read noise from an offset, so the darkest level is taken as the dark
@@ -164,7 +176,7 @@ def _speckle(points: Points, values: Values, sensor: Sensor) -> Iterator[Candida
     if (looks := looks_of(scale / DECIBELS**2)) > 0.7 or sensor.is_radar:
         unlikely = _SHIFT_COST + np.mean((points.levels / _MOST_DECIBELS) ** 4)
         yield (
-            float(cost) + (-2 * _STATED_COST if _is_backscatter(points, values) else unlikely),
+            float(cost) + (-CONSTANT_COST if _is_backscatter(points, values) else unlikely),
             Gamma(looks, decibels=True),
         )
     if values.lowest < 0:
@@ -229,6 +241,9 @@ def choose_law(points: Points, values: Values, sensor: Sensor = Sensor()) -> Sta
         shaped += tuple((cost - 2 * CONSTANT_COST, law) for cost, law in _photons(below, values, values.stated.camera))
     candidates = [*_constant(points, values), *_curve(points), *((cost + dropped, law) for cost, law in shaped)]
 
+    usual_looks = _USUAL_LOOKS["radar" if values.stated.radar else "counts" if values.step else "floats"]
+    backscatter = _is_backscatter(below, values)
+
     def total(candidate: Candidate) -> float:
         cost, law = candidate
         multiplied = CONSTANT_COST + skew_cost(law, _MULTIPLIER_SKEW) if isinstance(law, PoissonGaussian) else np.inf
@@ -236,16 +251,17 @@ def choose_law(points: Points, values: Values, sensor: Sensor = Sensor()) -> Sta
             cost += _STATED_COST * (bool(values.stated.iso) - (values.stated.radar and isinstance(law, Gamma)))
         if isinstance(law, Gamma):
             looks = law.looks * (4 if law.amplitude else 1)  # of intensities with the same contrast
-            cost += CONSTANT_COST * np.log1p((looks / _USUAL_LOOKS[values.stated.radar]) ** 2)
+            cost += CONSTANT_COST * np.log1p((looks / usual_looks) ** 2)
+        if backscatter and getattr(law, "decibels", False):  # bright targets can undo the logarithm's skewness
+            return cost + min(skew_cost(law), _SHIFT_COST + skew_cost(Gaussian(1), or_more=True))
+        cost += 2 * _STATED_COST * (backscatter and law.signal_dependent)  # no light is negative all over
         return cost + min(skew_cost(law), multiplied)
 
-    def skew_cost(law: Stabilisable, excess: float = 1.0) -> float:
+    def skew_cost(law: Stabilisable, excess: float = 1.0, *, or_more: bool = False) -> float:
         # The bounded statistic saturates, a block's mean and slope take a share, and texture under speckle adds some.
         expected = 2.7 * np.tanh(0.87 * excess * _skewness(law, below.levels) / 2.7) + 0.07 * isinstance(law, Gamma)
         clipped = below.levels < values.limits.low + 2 * np.sqrt(below.powers)
-        gaps = np.where(clipped, np.minimum(below.skews - expected, 0), below.skews - expected)
-        if isinstance(law, Gamma) and _is_backscatter(below, values):  # bright targets undo the logarithm's skewness
-            gaps = np.where(gaps > 0, gaps / 2, gaps)
+        gaps = np.where(clipped | or_more, np.minimum(below.skews - expected, 0), below.skews - expected)
         # One point may hold stars or strokes. If all points together have too little skewness, the law is wrong.
         weights = below.skew_errors**-2
         shortfall = min(np.sum(weights * gaps) / (weights.sum() + 1e-30), 0) * bool(np.any(expected > 0))

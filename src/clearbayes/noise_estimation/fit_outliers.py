@@ -80,6 +80,10 @@ def fit_outliers(values: Floats) -> Composite | Cauchy | None:
     # They cannot be commoner in any part of the range than all values are. A noisy dither leaves the middle empty.
     rarest = _PARTS * np.histogram(centres, edges)[0].min() / len(centres)
     impulses = float(even.mean()) if len(even) > 2 and min(even.min(), rarest) > even.mean() / 3 else 0.0
+    deep = far & (
+        abs(residuals) > (high - low) / 3
+    )  # beside clipped neighbours, plain noise stands out, but not so far
+    impulses *= bool(np.mean(deep[calm]) >= np.mean(deep) / 2)
     dark, bright = (_commonest(centres[sign * residuals > reach]) for sign in (-1, 1))
     if bright - dark > (high - low) / 2:
         ends = [np.nan_to_num(share(end, end), nan=np.mean(centres == end)) for end in (dark, bright)]

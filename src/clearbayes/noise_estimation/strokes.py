@@ -30,6 +30,7 @@ _DITHER = 0.5  # in steps of the lattice; it spreads the ties that rounding make
 _SKEWED = 0.3
 _TWO_VALUED = 1.3  # smoothed print lacks 1.6 of kurtosis, and a saturated photomultiplier 1
 _NOISIEST = 0.3  # the share of a block's variance past which noise hides two values
+_CLIPPED_QUARTILE = 0.4  # in sigmas; it is 0.32 on an even ground at the limit, and strokes raise it
 _PAPER_BLOCKS = 0.85
 _CLUSTERED = (2, 1.3), (4, 2.5)  # wholly clipped squares of a side, over what chance gives; noise stays under 1.15
 
@@ -83,6 +84,12 @@ def _is_paper(clipped: NDArray[np.bool_]) -> bool:
     )
 
 
+def _clipped_sigma(pixels: Floats, beyond: NDArray[np.int8]) -> float:
+    """The noise that a limit cut off, from how near to it the neighbours of clipped pixels lie."""
+    steps = abs(np.diff(pixels.reshape(-1, 8)))[abs(np.diff(beyond.reshape(-1, 8))) == 1]
+    return float(np.quantile(steps, 0.25)) / _CLIPPED_QUARTILE if steps.size else np.inf
+
+
 def _moments(pixels: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """Each group's variance, and its squared skewness less its excess kurtosis, from centred (groups, blocks, 64)."""
     squares = pixels**2
@@ -109,7 +116,11 @@ class Strokes:
         draws = np.random.default_rng(0).standard_normal(pixels.shape, np.float32)
         beyond = (blocks.pixels >= values.limits.high).astype(np.int8) - (blocks.pixels <= values.limits.low)
         if beyond.any() and not _is_paper(beyond != 0):  # clipped pixels get back the noise that they would have had
-            pixels += beyond[members] * abs(draws)
+            pixels += (
+                beyond[members]
+                * abs(draws)
+                * np.minimum(_clipped_sigma(blocks.pixels, beyond) / scales, 1)[:, None, None]
+            )
             pixels -= pixels.mean(axis=-1, keepdims=True)
         variances, lacks = _moments(pixels, floor.clearness[members].astype(float) ** 3 + 1e-30)
         dither = _DITHER * values.step / scales
