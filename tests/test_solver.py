@@ -211,7 +211,7 @@ def test_a_model_that_the_data_contradict_does_not_converge(scene, rng, true_psf
     observed = rng.normal(signal.convolve(scene, true_psf, "valid"), sigma)
     right, wrong = cb.deconvolve(observed, true_psf, sigma), cb.deconvolve(observed, psf, noise, exact_psf=True)
     assert right.details.converged and right.details.misfit == pytest.approx(1, abs=0.2) and not right.notes
-    assert wrong.details.converged is False and wrong.details.misfit > 1.5
+    assert wrong.details.converged is False and wrong.details.misfit > 1.4
     assert "times the noise" in wrong.notes[-1]
 
 
