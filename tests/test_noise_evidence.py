@@ -140,3 +140,20 @@ def test_crowded_stars_are_no_speckle_and_no_single_photons(width, sky, rng):
     fluxes = (rng.random(ROWS.shape) < 0.08) * 200 * (1 + rng.pareto(1, ROWS.shape).clip(0, 500))
     noisy = rng.poisson(clean := ndimage.gaussian_filter(fluxes, width) + sky)
     assert rms(cb.denoise(noisy, preset="fast"), clean) < 1.02 * rms(noisy, clean)
+
+
+@pytest.mark.parametrize("start", [0, 1])
+def test_a_code_is_no_correlated_noise_wherever_its_cells_start(start, rng):
+    clean = np.kron(rng.integers(2, size=(65, 65)), np.full((2, 2), 255.0))[start:, start:]
+    noisy = rng.normal(clean, 25)
+    assert rms(cb.denoise(noisy, preset="fast"), clean) < 1.01 * rms(noisy, clean)
+
+
+def test_stains_under_correlated_noise_get_the_prior_for_fluorescence(rng):
+    fields = ndimage.gaussian_filter(rng.normal(size=(128, 128, 3)), (2, 2, 0))
+    clean = 50 + np.exp(0.7 * fields / fields.std()) * [60, 30, 15]
+    law = cb.noise.Correlated.from_kernel(np.outer([1, 2, 1], [1, 2, 1]), 20)
+    noisy = np.dstack([law.sample(stain, rng=rng) for stain in np.moveaxis(clean, -1, 0)])
+    result = cb.denoise(noisy, law)
+    assert "used the prior for stars or fluorescence" in result.notes
+    assert rms(result, clean) < 1.03 * rms(cb.denoise(noisy, law, method="nlbayes"), clean)

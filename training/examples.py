@@ -21,13 +21,12 @@ from clearbayes.noise_estimation.fit_law import estimate_law
 
 SIDE = 160
 KINDS = {
-    "grey": 0.34,
+    "grey": 0.44,
     "colour": 0.27,
-    "camera": 0.19,
+    "camera": 0.12,
     "microscope": 0.01,
-    "stains": 0.04,
     "correlated": 0.05,
-    "photon": 0.05,
+    "photon": 0.06,
     "speckle": 0.02,
     "sequence": 0.03,
 }
@@ -55,11 +54,6 @@ def exposure(pictures, rng):
     picture = pictures[rng.integers(len(pictures))]
     while kind in ("colour", "camera") and picture.ndim == 2:
         picture = pictures[rng.integers(len(pictures))]
-    if kind == "stains":
-        expose, truth = simulation.stains([pictures[at] for at in rng.integers(len(pictures), size=3)], rng, SIDE)
-        return expose(), truth, "YXS", None
-    if kind == "camera" and rng.random() < 0.2:
-        picture = scenes.printed(rng, SIDE + 64)
     if kind != "camera" and rng.random() < 0.1:
         draw = scenes.drawing if rng.random() < 0.35 else scenes.synthetic
         picture = draw(rng, SIDE + 20)

@@ -28,6 +28,7 @@ SKEWED = 0.9
 """Past this skewness, a stabilised first estimate is refined by a linear step."""
 _SYMMETRIC = 0.3  # the skewness of speckle at about 50 looks
 _GRAIN = 0.022  # of the contrast
+_GREY = 0.8  # the cosine of the angle to grey; a single dye has 0.58
 _UNIT = Gaussian(1.0)
 
 
@@ -54,6 +55,12 @@ def _tangent(law: Stabilisable, mean: Floats) -> Floats:
     """The line ``y = intercept + slope * z`` that touches the inverse of the stabilising function at `mean`."""
     mean = mean.astype(np.float64)
     return np.append(mean - law.deviation(mean) * law.stabilise(mean), law.deviation(mean))
+
+
+def _shows_stains(axes: ColourAxes) -> bool:
+    """Whether three colours have correlated noise, but their leading axis is not grey, as a photograph's is."""
+    leading = axes.basis[:, 0] * axes.units[:, 1]
+    return len(leading) == 3 and axes.correlated and abs(leading.sum()) < _GREY * np.linalg.norm(leading) * 3**0.5
 
 
 def _grain(stabilised: Floats) -> float:
@@ -140,7 +147,10 @@ class LawPlan:
         lone = lone_pixels(values, stabilised * np.reshape(tested, (-1, 1, 1, 1)) if not all(tested) else stabilised)
         bayer = survey.description.pattern if len(values) == 4 and is_bayer(survey.description.pattern) else ""
         hot = are_hot(values, lone) if bayer else np.zeros(len(lone[0]), bool)
-        axes = _colour_axes(law, laws, stabilised, noisy)
+        axes = _colour_axes(law, laws, stabilised, noisy).in_units(per_colour(_tangent, stabilisers, means))
+        emission = (
+            float(_shows_stains(axes) or emission_share(axes.leading(stabilised))) if classify and any(noisy) else 0.0
+        )
         counting = all(colour.binned() for colour in stabilisers)
         scarce = counting and not axes.correlated and skewness > SCARCE and min(values.shape[2:]) >= 16
         unbiased = all(colour.expectation(mean) == mean for colour, mean in zip(stabilisers, means, strict=True))
@@ -151,7 +161,7 @@ class LawPlan:
             curves,
             tuple(colour if colour.has_outliers else None for colour in laws),
             tuple(noisy),
-            axes.in_units(per_colour(_tangent, stabilisers, means)),
+            axes,
             tuple(
                 Limits() if whole_law.has_outliers or curves else pixel_law.limits(colour)
                 for whole_law, pixel_law, colour in zip(laws, stabilisers, known, strict=True)
@@ -163,7 +173,7 @@ class LawPlan:
             laws != given and all(colour.inliers == Gaussian(0) for colour in given),
             round(len(set(zip(*(index[~hot] for index in lone[1:]), strict=True))) / survey.share),
             _grain(stabilised),
-            emission_share(axes.leading(stabilised)) if classify and any(noisy) else 0.0,
+            emission,
             bayer,
             round(np.count_nonzero(hot) / survey.share),
         )

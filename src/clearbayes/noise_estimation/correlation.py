@@ -21,12 +21,14 @@ VOUCHED = 4.0
 DOUBTFUL = -1.0, 1.0
 """Between these log odds, ever more of a floor's colour counts as noise. So a small change cannot flip the result."""
 
+_UNVOUCHED = 0.5  # in grey, false alarms are four times as common as in colour at the same odds
 _BLOCKS = 1200
 _LEVELS = 4
 _FLAT = 1.15  # a floor that falls by less than this, from middle to high frequencies, is white
 _MIDDLE = (RADIUS > 1.5) & (RADIUS < 5.5)
 _ACROSS, _DOWN = _MIDDLE & (ACROSS > DOWN), _MIDDLE & (ACROSS < DOWN)
 _RANKS = 0, 0.05, 0.22, 0.5, 0.8, 1  # from the calmest blocks to the busiest
+_LIGHT_TAILS, _FLATTER = 2.15, 0.83  # blocks of correlated noise stay on the other side of these
 _TINY = 1e-10
 
 Scale = tuple[Blocks, NDArray[np.intp], Calm]
@@ -57,6 +59,7 @@ def _signs(blocks: Blocks, groups: NDArray[np.intp], calm: Calm) -> Floats:
     across, down = (powers[weaker][:, half].sum(axis=1) for half in (_ACROSS, _DOWN))
     squares = (gaps := (blocks.pixels - blocks.means[:, None]) / blocks.unit) ** 2
     second, third, fourth = (power.mean(axis=1) for power in (squares + _TINY, squares * gaps, squares**2))
+    tails, flatness = np.median(fourth / second**2 - third**2 / second**3), np.median(blocks.flatness)
     shape, growth = np.log(calm.spectrum @ RING_MEANS), growths(powers, _RANKS)
     near_zero = [  # for noise; their logs level off at the sampling error
         abs(np.log(calm.spectrum[_ACROSS].mean() / calm.spectrum[_DOWN].mean())),
@@ -74,8 +77,9 @@ def _signs(blocks: Blocks, groups: NDArray[np.intp], calm: Calm) -> Floats:
             shape,
             np.diagonal(np.corrcoef(ranks.T), 1),
             [np.log(calm.variances[groups].mean()), np.log(blocks.skews.std() + _TINY), np.log(blocks.error)],
-            [white.peakedness(_MIDDLE)[weaker].mean(), np.median(blocks.flatness)],
-            [np.median(fourth / second**2 - third**2 / second**3)],
+            [white.peakedness(_MIDDLE)[weaker].mean(), flatness],
+            # Edges give heavier tails than noise has, and print or cells lighter ones, so each side has its weight.
+            [tails, min(tails, _LIGHT_TAILS), max(flatness, _FLATTER)],
         ]
     )
 
@@ -119,4 +123,5 @@ def correlated_share(components: Floats, prior: float = 0.0) -> float:
         return 0.0
     fitted = calibration.CALIBRATION
     odds = calibration.log_odds(evidence, fitted.grey if len(components) == 1 else fitted.colour) + prior
+    odds -= _UNVOUCHED * (len(components) == 1)
     return float(np.interp(odds, DOUBTFUL, (0, 1))) if np.isfinite(odds) else 0.0

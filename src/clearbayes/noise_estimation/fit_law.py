@@ -102,8 +102,10 @@ def _with(law: NoiseLaw, **parts: Any) -> Composite:
 
 def _is_speckled(colour: Colour) -> bool:
     """Whether its skewness vouches for speckle. Radar stores no intensities as whole numbers, but telescopes do."""
-    law = colour.law
-    return isinstance(law, Gamma) and law.looks < _SKEWED_LOOKS and (law.amplitude or not colour.values.step)
+    if not isinstance(law := colour.law, Gamma) or colour.blocks is None:
+        return False
+    above_floor = law.noise_floor <= np.median(colour.blocks.means) or law.decibels
+    return bool(law.looks < _SKEWED_LOOKS and above_floor and (law.amplitude or not colour.values.step))
 
 
 def _prior_odds(colours: Sequence[Colour], paired: bool) -> float:
@@ -148,7 +150,9 @@ def _fit_inliers(
     if any(bands):
         values = np.where(valid := np.isfinite(values), without_bands(fill_missing(values, valid), *bands), np.nan)
     stated = Stated.each(survey)
-    colours = thread_map(lambda index: Colour.fit(values[index], sensor, stated[index]), range(len(values)))
+    colours: Sequence[Colour] = thread_map(
+        lambda index: Colour.fit(values[index], sensor, stated[index]), range(len(values))
+    )
     if all(colour.blocks is None for colour in colours):
         if any(bands):
             return _fit_inliers(survey, banded, sensor, may_correlate, may_vary=False)

@@ -128,6 +128,7 @@ class Strokes:
         pixels = np.ascontiguousarray(np.moveaxis(pixels, -1, 0)).reshape(8, 8, *members.shape)
         independent = np.minimum(members.shape[1], np.bincount(groups) / blocks.overlap)
         bounds, two_valued = [_bounds(pixels, shape, independent) for shape in _SHAPES], np.zeros(len(scales), bool)
+        bounds.append(_bounds(np.roll(pixels, 1, (0, 1)), _SHAPES[0], independent))  # a code's cells may lie between
         found = _tightest(bounds)
         if lacks.max() > _TWO_VALUED * (1 - _NOISIEST) ** 2:
             with_pairs = _tightest([*bounds, *(_bounds(pixels, shape, independent) for shape in _PAIRS)])
