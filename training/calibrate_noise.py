@@ -23,8 +23,8 @@ from clearbayes.noise_estimation.blocks import Blocks
 from clearbayes.noise_estimation.calm import RINGS, Calm
 from clearbayes.noise_estimation.components import components_of
 from clearbayes.noise_estimation.fit_colour import Colour
-from clearbayes.noise_estimation.fit_level import Values
 from clearbayes.noise_estimation.floor import fit_floor
+from clearbayes.noise_estimation.points import Values
 from clearbayes.noise_estimation.sensor import Sensor
 from clearbayes.noise_estimation.stated import Stated
 from clearbayes.noise_estimation.strokes import Strokes

@@ -14,7 +14,7 @@ from clearbayes.core.types import Floats
 from clearbayes.noise_estimation import calibration
 from clearbayes.noise_estimation.blocks import ACROSS, DOWN, RADIUS, Blocks, coarser, product
 from clearbayes.noise_estimation.calm import RING_MEANS, RINGS, Calm, growths
-from clearbayes.noise_estimation.fit_level import level_bins
+from clearbayes.noise_estimation.points import level_bins
 
 VOUCHED = 4.0
 """The log odds of correlation where something else shows that the floor is no texture."""

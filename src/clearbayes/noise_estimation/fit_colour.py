@@ -18,8 +18,9 @@ from clearbayes.noise.rician import Rician
 from clearbayes.noise.speckle import Gamma, log_moments, looks_of
 from clearbayes.noise_estimation.blocks import Blocks
 from clearbayes.noise_estimation.calm import Calm
-from clearbayes.noise_estimation.fit_level import Points, Values, choose_law, level_bins
+from clearbayes.noise_estimation.fit_level import choose_law
 from clearbayes.noise_estimation.floor import fit_floor
+from clearbayes.noise_estimation.points import Points, Values, level_bins
 from clearbayes.noise_estimation.sensor import Sensor
 from clearbayes.noise_estimation.stated import Stated
 from clearbayes.noise_estimation.strokes import Strokes

@@ -6,8 +6,9 @@ from clearbayes.core.types import Floats
 from clearbayes.noise.banding import robust_variance, row_steps
 from clearbayes.noise.shading import shading_at
 from clearbayes.noise_estimation.fit_colour import Colour
-from clearbayes.noise_estimation.fit_level import CONSTANT_COST, Points, student_cost
+from clearbayes.noise_estimation.fit_level import CONSTANT_COST
 from clearbayes.noise_estimation.floor import fit_floor
+from clearbayes.noise_estimation.points import Points, student_cost
 
 _GRID = 9
 _MOST_REGIONS = 6

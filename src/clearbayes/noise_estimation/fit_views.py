@@ -12,7 +12,8 @@ from clearbayes.noise.impulse import Impulse
 from clearbayes.noise.law import NoiseLaw, Stabilisable
 from clearbayes.noise.photon import PoissonGaussian
 from clearbayes.noise.speckle import Gamma
-from clearbayes.noise_estimation.fit_level import CONSTANT_COST, MODEL_ERROR, Points, Values, choose_law, level_bins
+from clearbayes.noise_estimation.fit_level import CONSTANT_COST, choose_law
+from clearbayes.noise_estimation.points import MODEL_ERROR, Points, Values, level_bins
 
 _MANY = 10
 _TAIL_RATIOS = {Gaussian: 2.44, Laplace: 2.95, Cauchy: 4.24}  # of the 80% and 40% quantiles of differences

@@ -17,8 +17,8 @@ from numpy.typing import NDArray
 
 from clearbayes.core.types import Floats
 from clearbayes.noise_estimation.blocks import Blocks
-from clearbayes.noise_estimation.fit_level import Values
 from clearbayes.noise_estimation.floor import Floor
+from clearbayes.noise_estimation.points import Values
 
 _SHAPES = (2, 2), (1, 4), (4, 1), (4, 4)
 _PAIRS = (1, 2), (2, 1)  # a dither has no larger flat windows, but coarse rounding alone can make these flat
