@@ -157,3 +157,11 @@ def test_stains_under_correlated_noise_get_the_prior_for_fluorescence(rng):
     result = cb.denoise(noisy, law)
     assert "used the prior for stars or fluorescence" in result.notes
     assert rms(result, clean) < 1.03 * rms(cb.denoise(noisy, law, method="nlbayes"), clean)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_featureless_speckle_from_an_oversampled_radar_is_no_photon_noise(seed):
+    axis = np.fft.fftfreq(256) / 0.95
+    window = np.outer(*[(abs(axis) < 0.5) * (0.6 + 0.4 * np.cos(2 * np.pi * axis)) + 0.05] * 2)
+    field = np.fft.ifft2(np.fft.fft2(np.random.default_rng(seed).normal(size=(256, 256, 2)) @ [1, 1j]) * window)
+    assert cb.estimate_noise(abs(field) ** 2).inliers.looks == pytest.approx(1, rel=0.15)

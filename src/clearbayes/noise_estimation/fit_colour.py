@@ -31,6 +31,7 @@ _MOSTLY = 0.8
 _SKEWED = 0.25  # that of 16 photons
 _WHOLE = 0.9  # a larger share of the floor is all of it, within the error of its measurement
 _MOST = 0.5
+_SKEWED_LOOKS = 20  # with more, the skewness is too slight to vouch for speckle
 _ROUNDING = 2.0  # of the variance of rounding itself; a sigma of 0.3 steps adds little to that
 _DRAWN_SHARE = 0.3
 _SAMPLE = 30_000
@@ -131,7 +132,17 @@ class Colour:
                 # Where the values are nearly two, their skewness is the scene's.
                 skew_errors=np.hypot(points.skew_errors + drawn, strokes.lacks),
             )
-        return replace(self, law=choose_law(points, self.values, sensor), points=points)
+        # Correlated speckle moves its blocks' means so far that, in a featureless scene, it would pass for photons.
+        kind = Gamma if self.spectrum is not None and self.is_speckled else Stabilisable
+        return replace(self, law=choose_law(points, self.values, sensor, kind), points=points)
+
+    @property
+    def is_speckled(self) -> bool:
+        """Whether its skewness vouches for speckle. Radar stores no intensities as whole numbers, but telescopes do."""
+        if not isinstance(law := self.law, Gamma) or self.blocks is None:
+            return False
+        above_floor = law.noise_floor <= np.median(self.blocks.means) or law.decibels
+        return bool(law.looks < _SKEWED_LOOKS and above_floor and (law.amplitude or not self.values.step))
 
     def only_rounds(self, law: NoiseLaw) -> bool:
         """Whether `law` is no more than the rounding of these values."""

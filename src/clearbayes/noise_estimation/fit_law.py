@@ -22,7 +22,6 @@ from clearbayes.noise.impulse import Impulse
 from clearbayes.noise.law import NoiseLaw
 from clearbayes.noise.outliers import replace_outliers
 from clearbayes.noise.per_channel import join_channels
-from clearbayes.noise.speckle import Gamma
 from clearbayes.noise.spectrum_table import SIZE, expanded, rounded, table_of
 from clearbayes.noise_estimation.components import components_of
 from clearbayes.noise_estimation.correlation import VOUCHED, correlated_share, odds_from_pairs
@@ -40,7 +39,6 @@ _NOISY_SPEEDS = 400, 1600  # between these ISO speeds, a photograph comes to be 
 _MOSTLY_KNOWN = 0.85  # with more pixels filled in, sigma would come out over 7% low
 _CALMEST = 0.5  # from two photons up, stabilised counts have a variance of 0.9 or more
 _NEARLY_WHITE = 1.1
-_SKEWED_LOOKS = 20  # with more, the skewness is too slight to vouch for speckle
 _UNTIED = 0.1
 _TEXTURED = 8.0
 _COLOURLESS = 3
@@ -100,20 +98,12 @@ def _with(law: NoiseLaw, **parts: Any) -> Composite:
     return (law if isinstance(law, Composite) else Composite(law)).replace(**parts)
 
 
-def _is_speckled(colour: Colour) -> bool:
-    """Whether its skewness vouches for speckle. Radar stores no intensities as whole numbers, but telescopes do."""
-    if not isinstance(law := colour.law, Gamma) or colour.blocks is None:
-        return False
-    above_floor = law.noise_floor <= np.median(colour.blocks.means) or law.decibels
-    return bool(law.looks < _SKEWED_LOOKS and above_floor and (law.amplitude or not colour.values.step))
-
-
 def _prior_odds(colours: Sequence[Colour], paired: bool) -> float:
     """The log odds of correlated noise, from all but the floor itself."""
     colour = colours[len(colours) // 2]
     if paired:
         return odds_from_pairs(colour.planes)
-    speckled = colour.values.stated.radar or all(map(_is_speckled, colours))
+    speckled = colour.values.stated.radar or all(each.is_speckled for each in colours)
     return VOUCHED * max(speckled, float(np.interp(colour.values.stated.iso, _NOISY_SPEEDS, (0, 1))))
 
 

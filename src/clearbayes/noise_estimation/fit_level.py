@@ -137,8 +137,8 @@ def _skewness(law: Stabilisable, levels: Floats) -> Floats:
     return law.skewness(levels) * (0.25 + 0.08 / law.looks if isinstance(law, Gamma) and law.amplitude else 1)
 
 
-def choose_law(points: Points, values: Values, sensor: Sensor = Sensor()) -> Stabilisable:
-    """The law that best explains the points' variances and skewness for its number of constants."""
+def choose_law(points: Points, values: Values, sensor: Sensor = Sensor(), kind: type = Stabilisable) -> Stabilisable:
+    """The law of this `kind` that best explains the points' variances and skewness for its number of constants."""
     unsaturated = points.levels < values.limits.high - 2 * np.sqrt(points.powers)
     unsaturated[:3] = True
     below, dropped = points.where(unsaturated), 2 * np.sum(~unsaturated)
@@ -175,4 +175,4 @@ def choose_law(points: Points, values: Values, sensor: Sensor = Sensor()) -> Sta
 
     if not (allowed := [candidate for candidate in candidates if sensor.allows(candidate[1])]):
         raise InputError(f"the values go down to {values.lowest:.3g}, so they are no {sensor.radar}; name their scale.")
-    return min(allowed, key=total)[1]
+    return min([each for each in allowed if isinstance(each[1], kind)] or allowed, key=total)[1]
