@@ -4,9 +4,6 @@ It first learns to denoise alone, since what is left to correct in a good estima
 It uses CUDA where there is one. Run it again to go on from its checkpoints.
 """
 
-import argparse
-from pathlib import Path
-
 import scenes
 import torch
 import unet
@@ -18,11 +15,7 @@ ALONE, THOROUGH = 0.12, 0.45  # shares of the time, and of the examples
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folders", nargs="+", help="clean photographs of at least 180x180; some must be in colour")
-    parser.add_argument("--minutes", type=float, default=79, help="of processor time")
-    parser.add_argument("--checkpoint", type=Path, default=Path("photographs.checkpoint"))
-    options = parser.parse_args()
+    options = unet.parse_options(__doc__, "photographs", minutes=79)
     pictures = scenes.photographs(options.folders)
     torch.manual_seed(0)
 

@@ -4,8 +4,6 @@ It starts from the network for photographs, and takes its examples from the solv
 is one. Run it again to go on from its checkpoint.
 """
 
-import argparse
-from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
@@ -94,11 +92,7 @@ def examples(solve, truth):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folders", nargs="+", help="clean photographs of at least 180x180; some must be in colour")
-    parser.add_argument("--minutes", type=float, default=21, help="of processor time")
-    parser.add_argument("--checkpoint", type=Path, default=Path("solving.checkpoint"))
-    options = parser.parse_args()
+    options = unet.parse_options(__doc__, "solving", minutes=21)
     torch.manual_seed(0)
     pictures = scenes.photographs(options.folders)
     net = unet.UNet(solving.CONTEXT_SIZE).start_from("photographs")

@@ -1,5 +1,6 @@
 """The PyTorch twin of `estimators.learned.unet`, and how it learns from a stream of examples."""
 
+import argparse
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +20,15 @@ CROP, BATCH = 40, 10  # in cells
 POOL, REUSE = 4000, 64  # examples that are kept, and crops that are taken from each
 VALUES = 4 * COLOURS
 BY_VALUE = torch.eye(COLOURS, device=DEVICE).repeat_interleave(4, dim=1)
+
+
+def parse_options(description, name, minutes):
+    """The command line of a script that trains the network of this `name`."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("folders", nargs="+", help="clean photographs of at least 180x180; some must be in colour")
+    parser.add_argument("--minutes", type=float, default=minutes, help="of processor time")
+    parser.add_argument("--checkpoint", type=Path, default=Path(f"{name}.checkpoint"))
+    return parser.parse_args()
 
 
 def weights_file(name):

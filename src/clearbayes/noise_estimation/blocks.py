@@ -108,12 +108,8 @@ class Blocks:
         return len(self.pixels)
 
     def divided(self, sigmas: Floats) -> "Blocks":
-        """With each block's detail divided by its entry of `sigmas`, which may hold one for each coefficient."""
-        return replace(self, coefficients=self.coefficients / sigmas.astype(np.float32).reshape(len(self), -1))
-
-    def whitened(self, spectrum: Floats) -> "Blocks":
-        """With each coefficient divided by the root of its entry of `spectrum`."""
-        return replace(self, coefficients=self.coefficients / np.sqrt(spectrum, dtype=np.float32))
+        """With each block's detail divided by `sigmas`, which are broadcast to (blocks, coefficients)."""
+        return replace(self, coefficients=self.coefficients / sigmas.astype(np.float32))
 
     @property
     def error(self) -> float:

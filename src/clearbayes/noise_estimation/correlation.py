@@ -21,7 +21,7 @@ VOUCHED = 4.0
 DOUBTFUL = -1.0, 1.0
 """Between these log odds, ever more of a floor's colour counts as noise. So a small change cannot flip the result."""
 
-_UNVOUCHED = 0.5  # in grey, false alarms are four times as common as in colour at the same odds
+_GREY_CAUTION = 0.5  # in grey, false alarms are four times as common as in colour at the same odds
 _BLOCKS = 1200
 _LEVELS = 4
 _FLAT = 1.15  # a floor that falls by less than this, from middle to high frequencies, is white
@@ -122,6 +122,6 @@ def correlated_share(components: Floats, prior: float = 0.0) -> float:
     if (evidence := evidence_of(components)) is None:
         return 0.0
     fitted = calibration.CALIBRATION
-    odds = calibration.log_odds(evidence, fitted.grey if len(components) == 1 else fitted.colour) + prior
-    odds -= _UNVOUCHED * (len(components) == 1)
+    regression, caution = (fitted.grey, _GREY_CAUTION) if len(components) == 1 else (fitted.colour, 0)
+    odds = calibration.log_odds(evidence, regression) + prior - caution
     return float(np.interp(odds, DOUBTFUL, (0, 1))) if np.isfinite(odds) else 0.0

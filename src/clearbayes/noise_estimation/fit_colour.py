@@ -30,7 +30,7 @@ _SCARCE = 0.7  # the skewness of two photons
 _MOSTLY = 0.8
 _SKEWED = 0.25  # that of 16 photons
 _WHOLE = 0.9  # a larger share of the floor is all of it, within the error of its measurement
-_MOST = 0.5
+_MOST = 0.5  # the share that is enough where the skewness vouches for photons
 _SKEWED_LOOKS = 20  # with more, the skewness is too slight to vouch for speckle
 _ROUNDING = 2.0  # of the variance of rounding itself; a sigma of 0.3 steps adds little to that
 _DRAWN_SHARE = 0.3
@@ -109,13 +109,14 @@ class Colour:
     def white_blocks(self) -> Blocks:
         """The blocks, divided by the noise's spectrum."""
         assert self.blocks is not None
-        return self.blocks if self.spectrum is None else self.blocks.whitened(self.spectrum)
+        return self.blocks if self.spectrum is None else self.blocks.divided(np.sqrt(self.spectrum))
 
     def refitted(self, sensor: Sensor, shading: Floats | None = None) -> "Colour":
         """Choose the law again, perhaps under a map of multiples of the noise's sigma."""
         if self.blocks is None:
             return self
-        blocks = self.white_blocks() if shading is None else self.white_blocks().divided(shading[self.blocks.places])
+        blocks = self.white_blocks()
+        blocks = blocks if shading is None else blocks.divided(shading[blocks.places][:, None])
         groups = level_bins(blocks.means)
         floor = fit_floor(blocks, groups)
         points = Points.of(blocks, groups, floor, self.blocks.skews)

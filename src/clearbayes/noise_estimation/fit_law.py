@@ -41,7 +41,7 @@ _CALMEST = 0.5  # from two photons up, stabilised counts have a variance of 0.9 
 _NEARLY_WHITE = 1.1
 _UNTIED = 0.1
 _TEXTURED = 8.0
-_COLOURLESS = 3
+_COLOURLESS = 3  # the power to which the share of a floor is raised, if only the luminance has that floor
 _EQUAL = 1e-8  # of the strongest component's power: what the differences of equal channels have
 
 
