@@ -165,3 +165,10 @@ def test_featureless_speckle_from_an_oversampled_radar_is_no_photon_noise(seed):
     window = np.outer(*[(abs(axis) < 0.5) * (0.6 + 0.4 * np.cos(2 * np.pi * axis)) + 0.05] * 2)
     field = np.fft.ifft2(np.fft.fft2(np.random.default_rng(seed).normal(size=(256, 256, 2)) @ [1, 1j]) * window)
     assert cb.estimate_noise(abs(field) ** 2).inliers.looks == pytest.approx(1, rel=0.15)
+
+
+def test_missing_pixels_do_not_count_as_impulses(photo):
+    noisy = cb.noise.Composite(Gaussian(5), impulses=0.3, salt_and_pepper=True).sample(photo, rng=0)
+    part = cb.estimate_noise(noisy[:, :100])
+    noisy[:, 100:] = np.nan
+    assert cb.estimate_noise(noisy).base.sigma == pytest.approx(part.base.sigma, rel=0.05)

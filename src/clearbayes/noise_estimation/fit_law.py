@@ -171,8 +171,9 @@ def _fit_inliers(
 def _without_impulses(law: Composite, values: Floats) -> Floats:
     """Impulses replaced by their neighbours, plus noise like the others'. Without it they would pass for texture."""
     filled, rng = replace_outliers(law, values), np.random.default_rng(0)
-    for planes, replaced in zip(filled, filled != values, strict=True):
-        variance = white_variance(planes)[0] / max(1 - replaced.mean(), 0.05)
+    for planes, given in zip(filled, values, strict=True):
+        replaced = (known := np.isfinite(given)) & (planes != given)
+        variance = white_variance(planes)[0] / max(1 - replaced.sum() / max(known.sum(), 1), 0.05)
         planes[replaced] += rng.normal(0, variance**0.5, np.count_nonzero(replaced))
     return filled
 
